@@ -1,0 +1,1 @@
+//! The Level Zero types and the one list of its functions.

@@ -1,0 +1,39 @@
+//! Why a launch ended early.
+
+use std::fmt;
+
+use crate::Address;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Read => "read",
+            Self::Write => "write",
+        })
+    }
+}
+
+/// Reads as the rest of a sentence that begins with the kernel's name.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("work-item {work_item:?} made an invalid {access} of {size} bytes at {address}")]
+    Memory { work_item: [u64; 3], access: Access, address: Address, size: u64 },
+    #[error("work-item {work_item:?} {what}")]
+    Trap { work_item: [u64; 3], what: String },
+}
+
+impl Fault {
+    /// The address at fault, for the caller to relate to its allocations.
+    pub fn address(&self) -> Option<Address> {
+        match self {
+            Self::Memory { address, .. } => Some(*address),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The launch interface that builtin and SPIR-V kernels share.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+use crate::{Fault, Memory};
+
+/// What a kernel expects in one argument position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parameter {
+    /// A scalar, vector or struct, by value.
+    Value { size: u32 },
+    /// A pointer to global, constant or generic memory.
+    Pointer,
+    /// A block of local memory, which the caller gives by size.
+    Local,
+}
+
+/// What a kernel declares about itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Signature {
+    pub name: String,
+    pub parameters: Vec<Parameter>,
+    pub required_group_size: Option<[u32; 3]>,
+    pub group_size_hint: Option<[u32; 3]>,
+    pub required_sub_group_size: Option<u32>,
+    /// Bytes per work-group, not counting [`Parameter::Local`] blocks.
+    pub local_memory: u32,
+    /// Bytes per work-item.
+    pub private_memory: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Argument {
+    /// For [`Parameter::Value`] exactly its size, and for [`Parameter::Pointer`] eight bytes.
+    Bytes(SmallVec<[u8; 16]>),
+    Local {
+        size: u32,
+    },
+}
+
+/// The physical engine that runs a launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    pub card: u32,
+    pub tile: u32,
+    pub cslice: u32,
+}
+
+/// One run of a kernel. The caller has checked it against the signature and the device's limits:
+/// no size or count is zero, and the number of work-items fits in 63 bits.
+#[derive(Clone)]
+pub struct Launch {
+    pub group_count: [u32; 3],
+    pub group_size: [u32; 3],
+    pub global_offset: [u64; 3],
+    pub sub_group_size: u32,
+    pub arguments: Arc<[Argument]>,
+    pub memory: Arc<dyn Memory>,
+    pub place: Place,
+}
+
+impl Launch {
+    pub fn groups(&self) -> u64 {
+        self.group_count.iter().map(|&count| u64::from(count)).product()
+    }
+
+    pub fn work_items(&self) -> u64 {
+        self.groups() * self.group_size.iter().map(|&size| u64::from(size)).product::<u64>()
+    }
+}
+
+pub trait Kernel: Send + Sync {
+    fn signature(&self) -> &Signature;
+
+    /// Splits a launch into at most `threads` tasks, and into one if it is small. The launch is
+    /// over when all are done. They may run in any order, on any threads or on one.
+    fn start(self: Arc<Self>, launch: Launch, threads: NonZeroUsize) -> Vec<Box<dyn Task>>;
+}
+
+/// A share of a launch. Dropping it cancels what is left.
+pub trait Task: Send {
+    /// Works for about a millisecond at most, and never blocks.
+    fn resume(&mut self) -> Result<Step, Fault>;
+}
+
+/// Why a task gave its thread back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Done,
+    /// It has more work, and can go on at once.
+    Yield,
+    /// It only spins on memory that someone else must change, so it can be polled at leisure.
+    Spin,
+    /// It has nothing to do before this time.
+    SleepUntil(Instant),
+}

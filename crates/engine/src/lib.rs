@@ -1,0 +1,10 @@
+//! Kernels on the CPU. The engine knows nothing of Level Zero and owns no thread: a launch is a
+//! set of resumable [`Task`]s that the caller schedules.
+
+mod fault;
+mod kernel;
+mod memory;
+
+pub use fault::{Access, Fault};
+pub use kernel::{Argument, Kernel, Launch, Parameter, Place, Signature, Step, Task};
+pub use memory::{Address, Memory, Region};

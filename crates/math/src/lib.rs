@@ -1,0 +1,1 @@
+//! Scalar arithmetic of OpenCL kernels.

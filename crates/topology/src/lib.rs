@@ -1,0 +1,1 @@
+//! Topology files, and what an environment sees of them.
