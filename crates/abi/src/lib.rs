@@ -1,1 +1,36 @@
-//! The Level Zero types and the one list of its functions.
+//! The Level Zero 1.17 types under their C names, and the one list of its functions.
+
+#![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
+
+#[macro_use]
+mod macros;
+mod loader;
+
+#[rustfmt::skip]
+mod generated {
+    mod functions;
+    mod tables;
+    pub mod types;
+}
+
+pub use generated::types::*;
+pub use loader::*;
+
+/// The tracing layer's callbacks, which we never read.
+pub type ze_callbacks_t = std::ffi::c_void;
+
+/// A structure that starts with `stype` and `pNext`, and so can be a link of an extension chain.
+///
+/// # Safety
+/// The type is `repr(C)`, starts with those two fields, and any bit pattern is a valid value.
+pub unsafe trait Tagged: Copy + Default {
+    const STYPE: u32;
+
+    /// All zero, but for the tag.
+    fn tagged() -> Self;
+}
+
+/// Packs a version as `ZE_MAKE_VERSION` does.
+pub const fn make_version(major: u16, minor: u16) -> u32 {
+    (major as u32) << 16 | minor as u32
+}

@@ -1,1 +1,7 @@
-//! The state of a running node.
+//! The state of a running node, as opposed to its description.
+
+mod attendance;
+mod ledger;
+
+pub use attendance::Attendance;
+pub use ledger::{Charge, Ledger, Shortfall, TileId};

@@ -1,0 +1,20 @@
+//! What the loader offers beside the API proper.
+
+use std::ffi::c_char;
+
+use crate::ze_api_version_t;
+
+record!(
+    struct zel_version_t {
+        major: i32,
+        minor: i32,
+        patch: i32,
+    }
+);
+record!(
+    struct zel_component_version_t {
+        component_name: [c_char; 64],
+        spec_version: ze_api_version_t,
+        component_lib_version: zel_version_t,
+    }
+);

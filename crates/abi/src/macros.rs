@@ -1,0 +1,72 @@
+//! What each kind of C declaration becomes.
+
+/// Handles are integers here because nothing may follow one without checking it first.
+macro_rules! handle {
+    ($name:ident) => {
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        pub struct $name(pub usize);
+    };
+}
+
+/// An integer newtype, since a caller may pass a value that we have never heard of.
+macro_rules! named_values {
+    ($name:ident { $($value:ident = $number:literal,)* }) => {
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            pub const NAMES: &[(&str, u32)] = &[$((stringify!($value), $number)),*];
+
+            pub fn name(self) -> Option<&'static str> {
+                Self::NAMES.iter().find(|(_, number)| *number == self.0).map(|(name, _)| *name)
+            }
+        }
+    };
+}
+
+macro_rules! enumeration {
+    ($name:ident { $($value:ident = $number:literal,)* }) => {
+        named_values!($name { $($value = $number,)* });
+        $(pub const $value: $name = $name($number);)*
+    };
+}
+
+/// Flags are plain integers, like the `_flags_t` fields that hold them.
+macro_rules! flags {
+    ($name:ident { $($value:ident = $number:literal,)* }) => {
+        named_values!($name { $($value = $number,)* });
+        $(pub const $value: u32 = $number;)*
+    };
+}
+
+macro_rules! record {
+    ($keyword:tt $name:ident { $($field:ident: $ty:ty,)* }) => {
+        #[repr(C)]
+        #[derive(Clone, Copy)]
+        pub $keyword $name {
+            $(pub $field: $ty,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                // SAFETY: the fields are numbers, raw pointers and optional function pointers.
+                unsafe { std::mem::zeroed() }
+            }
+        }
+    };
+}
+
+macro_rules! tagged {
+    ($name:ident = $tag:ident) => {
+        // SAFETY: the generator tags only records that start with `stype` and `pNext`.
+        unsafe impl crate::Tagged for $name {
+            const STYPE: u32 = $tag.0;
+
+            fn tagged() -> Self {
+                Self { stype: $tag, ..Self::default() }
+            }
+        }
+    };
+}
