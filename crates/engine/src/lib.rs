@@ -1,6 +1,7 @@
 //! Kernels on the CPU. The engine knows nothing of Level Zero and owns no thread: a launch is a
 //! set of resumable [`Task`]s that the caller schedules.
 
+pub mod builtin;
 mod fault;
 mod kernel;
 mod memory;
