@@ -1,0 +1,126 @@
+//! A physical card.
+
+use crate::{PciAddress, PciSpeed, Properties};
+use std::fmt;
+use zemock_abi::*;
+
+/// One PCI device. Its tiles are all alike.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Card {
+    /// Index into [`crate::Topology::drivers`].
+    pub driver: usize,
+    pub family: Family,
+    pub pci: PciAddress,
+    pub pci_speed: PciSpeed,
+    pub peers: Peers,
+    pub tiles: u32,
+    /// Compute engines on each tile, whether exposed or not.
+    pub cslices: u32,
+    /// Physical bytes on each tile.
+    pub memory: u64,
+    /// The part of `memory` that programs can allocate.
+    pub capacity: u64,
+    /// The groups of a tile with all its c-slices exposed.
+    pub queue_groups: Vec<QueueGroup>,
+    /// The properties of one tile.
+    pub properties: Properties,
+}
+
+impl Card {
+    /// Whether the card's memory is the host's.
+    pub fn is_integrated(&self) -> bool {
+        self.properties.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED != 0
+    }
+
+    /// Intel's layout for a card without a readable chip id: its PCI identity, then its PCI address.
+    pub fn uuid(&self) -> Uuid {
+        let Properties { vendorId, deviceId, revision, .. } = self.properties;
+        let words = [vendorId as u16, deviceId as u16, revision as u16, self.pci.domain];
+        let mut bytes = [0; 16];
+        bytes[..8].copy_from_slice(words.map(u16::to_le_bytes).as_flattened());
+        bytes[8..11].copy_from_slice(&[self.pci.bus, self.pci.device, self.pci.function]);
+        Uuid(bytes)
+    }
+
+    pub fn tile_uuid(&self, tile: u32) -> Uuid {
+        let mut uuid = self.uuid();
+        uuid.0[15] = tile as u8 + 1;
+        uuid
+    }
+
+    /// Discrete GPUs come first, then integrated ones, then NPUs.
+    pub(crate) fn rank(&self) -> (bool, bool) {
+        (self.family == Family::Npu, self.is_integrated())
+    }
+}
+
+/// An architecture, as far as it changes how Intel's driver behaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    XeLp,
+    XeHpg,
+    XeHpc,
+    Xe2,
+    Npu,
+}
+
+impl Family {
+    pub(crate) const NAMES: [(&str, Self); 5] = [
+        ("xe-lp", Self::XeLp),
+        ("xe-hpg", Self::XeHpg),
+        ("xe-hpc", Self::XeHpc),
+        ("xe2", Self::Xe2),
+        ("npu", Self::Npu),
+    ];
+
+    /// Whether `zesInit` succeeds after `zeInit` has run with `ZES_ENABLE_SYSMAN=1`.
+    pub fn mixes_sysman_modes(self) -> bool {
+        self == Self::Xe2
+    }
+}
+
+/// How a card reaches other cards of its driver, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Peers {
+    None,
+    Pcie,
+    XeLink,
+}
+
+impl Peers {
+    pub(crate) const NAMES: [(&str, Self); 3] =
+        [("none", Self::None), ("pcie", Self::Pcie), ("xe-link", Self::XeLink)];
+}
+
+/// The fields of `ze_command_queue_group_properties_t`.
+#[allow(non_snake_case)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QueueGroup {
+    pub flags: ze_command_queue_group_property_flags_t,
+    pub maxMemoryFillPatternSize: usize,
+    pub numQueues: u32,
+    /// Whether the group has one queue for each c-slice that is exposed.
+    pub(crate) follows_cslices: bool,
+}
+
+impl QueueGroup {
+    pub fn computes(&self) -> bool {
+        self.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0
+    }
+
+    pub(crate) fn exposing(self, cslices: u32) -> Self {
+        Self { numQueues: if self.follows_cslices { cslices } else { self.numQueues }, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Uuid(pub [u8; 16]);
+
+impl fmt::Display for Uuid {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(index, byte)| {
+            let dash = if matches!(index, 4 | 6 | 8 | 10) { "-" } else { "" };
+            write!(out, "{dash}{byte:02x}")
+        })
+    }
+}

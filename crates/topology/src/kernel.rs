@@ -1,0 +1,44 @@
+//! `[[kernel]]` rules, which run a builtin in place of an application's kernel.
+
+use crate::reader::{Entry, Result};
+use std::time::Duration;
+use wildmatch::WildMatch;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KernelRule {
+    /// The key `match`: a pattern for [`glob_matches`].
+    pub pattern: String,
+    /// The name of a builtin, spelled as the caller of [`crate::Topology::load`] spells it.
+    pub run: String,
+    /// Present exactly when `run` is `sleep`.
+    pub duration: Option<Duration>,
+}
+
+impl KernelRule {
+    pub(crate) fn read(entry: Entry, builtins: &[&str]) -> Result<Self> {
+        let table = entry.table(&["match", "run", "duration"])?;
+        let pattern = table.require("match")?;
+        if !(1..=4096).contains(&pattern.text()?.len()) {
+            return Err(pattern.expected("a pattern of 1 to 4096 bytes, such as \"*gemm*\""));
+        }
+        let run = table.require("run")?.choice(builtins.iter().map(|&name| (name, name)))?;
+        let duration = match (run, table.get("duration")) {
+            ("sleep", _) => Some(duration(table.require("duration")?)?),
+            (_, Some(entry)) => return Err(entry.error("applies only to run = \"sleep\"")),
+            (_, None) => None,
+        };
+        Ok(Self { pattern: pattern.text()?.to_owned(), run: run.to_owned(), duration })
+    }
+}
+
+fn duration(entry: Entry) -> Result<Duration> {
+    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    entry.text_as("a time such as \"5 ms\", of at most a day", |text| {
+        humantime::parse_duration(&text.to_lowercase()).ok().filter(|&time| time <= DAY)
+    })
+}
+
+/// Whether all of `name` fits `pattern`, where `*` stands for any text and `?` for any one character.
+pub fn glob_matches(pattern: &str, name: &str) -> bool {
+    WildMatch::new(pattern).matches(name)
+}

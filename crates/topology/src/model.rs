@@ -1,0 +1,214 @@
+//! A `[[driver.device]]` table, read over the model that it names.
+
+use crate::properties::{self, Properties};
+use crate::reader::{Entry, Result, Table, size_text};
+use crate::{Card, Family, PRESETS, PciAddress, PciSpeed, Peers, Preset, QueueGroup, load};
+use crate::{MAX_CSLICES, MAX_MEMORY, MAX_QUEUE_GROUPS, MAX_QUEUES, MAX_TILES};
+use zemock_abi::ze_command_queue_group_property_flag_t;
+
+const KEYS: &[&str] = &[
+    "model",
+    "count",
+    "pci",
+    "family",
+    "tiles",
+    "cslices",
+    "memory",
+    "pcie",
+    "peers",
+    "queues",
+    "properties",
+];
+
+/// Where a key belongs that is valid in another table of a device.
+pub(crate) fn home_of(key: &str) -> Option<&'static str> {
+    let among = |keys: &[&str]| keys.iter().any(|known| known.eq_ignore_ascii_case(key));
+    if among(KEYS) {
+        Some("directly under [[driver.device]]")
+    } else {
+        among(properties::KEYS).then_some("in the device's table \"properties\"")
+    }
+}
+
+pub(crate) fn device_table(entry: Entry) -> Result<Table> {
+    entry.table_with(KEYS, home_of)
+}
+
+/// A card that has no place in a node yet.
+pub(crate) struct Model {
+    family: Family,
+    pci_speed: PciSpeed,
+    peers: Peers,
+    tiles: u32,
+    cslices: u32,
+    memory: u64,
+    queue_groups: Vec<QueueGroup>,
+    properties: Properties,
+    /// These two follow `memory` unless they are given.
+    total_size: Option<u64>,
+    max_allocation: Option<u64>,
+    /// Where the model sits in every machine, as an integrated GPU does.
+    pub usual_address: Option<PciAddress>,
+}
+
+impl Model {
+    pub fn read(table: &Table) -> Result<Self> {
+        let models =
+            PRESETS.iter().filter(|preset| preset.is_model).map(|preset| (preset.name, preset));
+        let base = table.read("model", |entry| Self::of_preset(entry.choice(models)?))?;
+        let base = base.as_ref();
+        if base.is_none() && table.get("properties").is_none() {
+            return Err(table.error("needs the key model, as in model = \"max1550\""));
+        }
+        let written =
+            table.read("properties", |entry| entry.table_with(properties::KEYS, home_of))?;
+        let size =
+            |key| written.as_ref().map_or(Ok(None), |written| written.read(key, properties::size));
+        let model = Self {
+            family: table.read_or("family", base.map(|base| base.family), |entry| {
+                entry.choice(Family::NAMES)
+            })?,
+            pci_speed: table.read_or(
+                "pcie",
+                Some(base.map_or(PciSpeed::UNKNOWN, |base| base.pci_speed)),
+                PciSpeed::read,
+            )?,
+            peers: table.read_or("peers", base.map(|base| base.peers), |entry| {
+                entry.choice(Peers::NAMES)
+            })?,
+            tiles: table.read_or("tiles", base.map(|base| base.tiles), |entry| {
+                entry.integer(1..=MAX_TILES)
+            })?,
+            cslices: table.read_or("cslices", base.map(|base| base.cslices), |entry| {
+                entry.integer(1..=MAX_CSLICES)
+            })?,
+            memory: table.read_or("memory", base.map(|base| base.memory), |entry| {
+                entry.size(1 << 20..=MAX_MEMORY)
+            })?,
+            queue_groups: table.read_or(
+                "queues",
+                base.map(|base| base.queue_groups.clone()),
+                queue_groups,
+            )?,
+            properties: match (&written, base) {
+                (None, Some(base)) => base.properties.clone(),
+                _ => Properties::read(
+                    written.as_ref().unwrap_or(table),
+                    base.map(|base| &base.properties),
+                )?,
+            },
+            total_size: size("totalSize")?.or(base.and_then(|base| base.total_size)),
+            max_allocation: size("maxMemAllocSize")?.or(base.and_then(|base| base.max_allocation)),
+            usual_address: base.and_then(|base| base.usual_address),
+        };
+        model.check(table, written.as_ref())?;
+        Ok(model)
+    }
+
+    /// The one device of a preset that is a model.
+    fn of_preset(preset: &Preset) -> Result<Self> {
+        load::with_only_device(preset, |table| {
+            let model = Self::read(table)?;
+            Ok(Self { usual_address: table.read("pci", PciAddress::read)?, ..model })
+        })
+    }
+
+    /// Refuses values that contradict each other. Sizes that come from a model shrink to fit instead.
+    fn check(&self, table: &Table, properties: Option<&Table>) -> Result<()> {
+        let limits = [
+            ("totalSize", self.total_size, self.memory, "memory of a tile"),
+            ("maxMemAllocSize", self.max_allocation, self.capacity(), "that a tile can allocate"),
+        ];
+        for (key, size, limit, what) in limits {
+            if let Some(entry) = properties.and_then(|table| table.get(key))
+                && size > Some(limit)
+            {
+                return Err(entry.error(format_args!(
+                    "is more than the {} {what}; lower or remove it",
+                    size_text(limit)
+                )));
+            }
+        }
+        if self.family == Family::Npu && self.tiles > 1 {
+            return Err(table
+                .require("tiles")
+                .or(table.require("family"))?
+                .error("gives an NPU more than one tile"));
+        }
+        let fixed =
+            self.queue_groups.iter().filter(|group| group.computes() && !group.follows_cslices);
+        match fixed.map(|group| group.numQueues).max() {
+            Some(queues) if queues > self.cslices => {
+                Err(table.require("queues").or(table.require("cslices"))?.error(format_args!(
+                    "gives a compute group {queues} queues on {} c-slices; raise cslices",
+                    self.cslices
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Intel's driver keeps a twentieth of the memory back, in whole pages. An NPU reports a total of 0 and
+    /// allocates all the same.
+    fn capacity(&self) -> u64 {
+        match self.total_size {
+            None | Some(0) => self.memory * 95 / 100 / 4096 * 4096,
+            Some(total) => total.min(self.memory),
+        }
+    }
+
+    pub fn is_npu(&self) -> bool {
+        self.family == Family::Npu
+    }
+
+    pub fn card(&self, driver: usize, pci: PciAddress) -> Card {
+        let Self { family, pci_speed, peers, tiles, cslices, memory, .. } = *self;
+        let capacity = self.capacity();
+        let within_capacity = |size: Option<u64>| size.map_or(capacity, |size| size.min(capacity));
+        let properties = Properties {
+            physicalSize: memory,
+            totalSize: within_capacity(self.total_size),
+            maxMemAllocSize: within_capacity(self.max_allocation),
+            ..self.properties.clone()
+        };
+        let queue_groups = self.queue_groups.iter().map(|group| group.exposing(cslices)).collect();
+        Card {
+            driver,
+            family,
+            pci,
+            pci_speed,
+            peers,
+            tiles,
+            cslices,
+            memory,
+            capacity,
+            queue_groups,
+            properties,
+        }
+    }
+}
+
+fn queue_groups(entry: Entry) -> Result<Vec<QueueGroup>> {
+    if !(1..=MAX_QUEUE_GROUPS).contains(&entry.items().len()) {
+        return Err(entry.error(format_args!("must list from 1 to {MAX_QUEUE_GROUPS} groups")));
+    }
+    entry.items().map(queue_group).collect()
+}
+
+fn queue_group(entry: Entry) -> Result<QueueGroup> {
+    let table = entry.table(&["flags", "numQueues", "maxMemoryFillPatternSize"])?;
+    let names = ze_command_queue_group_property_flag_t::NAMES;
+    let queues = table.read("numQueues", |entry| entry.integer(1..=MAX_QUEUES))?;
+    let pattern = table.read("maxMemoryFillPatternSize", properties::size)?;
+    let group = QueueGroup {
+        flags: properties::flags(
+            table.require("flags")?,
+            "ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_",
+            names,
+        )?,
+        maxMemoryFillPatternSize: pattern.map_or(usize::MAX, |bytes| bytes as usize),
+        numQueues: queues.unwrap_or(1),
+        follows_cslices: false,
+    };
+    Ok(QueueGroup { follows_cslices: group.computes() && queues.is_none(), ..group })
+}

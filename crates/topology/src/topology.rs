@@ -1,0 +1,43 @@
+//! A validated node.
+
+use crate::{Card, KernelRule, Peers, Uuid, glob_matches};
+use zemock_abi::*;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Topology {
+    /// In the file's order. Each has at least one card.
+    pub drivers: Vec<Driver>,
+    /// In physical order: discrete GPUs, integrated GPUs and NPUs, each by PCI address.
+    pub cards: Vec<Card>,
+    pub kernels: Vec<KernelRule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Driver {
+    /// `driverVersion`.
+    pub version: u32,
+    /// What `zeIntelGetDriverVersionString` gives.
+    pub version_string: String,
+    pub api: ze_api_version_t,
+    pub uuid: Uuid,
+    /// An NPU driver answers to the NPU's init flags, and any other to the GPU's.
+    pub is_npu: bool,
+}
+
+impl Topology {
+    /// The first rule that matches the name of an application's kernel.
+    pub fn kernel_rule(&self, kernel: &str) -> Option<&KernelRule> {
+        self.kernels.iter().find(|rule| glob_matches(&rule.pattern, kernel))
+    }
+
+    /// What a device on the card `from` may do to memory on the card `to`. Both are indices into `cards`.
+    pub fn peer_flags(&self, from: usize, to: usize) -> ze_device_p2p_property_flags_t {
+        let (near, far) = (&self.cards[from], &self.cards[to]);
+        let link = if near.driver == far.driver { near.peers.min(far.peers) } else { Peers::None };
+        match link {
+            Peers::None if from != to => 0,
+            Peers::Pcie if from != to => ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS,
+            _ => ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS | ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS,
+        }
+    }
+}
