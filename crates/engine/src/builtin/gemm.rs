@@ -8,7 +8,7 @@ use std::num::NonZeroUsize;
 
 use super::buffer::{Buffer, check};
 use super::element::Element;
-use super::isa::{Isa, Loop};
+use super::isa::{Isa, Loop, keep_iterations_apart};
 use super::job::{Job, share};
 use super::{LaunchExt, Tasks};
 use crate::{Access, Fault, Launch};
@@ -173,34 +173,44 @@ struct Product<'a, T> {
 
 impl<T: Element> Product<'_, T> {
     #[inline(always)]
-    #[allow(clippy::needless_range_loop)] // Constant indices are what keeps the sums in registers.
     fn accumulate<const WIDTH: usize>(self) {
         let Scratch { a, b, sums } = self.scratch;
         for column in (0..self.columns).step_by(WIDTH) {
-            let a_bands = a.values.chunks_exact(REGISTER_ROWS * a.stride);
-            for (band, a_band) in
-                sums.values.chunks_exact_mut(REGISTER_ROWS * sums.stride).zip(a_bands)
-            {
-                let mut tile = [[T::default(); WIDTH]; REGISTER_ROWS];
-                let mut a_rows = [&a_band[..0]; REGISTER_ROWS];
-                for row in 0..REGISTER_ROWS {
-                    tile[row].copy_from_slice(&band[row * sums.stride + column..][..WIDTH]);
-                    a_rows[row] = &a_band[row * a.stride..][..self.depth];
-                }
+            let bands = sums.values.chunks_exact_mut(REGISTER_ROWS * sums.stride);
+            for (band, a_band) in bands.zip(a.values.chunks_exact(REGISTER_ROWS * a.stride)) {
+                let place = |row: usize| row * sums.stride + column;
+                let a_rows: [_; REGISTER_ROWS] =
+                    std::array::from_fn(|row| &a_band[row * a.stride..][..self.depth]);
+                let mut tile: [[T; WIDTH]; REGISTER_ROWS] =
+                    std::array::from_fn(|row| vectors(band, place(row)));
                 for (level, b_row) in (0..self.depth).zip(b.values.chunks_exact(b.stride)) {
-                    let b_row = &b_row[column..][..WIDTH];
-                    for row in 0..REGISTER_ROWS {
-                        let factor = a_rows[row][level];
-                        for lane in 0..WIDTH {
-                            tile[row][lane] = tile[row][lane].plus(factor.times(b_row[lane]));
-                        }
-                    }
+                    keep_iterations_apart();
+                    let b_row = vectors(b_row, column);
+                    // Spelt out, since a loop this large is not unrolled and so stays in memory.
+                    add_multiple(&mut tile[0], a_rows[0][level], &b_row);
+                    add_multiple(&mut tile[1], a_rows[1][level], &b_row);
+                    add_multiple(&mut tile[2], a_rows[2][level], &b_row);
+                    add_multiple(&mut tile[3], a_rows[3][level], &b_row);
                 }
-                for row in 0..REGISTER_ROWS {
-                    band[row * sums.stride + column..][..WIDTH].copy_from_slice(&tile[row]);
+                for (row, values) in tile.iter().enumerate() {
+                    band[place(row)..][..WIDTH].copy_from_slice(values);
                 }
             }
         }
+    }
+}
+
+#[inline(always)]
+fn vectors<T: Element, const WIDTH: usize>(values: &[T], first: usize) -> [T; WIDTH] {
+    let mut vectors = [T::default(); WIDTH];
+    vectors.copy_from_slice(&values[first..][..WIDTH]);
+    vectors
+}
+
+#[inline(always)]
+fn add_multiple<T: Element, const WIDTH: usize>(sums: &mut [T; WIDTH], factor: T, of: &[T; WIDTH]) {
+    for lane in 0..WIDTH {
+        sums[lane] = sums[lane].plus(factor.times(of[lane]));
     }
 }
 

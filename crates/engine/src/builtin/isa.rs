@@ -21,6 +21,13 @@ pub(super) trait Loop {
     fn run<const VECTOR: usize>(self) -> Self::Output;
 }
 
+/// Belongs in a loop whose body is already as wide as a vector. With AVX-512 the compiler would
+/// otherwise vectorise across iterations, with gathers, at a fifth of the speed.
+#[inline(always)]
+pub(super) fn keep_iterations_apart() {
+    std::hint::black_box(());
+}
+
 impl Isa {
     /// From the baseline up.
     pub fn available() -> impl Iterator<Item = Self> {

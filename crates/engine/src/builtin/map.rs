@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use super::buffer::{Buffer, check};
 use super::element::Element;
-use super::isa::{Isa, Loop};
+use super::isa::{Isa, Loop, keep_iterations_apart};
 use super::job::{Job, share};
 use super::{LaunchExt, Tasks};
 use crate::{Access, Fault, Launch};
@@ -136,6 +136,7 @@ impl<T: Element> Run<T> {
     fn apply<const INPUTS: usize>(&self, op: impl Fn(u64, T, T) -> T + Copy) {
         let whole = self.len / BLOCK * BLOCK;
         for at in (0..whole).step_by(BLOCK) {
+            keep_iterations_apart();
             self.block::<INPUTS, BLOCK>(at, op);
         }
         for at in whole..self.len {

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::buffer::{Buffer, check};
 use super::element::Element;
-use super::isa::{Isa, Loop};
+use super::isa::{Isa, Loop, keep_iterations_apart};
 use super::job::{Job, share};
 use super::{LaunchExt, Tasks};
 use crate::{Access, Fault, Launch};
@@ -101,6 +101,7 @@ impl<T: Element, const INPUTS: usize> Loop for Run<T, INPUTS> {
         let mut sums = [T::default(); LANES];
         let whole = self.len / LANES * LANES;
         for at in (0..whole).step_by(LANES) {
+            keep_iterations_apart();
             for (lane, sum) in sums.iter_mut().enumerate() {
                 *sum = sum.plus(self.term(at.wrapping_add(lane)));
             }
