@@ -7,8 +7,8 @@ use std::{io, path::PathBuf};
 pub enum Error {
     #[error("no preset or file is named {name:?}{hint}")]
     NotFound { name: String, hint: String },
-    #[error("cannot read the topology {}: {cause}", path.display())]
-    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("cannot read the topology {}: {reason}", path.display())]
+    Unreadable { path: PathBuf, reason: io::Error },
     #[error("{file}:{line}: {problem}")]
     Invalid { file: String, line: usize, problem: String },
 }

@@ -44,7 +44,7 @@ fn read_file(path: &Path) -> Result<String> {
         }
         Ok(bytes)
     };
-    let bytes = read().map_err(|cause| Error::Unreadable { path: path.to_owned(), cause })?;
+    let bytes = read().map_err(|reason| Error::Unreadable { path: path.to_owned(), reason })?;
     String::from_utf8(bytes).map_err(|error| {
         let source = Source {
             name: &path.to_string_lossy(),

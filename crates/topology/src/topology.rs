@@ -24,6 +24,13 @@ pub struct Driver {
     pub is_npu: bool,
 }
 
+impl Driver {
+    /// The API level as a topology file gives it.
+    pub fn api_text(&self) -> String {
+        format!("{}.{}", self.api.0 >> 16, self.api.0 & 0xffff)
+    }
+}
+
 impl Topology {
     /// The first rule that matches the name of an application's kernel.
     pub fn kernel_rule(&self, kernel: &str) -> Option<&KernelRule> {

@@ -1,0 +1,82 @@
+//! Puts the embedded library where the dynamic linker can preload it.
+
+use anyhow::{Result, bail, ensure};
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+pub const FILE_NAME: &str = "libzemock.so";
+
+/// The library's bytes and their hash.
+static EMBEDDED: (&[u8], &str) = zemock_embed::cdylib!(zemock);
+
+/// The path of a copy that has just been seen to load.
+///
+/// This matters because ld.so only warns about a preload that it cannot use, and then runs the program without it.
+pub fn install() -> Result<PathBuf> {
+    // SAFETY: geteuid has no preconditions.
+    let user = unsafe { libc::geteuid() };
+    let mut failures = String::new();
+    for folder in folders(user) {
+        match install_in(&folder, user) {
+            Ok(path) => return Ok(path),
+            Err(error) => failures += &format!("\n  {}: {error:#}", folder.display()),
+        }
+    }
+    bail!(
+        "no folder can hold the library; set XDG_CACHE_HOME to one that allows writing and executing{failures}"
+    )
+}
+
+/// The cache comes first: it outlasts a login, and on a cluster all hosts share it.
+fn folders(user: u32) -> impl Iterator<Item = PathBuf> {
+    let named =
+        |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = named("XDG_CACHE_HOME").or_else(|| Some(named("HOME")?.join(".cache")));
+    let own =
+        [cache, named("XDG_RUNTIME_DIR")].into_iter().flatten().map(|folder| folder.join("zemock"));
+    let shared =
+        named("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
+    own.chain(shared.map(move |folder| folder.join(format!("zemock-{user}"))))
+}
+
+fn install_in(folder: &Path, user: u32) -> Result<PathBuf> {
+    let (bytes, hash) = EMBEDDED;
+    // ld.so splits LD_PRELOAD at spaces and colons, expands `$`, and knows no escape.
+    let special = folder.as_os_str().as_bytes().iter().find(|byte| b" :$".contains(byte));
+    if let Some(&byte) = special {
+        bail!("LD_PRELOAD cannot name a path with {:?} in it", char::from(byte));
+    }
+    let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
+    create(folder)?;
+    let found = fs::symlink_metadata(folder)?;
+    ensure!(
+        found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0,
+        "it is not private to this user"
+    );
+
+    let version = folder.join(hash);
+    let path = version.join(FILE_NAME);
+    if fs::metadata(&path).is_ok_and(|file| file.len() == bytes.len() as u64) && load(&path).is_ok()
+    {
+        return Ok(path);
+    }
+    create(&version)?;
+    // Other runs, at this moment or after a power cut, find either no file or all of it.
+    let mut file = tempfile::NamedTempFile::new_in(&version)?;
+    file.write_all(bytes)?;
+    file.as_file().set_permissions(Permissions::from_mode(0o500))?;
+    file.as_file().sync_all()?;
+    load(file.path())?;
+    file.persist(&path)?;
+    Ok(path)
+}
+
+fn load(path: &Path) -> Result<()> {
+    // SAFETY: the file is our own library in a folder that only this user can write, and loading it starts nothing.
+    unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }?;
+    Ok(())
+}

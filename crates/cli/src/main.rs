@@ -1,0 +1,78 @@
+//! The `zemock` command.
+
+mod child;
+mod library;
+mod ls;
+mod presets;
+mod run;
+mod source;
+mod variables;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use source::Source;
+use std::io::{self, Write};
+use std::{fmt::Display, process::ExitCode};
+
+/// Virtual Intel GPUs for Level Zero and SYCL programs
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program and its children on a virtual node
+    Run(run::Run),
+    /// Print the variables that put a shell on a virtual node: eval "$(zemock env)"
+    Env {
+        #[command(flatten)]
+        source: Source,
+    },
+    /// Draw a node, and what the present ZE_* variables leave visible of it
+    Ls {
+        #[command(flatten)]
+        source: Source,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the presets, or print one in full to edit
+    Topologies {
+        /// The preset to print
+        name: Option<String>,
+    },
+}
+
+fn main() -> ExitCode {
+    let output = match Arguments::parse().command {
+        Command::Run(run) => return run.run(),
+        Command::Env { source } => variables::for_shell(&source),
+        Command::Ls { source, json } => ls::describe(&source, json).map(String::into_bytes),
+        Command::Topologies { name: Some(name) } => presets::in_full(&name).map(String::into_bytes),
+        Command::Topologies { name: None } => Ok(presets::list().into_bytes()),
+    };
+    match output.and_then(|output| print(&output)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            say(error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn print(output: &[u8]) -> Result<()> {
+    match io::stdout().write_all(output) {
+        // A reader such as `head` has seen all it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+/// Tells the user, in one write so that parallel ranks do not mix their lines.
+fn say(message: impl Display) {
+    // With standard error gone there is nobody left to tell.
+    let _ = io::stderr().write_all(format!("zemock: {message:#}\n").as_bytes());
+}
