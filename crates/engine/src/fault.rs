@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Address;
+use crate::{Address, Space};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -26,6 +26,24 @@ pub enum Fault {
     Memory { work_item: [u64; 3], access: Access, address: Address, size: u64 },
     #[error("work-item {work_item:?} {what}")]
     Trap { work_item: [u64; 3], what: String },
+    #[error(
+        "work-item {work_item:?} made an invalid {access} of {size} bytes at offset {offset} of \
+         a {space} variable of {length} bytes"
+    )]
+    Variable {
+        work_item: [u64; 3],
+        access: Access,
+        space: Space,
+        offset: i64,
+        size: u64,
+        length: u64,
+    },
+    /// `text` is what Intel's driver writes to standard error before it aborts the process.
+    #[error("failed an assertion:\n{}", text.trim_end())]
+    Assert { text: String },
+    /// Any other fault but an assertion, in a kernel that has debug information.
+    #[error("{fault}, at {file}:{line}")]
+    At { file: String, line: u32, fault: Box<Fault> },
 }
 
 impl Fault {
@@ -33,6 +51,7 @@ impl Fault {
     pub fn address(&self) -> Option<Address> {
         match self {
             Self::Memory { address, .. } => Some(*address),
+            Self::At { fault, .. } => fault.address(),
             _ => None,
         }
     }

@@ -1,0 +1,265 @@
+//! What the driver holds for a module.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use spirv::{Decoration, StorageClass};
+
+use super::error::{BuildError, KernelError, Result, invalid, within};
+use super::globals::Block;
+use super::lower;
+use super::module::Module;
+use super::scope::{Scope, Symbol, Unit};
+use super::types::Kind;
+use super::words::Id;
+use crate::ops::Width;
+use crate::{Address, Kernel, Parameter, Region, Signature};
+
+const MAX_ARGUMENT_BYTES: u64 = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub bytes: &'a [u8],
+    /// Values of specialization constants, by `SpecId`. Ids that the module lacks are ignored.
+    pub constants: &'a [(u32, Vec<u8>)],
+}
+
+/// The device that a program is built for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub fp16: bool,
+    pub fp64: bool,
+    pub sub_group_sizes: Vec<u32>,
+    /// Bytes per work-group.
+    pub local_memory: u32,
+    /// Work-items per work-group.
+    pub group_size: u32,
+}
+
+/// The bytes in each of a module's specialization constants, by `SpecId`.
+pub fn constant_sizes(bytes: &[u8]) -> Result<HashMap<u32, usize>> {
+    Ok(Module::parse(bytes, &[])?.constant_sizes.into_iter().collect())
+}
+
+/// One or more modules, linked.
+pub struct Program {
+    target: Target,
+    own: Scope,
+    block: Block,
+    optimise: bool,
+    names: Vec<String>,
+    entry_points: FxHashMap<String, (usize, Id)>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// The program's own units, then those linked to it.
+    scope: Scope,
+    /// Variables, by unit and index, whose initialisers are yet to be written.
+    pending: Vec<(usize, usize)>,
+    kernels: FxHashMap<String, Arc<dyn Kernel>>,
+}
+
+impl Program {
+    pub fn new(sources: &[Source], target: &Target) -> Result<Self> {
+        let (mut own, mut block) = (Scope::default(), Block::EMPTY);
+        let (mut names, mut entry_points, mut pending) = (vec![], FxHashMap::default(), vec![]);
+        for (unit, source) in sources.iter().enumerate() {
+            let module = Module::parse(source.bytes, source.constants)?;
+            check_target(&module, target)?;
+            for (name, id) in &module.entry_points {
+                if !module.functions.contains_key(id) {
+                    return invalid(format!("the entry point {name} is not a function"));
+                }
+                entry_points.entry(name.clone()).or_insert_with(|| {
+                    names.push(name.clone());
+                    (unit, *id)
+                });
+            }
+            let offsets = block.extend(&module)?;
+            let variables = module.variables.iter().enumerate();
+            let defined = variables.filter(|(_, variable)| offsets.contains_key(&variable.id));
+            pending.extend(defined.map(|(index, _)| (unit, index)));
+            own.0.push(Arc::new(Unit::new(module, offsets)));
+        }
+        let state = Mutex::new(State { scope: own.clone(), pending, kernels: Default::default() });
+        Ok(Self { target: target.clone(), own, block, optimise: true, names, entry_points, state })
+    }
+
+    pub fn kernel_names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// What a kernel declares. Its needs for local and private memory show only in the signature
+    /// of [`Program::kernel`], and are zero here.
+    pub fn signature(&self, name: &str) -> std::result::Result<Signature, KernelError> {
+        let Symbol { unit, id } = self.entry_point(name)?;
+        let module = &unit.module;
+        let (mut parameters, mut bytes) = (Vec::new(), 0);
+        for &[ty, id] in &module.functions[&id].parameters {
+            let ty = module.ty(ty)?;
+            let by_value = module.is_decorated(id, Decoration::FuncParamAttr);
+            let size = if by_value { module.pointee(ty)?.size } else { ty.size };
+            bytes += size;
+            within("the size of the kernel's arguments", bytes, MAX_ARGUMENT_BYTES)?;
+            parameters.push(match ty.kind {
+                Kind::Pointer { class: Some(StorageClass::Workgroup), .. } => Parameter::Local,
+                Kind::Pointer { .. } if !by_value => Parameter::Pointer,
+                _ => Parameter::Value { size: size as u32 },
+            });
+        }
+        let modes = module.modes.get(&id).copied().unwrap_or_default();
+        Ok(Signature {
+            name: name.to_owned(),
+            parameters,
+            required_group_size: modes.group_size,
+            group_size_hint: modes.group_size_hint,
+            required_sub_group_size: modes.sub_group_size,
+            ..Signature::default()
+        })
+    }
+
+    /// Lowers a kernel, the first time that it is asked for.
+    pub fn kernel(&self, name: &str) -> std::result::Result<Arc<dyn Kernel>, KernelError> {
+        let scope = {
+            let state = self.state.lock();
+            if let Some(kernel) = state.kernels.get(name) {
+                return Ok(kernel.clone());
+            }
+            state.scope.clone()
+        };
+        let signature = self.signature(name)?;
+        let size = signature.required_group_size.unwrap_or([1; 3]);
+        let items = size.iter().fold(1, |items: u64, &size| items.saturating_mul(size.into()));
+        within("the kernel's required group size", items, self.target.group_size.into())?;
+        let kernel = lower::kernel(&scope, self.entry_point(name)?)?;
+        Ok(self.state.lock().kernels.entry(name.to_owned()).or_insert(kernel).clone())
+    }
+
+    /// Makes kernels keep every value per work-item. This is slow, and is the reference that the
+    /// analyses are tested against.
+    pub fn unoptimised(self) -> Self {
+        Self { optimise: false, ..self }
+    }
+
+    fn entry_point(&self, name: &str) -> std::result::Result<Symbol<'_>, KernelError> {
+        match self.entry_points.get(name) {
+            Some(&(unit, id)) => Ok(Symbol { unit: &self.own.0[unit], id }),
+            None => Err(KernelError::UnknownName(name.to_owned())),
+        }
+    }
+
+    /// The device memory that the program's variables need, if it has any.
+    pub fn globals(&self) -> Option<Block> {
+        (self.block.size > 0).then_some(self.block)
+    }
+
+    /// Takes zeroed memory that fits [`Program::globals`], and writes the initialisers. Call it
+    /// once, before asking for kernels. Launches must find the same region in their memory.
+    pub fn bind_globals(&self, region: Region) -> Result<()> {
+        for unit in &self.own.0 {
+            unit.block.get_or_init(|| region.clone());
+        }
+        self.initialise()
+    }
+
+    /// Writes what initialisers it can. Those that hold the address of an import wait for it.
+    fn initialise(&self) -> Result<()> {
+        let state = &mut *self.state.lock();
+        let mut writer = lower::Initialiser::new(&state.scope);
+        for (unit, index) in std::mem::take(&mut state.pending) {
+            let owner = &state.scope.0[unit];
+            match writer.write(owner, owner.module.variables[index]) {
+                Err(BuildError::Unresolved(_)) => state.pending.push((unit, index)),
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The address and size of a variable, by its linkage name or the name it gives the host.
+    pub fn global(&self, name: &str) -> Option<(Address, u64)> {
+        let by_host_name =
+            || self.variables().find(|v| v.unit.module.host_name(v.id).as_deref() == Some(name));
+        let by_name = || self.variables().find(|variable| variable.name() == name);
+        let symbol = self.own.find(name).or_else(by_host_name).or_else(by_name)?;
+        let Symbol { unit, id } = self.own.resolve(symbol).ok()?;
+        let module = &unit.module;
+        let ty = module.ty(module.definition(id).ok()?.word(0).ok()?).ok()?;
+        let address = unit.block.get()?.start().0.wrapping_add(*unit.offsets.get(&id)?);
+        Some((Address(address), module.pointee(ty).ok()?.size))
+    }
+
+    fn variables(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.own.0.iter().flat_map(|unit| unit.offsets.keys().map(move |&id| Symbol { unit, id }))
+    }
+
+    /// A value that kernels can call through.
+    pub fn function_pointer(&self, name: &str) -> Option<Address> {
+        let symbol = self.own.find(name).or_else(|| self.entry_point(name).ok())?;
+        let is_function = symbol.unit.module.functions.contains_key(&symbol.id);
+        is_function.then(|| Address(symbol.function_address()))
+    }
+
+    /// The symbols that the program's own modules need from others, sorted.
+    pub fn imports(&self) -> Vec<String> {
+        self.imports_outside(&self.own)
+    }
+
+    /// The imports that no dynamic link has supplied yet, sorted.
+    pub fn unresolved(&self) -> Vec<String> {
+        self.imports_outside(&self.state.lock().scope)
+    }
+
+    fn imports_outside(&self, scope: &Scope) -> Vec<String> {
+        let imports = self.own.0.iter().flat_map(|unit| &unit.imports);
+        sorted(imports.filter(|name| scope.find(name).is_none() && !lower::is_provided(name)))
+    }
+
+    /// The symbols that the program offers to others, sorted.
+    pub fn exports(&self) -> Vec<String> {
+        sorted(self.own.0.iter().flat_map(|unit| unit.exports.keys()))
+    }
+
+    /// Lets each program use the functions and variables of the others. If an import would be
+    /// left unresolved, nothing changes.
+    pub fn link(programs: &[&Program]) -> Result<()> {
+        let mut all = Scope::default();
+        for program in programs {
+            all.include(&program.state.lock().scope);
+        }
+        let missing: Vec<_> = programs.iter().flat_map(|p| p.imports_outside(&all)).collect();
+        if !missing.is_empty() {
+            return Err(BuildError::Unresolved(sorted(missing.iter())));
+        }
+        for program in programs {
+            program.state.lock().scope.include(&all);
+            program.initialise()?;
+        }
+        Ok(())
+    }
+}
+
+fn sorted<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
+    names.collect::<std::collections::BTreeSet<_>>().into_iter().cloned().collect()
+}
+
+fn check_target(module: &Module, target: &Target) -> Result<()> {
+    let lacks = |what: String| Err(BuildError::Target(what));
+    if !target.fp64 && module.floats.contains(&Width::W64) {
+        return lacks("the type double (fp64)".into());
+    }
+    if !target.fp16 && module.floats.contains(&Width::W16) {
+        return lacks("the type half (fp16)".into());
+    }
+    for (name, id) in &module.entry_points {
+        if let Some(size) = module.modes.get(id).and_then(|modes| modes.sub_group_size)
+            && !target.sub_group_sizes.contains(&size)
+        {
+            return lacks(format!("the sub-group size {size}, which kernel {name} requires"));
+        }
+    }
+    Ok(())
+}

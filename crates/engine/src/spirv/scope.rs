@@ -1,0 +1,94 @@
+//! Symbols: what the modules of a program, and of those linked to it, offer one another.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::FxHashMap;
+use spirv::{Decoration, LinkageType};
+
+use super::error::{BuildError, Result};
+use super::module::Module;
+use super::words::Id;
+use crate::Region;
+use crate::space::function_address;
+
+/// A module within a program.
+pub struct Unit {
+    pub module: Module,
+    /// Where each program-scope variable lies in `block`.
+    pub offsets: FxHashMap<Id, u64>,
+    pub block: OnceLock<Region>,
+    pub exports: FxHashMap<String, Id>,
+    pub imports: Vec<String>,
+    /// Tells its functions from those of every other unit in the process.
+    serial: u32,
+}
+
+impl Unit {
+    pub fn new(module: Module, offsets: FxHashMap<Id, u64>) -> Self {
+        static SERIAL: AtomicU32 = AtomicU32::new(0);
+        let (mut exports, mut imports) = (FxHashMap::default(), Vec::new());
+        let variables = module.variables.iter().map(|variable| variable.id);
+        for id in module.functions.keys().copied().chain(variables) {
+            match module.linkage(id) {
+                _ if module.is_decorated(id, Decoration::BuiltIn) => {}
+                Some((name, LinkageType::Import)) => imports.push(name),
+                Some((name, _)) => drop(exports.insert(name, id)),
+                None => {}
+            }
+        }
+        let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+        Self { module, offsets, block: OnceLock::new(), exports, imports, serial }
+    }
+}
+
+/// A function or a variable.
+#[derive(Clone, Copy)]
+pub struct Symbol<'a> {
+    pub unit: &'a Unit,
+    pub id: Id,
+}
+
+impl Symbol<'_> {
+    pub fn key(self) -> (u32, Id) {
+        (self.unit.serial, self.id)
+    }
+
+    pub fn function_address(self) -> u64 {
+        function_address(self.unit.serial, self.id)
+    }
+
+    pub fn name(self) -> String {
+        let module = &self.unit.module;
+        let linkage = module.linkage(self.id).map(|(name, _)| name);
+        linkage.or_else(|| module.name(self.id)).unwrap_or_else(|| format!("%{}", self.id))
+    }
+}
+
+/// The units in which names are looked up, in order.
+#[derive(Clone, Default)]
+pub struct Scope(pub Vec<Arc<Unit>>);
+
+impl Scope {
+    pub fn include(&mut self, other: &Scope) {
+        for unit in &other.0 {
+            if !self.0.iter().any(|known| Arc::ptr_eq(known, unit)) {
+                self.0.push(unit.clone());
+            }
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Option<Symbol<'_>> {
+        self.0.iter().find_map(|unit| Some(Symbol { unit, id: *unit.exports.get(name)? }))
+    }
+
+    /// The definition that `symbol` stands for. Link-once symbols of one name share one.
+    pub fn resolve<'a>(&'a self, symbol: Symbol<'a>) -> Result<Symbol<'a>> {
+        match symbol.unit.module.linkage(symbol.id) {
+            Some((name, LinkageType::Import | LinkageType::LinkOnceODR)) => {
+                self.find(&name).ok_or(BuildError::Unresolved(vec![name]))
+            }
+            _ => Ok(symbol),
+        }
+    }
+}
