@@ -58,9 +58,10 @@ fn read_file(path: &Path) -> Result<String> {
 }
 
 fn read_topology(root: Entry, builtin_kernels: &[&str]) -> Result<Topology> {
-    let top = root.table_with(TOP_KEYS, home_of)?;
-    let version = top.get("version").ok_or_else(|| top.error("must begin with version = 1"))?;
+    // Before the keys are checked, since another version may have other keys.
+    let version = root.peek("version").ok_or_else(|| root.error("must begin with version = 1"))?;
     version.integer(1..=1).map_err(|_| version.expected("1, the format that this zemock reads"))?;
+    let top = root.table_with(TOP_KEYS, home_of)?;
 
     let (mut drivers, mut bus) = (Vec::new(), Bus::default());
     for entry in at_least_one(&top, "driver", "[[driver]]")? {

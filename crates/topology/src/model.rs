@@ -25,8 +25,10 @@ pub(crate) fn home_of(key: &str) -> Option<&'static str> {
     let among = |keys: &[&str]| keys.iter().any(|known| known.eq_ignore_ascii_case(key));
     if among(KEYS) {
         Some("directly under [[driver.device]]")
+    } else if among(&["device"]) {
+        Some("in a driver: write [[driver.device]]")
     } else {
-        among(properties::KEYS).then_some("in the device's table \"properties\"")
+        among(properties::KEYS).then_some("in the device table \"properties\"")
     }
 }
 

@@ -54,7 +54,7 @@ properties! {
     numSubslicesPerSlice: u32 = count,
     numSlices: u32 = count,
     /// In Hz. [`Properties::timer_period`] is the older form.
-    timerResolution: u64 = |entry| entry.integer(1..=NANOSECONDS),
+    timerResolution: u64 = frequency,
     timestampValidBits: u32 = |entry| entry.integer(0..=64),
     kernelTimestampValidBits: u32 = |entry| entry.integer(0..=64),
 
@@ -146,6 +146,13 @@ fn number(entry: Entry) -> Result<u32> {
 
 fn id(entry: Entry) -> Result<u32> {
     entry.integer(0..=0xffff)
+}
+
+/// The lower limit catches a period in nanoseconds, which the same field holds in the older structure.
+fn frequency(entry: Entry) -> Result<u64> {
+    entry
+        .integer(1000..=NANOSECONDS)
+        .map_err(|_| entry.expected(format_args!("a frequency in Hz, from 1000 to {NANOSECONDS}")))
 }
 
 fn count(entry: Entry) -> Result<u32> {

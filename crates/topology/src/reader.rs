@@ -168,6 +168,14 @@ impl<'a> Entry<'a> {
         self.items().next().unwrap_or(self)
     }
 
+    /// One value of a table whose keys are not checked yet.
+    pub fn peek(self, key: &'a str) -> Option<Entry<'a>> {
+        let mut entries = self.value.get_ref().as_table()?.iter();
+        entries
+            .find(|(spelling, _)| spelling.get_ref().eq_ignore_ascii_case(key))
+            .map(|(_, value)| Entry { key, value, ..self })
+    }
+
     /// A table that has no keys but `known`, in any letter case.
     pub fn table(self, known: &[&'static str]) -> Result<Table<'a>> {
         self.table_with(known, |_| None)

@@ -1,0 +1,96 @@
+//! `ls` and `topologies`.
+
+use crate::{User, assert_refused, printed};
+use serde_json::{Value, json};
+use zemock_topology::{DEFAULT_PRESET, PRESETS, Topology};
+
+const PAIR: &str = "version = 1
+[[driver]]
+[[driver.device]]
+model = 'max1550'
+count = 2
+memory = '1 GiB'
+properties.name = 'A \"quoted\" \\ name'
+[[kernel]]
+match = '*gemm*'
+run = 'sleep'
+duration = '5 ms'
+";
+
+const VARIABLES: [(&str, &str); 3] = [
+    ("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE"),
+    ("ZE_AFFINITY_MASK", "0,1.1,2"),
+    ("ZEX_NUMBER_OF_CCS", "0:4"),
+];
+
+#[test]
+fn ls_draws_the_node_and_what_is_visible() {
+    let user = User::new();
+    user.write("pair.toml", PAIR);
+    assert_eq!(
+        printed(user.zemock(&["ls", "-t", "pair.toml"]).envs(VARIABLES)),
+        include_str!("ls.txt")
+    );
+}
+
+#[test]
+fn ls_explains_an_empty_view() {
+    let listing = printed(
+        User::new().zemock(&["ls"]).env("ZEMOCK_TOPOLOGY", "aurora").env("ZE_AFFINITY_MASK", "0.0"),
+    );
+    assert!(
+        listing.contains("\nnothing\n")
+            && listing.contains("needs ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE"),
+        "{listing}"
+    );
+}
+
+#[test]
+fn ls_speaks_json() {
+    let user = User::new();
+    user.write("pair.toml", PAIR);
+    let text = printed(user.zemock(&["ls", "--json", "-t", "pair.toml"]).envs(VARIABLES));
+    let listing: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!((&listing["version"], &listing["hierarchy"]), (&json!(1), &json!("COMPOSITE")));
+    assert_eq!(listing["cards"][1]["name"], r#"A "quoted" \ name"#);
+    assert_eq!(
+        listing["kernels"],
+        json!([{ "match": "*gemm*", "run": "sleep", "seconds": 0.005 }])
+    );
+    let devices = &listing["visible"][0]["devices"];
+    assert_eq!(
+        devices[0]["sub_devices"][1]["queue_groups"][0],
+        json!({ "compute": true, "queues": 4 })
+    );
+    assert_eq!((&devices[1]["card"], &devices[1]["tiles"]), (&json!(1), &json!([1])));
+    assert_eq!(listing["notes"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn the_option_beats_the_variable_which_beats_the_default() {
+    let user = User::new();
+    let shown = |arguments: &[&str], variable| {
+        printed(user.zemock(arguments).env("ZEMOCK_TOPOLOGY", variable))
+    };
+    assert!(shown(&["ls", "-t", "npu"], "laptop").starts_with("Node npu\n"));
+    assert!(shown(&["ls"], "laptop").starts_with("Node laptop\n"));
+    assert!(shown(&["ls"], "").starts_with(&format!("Node {DEFAULT_PRESET}\n")));
+    assert_refused(&mut user.zemock(&["ls", "-t", ""]), 1, "no preset or file");
+    assert!(printed(&mut user.zemock(&["ls", "--help"])).contains(DEFAULT_PRESET));
+}
+
+#[test]
+fn a_printed_preset_is_complete_and_loads_to_the_same_node() {
+    let user = User::new();
+    let list = printed(&mut user.zemock(&["topologies"]));
+    for preset in PRESETS {
+        assert!(list.contains(preset.name) && list.contains(preset.summary()));
+        let text = printed(&mut user.zemock(&["topologies", preset.name]));
+        assert!(!text.contains("model =") && text.contains("estimate"), "{text}");
+        assert_eq!(
+            Topology::parse("", &text, &[]).unwrap(),
+            Topology::load(preset.name.as_ref(), &[]).unwrap()
+        );
+    }
+    assert_refused(&mut user.zemock(&["topologies", "lapto"]), 1, r#"did you mean "laptop"?"#);
+}
