@@ -1,0 +1,336 @@
+//! The functions that kernels spend their time in, written so that a loop over them vectorises.
+//!
+//! They use only additions, multiplications, divisions and choices between two finished values.
+//! Nothing is fused, so every host gives the same bits. Each polynomial is a Chebyshev fit, lowest
+//! order first, of the function and on the interval given beside it.
+
+use std::f64::consts::{FRAC_1_PI, FRAC_2_PI, LN_2, LOG2_E};
+
+use num_traits::{Float, One, Zero};
+
+use super::basic::widened;
+use crate::{Native, Real};
+
+/// `(exp(r) - 1 - r) / r²` for `|r| ≤ ln(2) / 2`.
+const EXP_SINGLE: [f64; 5] = [0.5, 0.16666576, 0.041666552, 0.008363233, 0.001392625];
+const EXP_DOUBLE: [f64; 10] = [
+    0.5000000000000001,
+    0.16666666666666669,
+    0.041666666666623824,
+    0.008333333333330039,
+    0.0013888888917367081,
+    0.00019841269863171557,
+    2.4801521057868204e-05,
+    2.7557268276905696e-06,
+    2.7620201591031547e-07,
+    2.5100472505694996e-08,
+];
+
+/// `(2 atanh(s) / s - 2) / s²` in `s²`, for `|s| ≤ 3 - 2√2`.
+const LOG_SINGLE: [f64; 3] = [0.66666687, 0.3998876, 0.29580986];
+const LOG_FOR_POW: [f64; 4] =
+    [0.6666666655404201, 0.4000012221181065, 0.28550778633191964, 0.23331614471843498];
+const LOG_DOUBLE: [f64; 7] = [
+    0.666666666666667,
+    0.3999999999989889,
+    0.28571428626253836,
+    0.22222211089379496,
+    0.1818289243253687,
+    0.15331611722055008,
+    0.14617807153417325,
+];
+
+/// `(sin(r) / r - 1) / r²` in `r²`, for `|r| ≤ π/2`.
+const SIN_SINGLE: [f64; 5] = [
+    -0.16666666663867363,
+    0.008333332766508383,
+    -0.00019841086016215184,
+    2.7536422355454945e-06,
+    -2.4079236990903226e-08,
+];
+/// The same for `|r| ≤ π/4`.
+const SIN_DOUBLE: [f64; 6] = [
+    -0.16666666666666666,
+    0.008333333333330936,
+    -0.00019841269836740532,
+    2.7557316093198404e-06,
+    -2.5051129896450185e-08,
+    1.5917988979397435e-10,
+];
+/// `(cos(r) - 1 + r²/2) / r⁴` in `r²`, for `|r| ≤ π/4`.
+const COS_DOUBLE: [f64; 6] = [
+    0.041666666666666664,
+    -0.0013888888888887389,
+    2.48015872987544e-05,
+    -2.755731726587808e-07,
+    2.087614504941318e-09,
+    -1.138254464534925e-11,
+];
+
+/// `(tanh(x) / x - 1) / x²` in `x²`, for `|x| ≤ 0.625`.
+const TANH: [f64; 5] = [-0.33333328, 0.1333277, -0.053850908, 0.02099718, -0.006096714];
+/// `erf(x) / x - 1` in `x²`, for `|x| ≤ 1`.
+const ERF: [f64; 7] =
+    [0.12837917, -0.37612626, 0.11283594, -0.026854211, 0.0051890872, -0.00080168643, 7.875875e-05];
+/// `ln(erfc(1 + t))` for `0 ≤ t ≤ 3`.
+const LOG_ERFC: [f64; 9] = [
+    -1.8496056,
+    -2.6389678,
+    -0.8431047,
+    -0.04157574,
+    0.010077808,
+    -0.0020543009,
+    0.00032023957,
+    -3.296083e-05,
+    1.6371514e-06,
+];
+
+// Constants as sums. All parts but the last are short enough to be multiplied without rounding.
+const LN_2_SINGLE: [f64; 2] = [22713.0 / 32768.0, 1.4286068e-06];
+const LN_2_DOUBLE: [f64; 2] = [762123384785.0 / 1099511627776.0, 7.371002565167799e-13];
+const PI_PARTS: [f64; 2] = [105414357.0 / 33554432.0, 1.984187159361081e-09];
+const HALF_PI_PARTS: [f64; 4] = [
+    3373259426.0 / 2147483648.0,
+    6.077100506303966e-11,
+    2.0222662487111665e-21,
+    8.4784276603689e-32,
+];
+/// From here on those parts no longer reduce an angle exactly.
+const LARGE_ANGLE: f64 = (1 << 20) as f64;
+
+widened! {
+    exp(x) { natural_exp(x) }
+    exp2(x) {
+        let x = confine(x, exponent_limit::<T::Work>());
+        let k = nearest_whole(x);
+        scaled_exp((x - k) * T::Work::of(LN_2), k)
+    }
+    log(x) {
+        let ([high, low], (whole, rest, e)) = (ln_2::<T::Work>(), log_parts(x));
+        or_special_log(x, e * high + (whole + (rest + e * low)))
+    }
+    log2(x) {
+        let (whole, rest, e) = log_parts(x);
+        let excess = (whole + rest) * T::Work::of(LOG2_E - 1.0);
+        or_special_log(x, e + (whole + (rest + excess)))
+    }
+    /// Not vectorised for `f64`.
+    pow(x, y) { power(x, y) }
+    /// Not vectorised for `f64`.
+    powr(x, y) {
+        let (zero, one) = (T::Work::zero(), T::Work::one());
+        let indeterminate = (((x == zero) | x.is_infinite()) & (y == zero)) | ((x == one) & y.is_infinite());
+        let power = power(x.abs(), y);
+        if (x < zero) | x.is_nan() | y.is_nan() | indeterminate { T::Work::nan() } else { power }
+    }
+    /// Not vectorised for `f64`.
+    erf(x) { single_or(x, erf_single, libm::erf) }
+    /// Not vectorised for `f64`.
+    tanh(x) { single_or(x, tanh_single, libm::tanh) }
+}
+
+/// `sin` of each lane. Unlike a loop over `sin`, this vectorises.
+#[inline(always)]
+pub fn sin_lanes<T: Real, const N: usize>(angles: &[T; N]) -> [T; N] {
+    sine_lanes::<T, N, false>(angles)
+}
+
+/// `cos` of each lane. Unlike a loop over `cos`, this vectorises.
+#[inline(always)]
+pub fn cos_lanes<T: Real, const N: usize>(angles: &[T; N]) -> [T; N] {
+    sine_lanes::<T, N, true>(angles)
+}
+
+#[inline]
+pub fn sin<T: Real>(angle: T) -> T {
+    sin_lanes(&[angle])[0]
+}
+
+#[inline]
+pub fn cos<T: Real>(angle: T) -> T {
+    cos_lanes(&[angle])[0]
+}
+
+#[inline]
+pub fn sincos<T: Real>(angle: T) -> (T, T) {
+    (sin(angle), cos(angle))
+}
+
+#[inline(always)]
+fn single_or<N: Native>(x: N, single: impl Fn(f32) -> f32, double: fn(f64) -> f64) -> N {
+    N::of(if N::IS_DOUBLE { double(x.double()) } else { single(x.double() as f32).into() })
+}
+
+#[inline(always)]
+fn polynomial<N: Native, const TERMS: usize>(x: N, coefficients: [f64; TERMS]) -> N {
+    let mut sum = N::of(coefficients[TERMS - 1]);
+    for term in (0..TERMS - 1).rev() {
+        sum = sum * x + N::of(coefficients[term]);
+    }
+    sum
+}
+
+/// Needs no instruction beyond the baseline, unlike `rint`.
+#[inline(always)]
+fn nearest_whole<N: Native>(x: N) -> N {
+    (x + N::ROUNDER) - N::ROUNDER
+}
+
+#[inline(always)]
+fn is_whole(x: f64) -> bool {
+    nearest_whole(x) == x
+}
+
+/// Clamps to `±limit`, and lets NaN through.
+#[inline(always)]
+fn confine<N: Native>(x: N, limit: f64) -> N {
+    let x = if x > N::of(limit) { N::of(limit) } else { x };
+    if x < N::of(-limit) { N::of(-limit) } else { x }
+}
+
+/// A power of two beyond this is zero or infinite.
+#[inline(always)]
+fn exponent_limit<N: Native>() -> f64 {
+    if N::IS_DOUBLE { 1100.0 } else { 160.0 }
+}
+
+#[inline(always)]
+fn ln_2<N: Native>() -> [N; 2] {
+    let [high, low] = if N::IS_DOUBLE { LN_2_DOUBLE } else { LN_2_SINGLE };
+    [N::of(high), N::of(low)]
+}
+
+/// `exp(r) * 2^k`. Scaling in two steps reaches subnormal numbers and infinity.
+#[inline(always)]
+fn scaled_exp<N: Native>(r: N, k: N) -> N {
+    let series = if N::IS_DOUBLE { polynomial(r, EXP_DOUBLE) } else { polynomial(r, EXP_SINGLE) };
+    let half = nearest_whole(k * N::of(0.5));
+    (N::one() + (r + r * r * series)) * half.two_to() * (k - half).two_to()
+}
+
+#[inline(always)]
+fn natural_exp<N: Native>(x: N) -> N {
+    let x = confine(x, exponent_limit::<N>() * LN_2);
+    let (k, [high, low]) = (nearest_whole(x * N::of(LOG2_E)), ln_2::<N>());
+    scaled_exp(x - k * high - k * low, k)
+}
+
+/// `(whole, rest, e)` such that `ln(x) = whole + rest + e ln(2)`. Only the small `rest` is inexact.
+#[inline(always)]
+fn log_parts<N: Native>(x: N) -> (N, N, N) {
+    let subnormal = x < N::min_positive_value();
+    let shift = if subnormal { N::of(64.0) } else { N::zero() };
+    let (m, e) = (x * if subnormal { N::of(64.0).two_to() } else { N::one() }).split();
+    let f = m - N::one();
+    let s = f / (f + N::of(2.0));
+    let (z, half_square) = (s * s, N::of(0.5) * f * f);
+    let series = if N::IS_DOUBLE { polynomial(z, LOG_DOUBLE) } else { polynomial(z, LOG_SINGLE) };
+    (f, s * (half_square + z * series) - half_square, e - shift)
+}
+
+/// `ordinary` if `x` is positive and finite, and else the logarithm of `x` in any base.
+#[inline(always)]
+fn or_special_log<N: Native>(x: N, ordinary: N) -> N {
+    let value = if x < N::infinity() { ordinary } else { x };
+    let value = if x == N::zero() { N::neg_infinity() } else { value };
+    if x < N::zero() { N::nan() } else { value }
+}
+
+#[inline(always)]
+fn power<N: Native>(x: N, y: N) -> N {
+    if N::IS_DOUBLE {
+        return N::of(libm::pow(x.double(), y.double()));
+    }
+    // With the spare bits of `f64`, a power that an `f32` can hold comes out exactly.
+    let (x, y) = (x.double(), y.double());
+    let (m, e) = x.abs().split();
+    let s = (m - 1.0) / (m + 1.0);
+    let log =
+        or_special_log(x.abs(), e * LN_2 + s * (2.0 + s * s * polynomial(s * s, LOG_FOR_POW)));
+    let t = confine(y * log, exponent_limit::<f32>() * LN_2);
+    let k = nearest_whole(t * LOG2_E);
+    let r = t - k * LN_2;
+    let magnitude = (1.0 + (r + r * r * polynomial(r, EXP_SINGLE))) * k.two_to();
+
+    // Every `f32` beyond this limit is even.
+    let count = confine(y, f64::from(1 << 25));
+    let odd = is_whole(count) & !is_whole(0.5 * count);
+    let value = if odd { magnitude.copysign(x) } else { magnitude };
+    let value =
+        if (x < 0.0) & (x > f64::NEG_INFINITY) & !is_whole(count) { f64::NAN } else { value };
+    N::of(if (y == 0.0) | (x == 1.0) | ((x == -1.0) & y.is_infinite()) { 1.0 } else { value })
+}
+
+#[inline(always)]
+fn erf_single(x: f32) -> f32 {
+    let a = confine(x.abs(), 4.0);
+    let near = a + a * polynomial(a * a, ERF);
+    let far = 1.0 - natural_exp(polynomial(a - 1.0, LOG_ERFC));
+    (if a < 1.0 { near } else { far }).copysign(x)
+}
+
+#[inline(always)]
+fn tanh_single(x: f32) -> f32 {
+    let a = confine(x.abs(), 10.0);
+    let near = a + a * (a * a) * polynomial(a * a, TANH);
+    let far = 1.0 - 2.0 / (natural_exp(a + a) + 1.0);
+    (if a < 0.625 { near } else { far }).copysign(x)
+}
+
+#[inline(always)]
+fn sine_lanes<T: Real, const N: usize, const COSINE: bool>(angles: &[T; N]) -> [T; N] {
+    let is_large = |angle: T| angle.widen().abs() >= T::Work::of(LARGE_ANGLE);
+    let (mut results, mut any_large) = (*angles, false);
+    for result in &mut results {
+        any_large |= is_large(*result);
+        let angle = result.to_f64();
+        let a = angle.abs();
+        let value =
+            if T::Work::IS_DOUBLE { sine_double(a, COSINE) } else { sine_single(a, COSINE) };
+        let value = if !COSINE & angle.is_sign_negative() { -value } else { value };
+        *result = T::narrow(T::Work::of(value));
+    }
+    if any_large {
+        for (result, &angle) in results.iter_mut().zip(angles).filter(|lane| is_large(*lane.1)) {
+            *result = T::from_f64(sine_of_large(angle.to_f64(), COSINE));
+        }
+    }
+    results
+}
+
+#[cold]
+fn sine_of_large(angle: f64, cosine: bool) -> f64 {
+    if cosine { libm::cos(angle) } else { libm::sin(angle) }
+}
+
+/// Flips the sign of `value` if bit `bit` of the whole number `count` is set.
+#[inline(always)]
+fn negate_by(value: f64, count: f64, bit: u32) -> f64 {
+    f64::from_bits(value.to_bits() ^ (count + f64::ROUNDER).to_bits() >> bit << 63)
+}
+
+/// Takes off the nearest zero of the function, which leaves a sine around the origin.
+#[inline(always)]
+fn sine_single(a: f64, cosine: bool) -> f64 {
+    let turns = a * FRAC_1_PI;
+    let count = nearest_whole(if cosine { turns + 0.5 } else { turns });
+    let zero = if cosine { count - 0.5 } else { count };
+    let r = a - zero * PI_PARTS[0] - zero * PI_PARTS[1];
+    negate_by(r + r * (r * r) * polynomial(r * r, SIN_SINGLE), count, 0)
+}
+
+#[inline(always)]
+fn sine_double(a: f64, cosine: bool) -> f64 {
+    let k = nearest_whole(a * FRAC_2_PI);
+    let [first, second, third, fourth] = HALF_PI_PARTS;
+    let (exact, second, third) = (a - k * first, k * second, k * third);
+    let closer = exact - second;
+    let r = closer - third;
+    // What the last two subtractions rounded away.
+    let tail = ((exact - closer) - second) + ((closer - r) - third) - k * fourth;
+    let z = r * r;
+    let sin = r + (tail + r * z * polynomial(z, SIN_DOUBLE));
+    let cos = 1.0 - (0.5 * z - (z * z * polynomial(z, COS_DOUBLE) - r * tail));
+    let quarters = if cosine { k + 1.0 } else { k };
+    negate_by(if is_whole(0.5 * quarters) { sin } else { cos }, quarters, 1)
+}
