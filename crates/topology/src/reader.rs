@@ -105,7 +105,10 @@ impl<'a> Entry<'a> {
     /// A number of bytes, or text with a unit. GB means GiB, as on a card's data sheet.
     pub fn size(self, range: RangeInclusive<u64>) -> Result<u64> {
         let bytes = match self.as_text() {
-            Some(text) => parse_size::Config::new().with_binary().parse_size(text.trim()).ok(),
+            Some(text) => parse_size::Config::new()
+                .with_binary()
+                .parse_size(text.replace(char::is_whitespace, " ").trim())
+                .ok(),
             None => self.scalar(),
         };
         let bytes = bytes

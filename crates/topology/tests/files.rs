@@ -50,6 +50,7 @@ fn spelling_does_not_matter() {
     for memory in [
         "'64GB'",
         "'64 gib'",
+        "'64\u{a0}GiB'",
         "' 64G '",
         "'65536 MB'",
         "'0.0625 TiB'",
@@ -133,6 +134,19 @@ fn the_first_matching_kernel_rule_wins() {
     assert_eq!(rule("_Zsgemm"), Some(("sleep", Some(Duration::from_micros(1500)))));
     assert_eq!(rule("x_Z"), None);
     assert!(glob_matches("f[0]{a}", "f[0]{a}") && !glob_matches("F*", "f"));
+}
+
+#[test]
+fn the_manual_has_a_valid_example_and_every_key() {
+    let manual = include_str!("../../../docs/topologies.md");
+    let example = manual.split("```").find_map(|block| block.strip_prefix("toml")).unwrap();
+    assert_eq!(parse(example).unwrap().cards.len(), 2);
+    for preset in PRESETS {
+        let keys = preset.text.lines().filter_map(|line| line.split_once(" = ")).map(|(key, _)| key);
+        for name in keys.filter(|key| !key.starts_with(' ')).chain([preset.name]) {
+            assert!(manual.contains(&format!("`{name}`")), "{name}");
+        }
+    }
 }
 
 #[test]
