@@ -50,11 +50,21 @@ pub fn float_to_int<S: Real, T: Integer>(value: S, rounding: Rounding) -> T {
     let value = value.widen();
     let whole = match rounding {
         Rounding::NearestEven => value.rint(),
-        Rounding::TowardZero => value,
+        Rounding::TowardZero if T::BITS == 64 => value,
+        Rounding::TowardZero => value.trunc(),
         Rounding::TowardPositive => value.ceil(),
         Rounding::TowardNegative => value.floor(),
-    };
-    T::from_double(whole.double())
+    }
+    .double();
+    if T::BITS == 64 {
+        return T::from_double(whole);
+    }
+    // A saturating cast does not vectorise. This leaves the number in the low bits of a sum.
+    let (min, max) = (T::min_value().to_double(), T::max_value().to_double());
+    let whole = if whole.is_nan() { 0.0 } else { whole };
+    let whole = if whole < min { min } else { whole };
+    let whole = if whole > max { max } else { whole };
+    T::from_wide((whole + f64::ROUNDER).to_bits().into())
 }
 
 /// The saturated conversion between integer types.

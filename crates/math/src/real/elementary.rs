@@ -29,7 +29,8 @@ in_double! {
     cosh(x) = libm::cosh(x);
     cospi(x) = cosine_of_half_turns(x);
     erfc(x) = libm::erfc(x);
-    exp10(x) = libm::exp10(x);
+    // `libm::exp10` is off by more than the three ulps allowed.
+    exp10(x) = libm::pow(10.0, x);
     expm1(x) = libm::expm1(x);
     fmod(x, y) = libm::fmod(x, y);
     hypot(x, y) = libm::hypot(x, y);

@@ -161,11 +161,16 @@ fn single_or<N: Native>(x: N, single: impl Fn(f32) -> f32, double: fn(f64) -> f6
     N::of(if N::IS_DOUBLE { double(x.double()) } else { single(x.double() as f32).into() })
 }
 
+/// Two terms at a time, which halves the chain of operations that wait for each other.
 #[inline(always)]
 fn polynomial<N: Native, const TERMS: usize>(x: N, coefficients: [f64; TERMS]) -> N {
-    let mut sum = N::of(coefficients[TERMS - 1]);
-    for term in (0..TERMS - 1).rev() {
-        sum = sum * x + N::of(coefficients[term]);
+    let pair = |index: usize| {
+        let low = N::of(coefficients[2 * index]);
+        if 2 * index + 1 < TERMS { low + x * N::of(coefficients[2 * index + 1]) } else { low }
+    };
+    let mut sum = pair((TERMS - 1) / 2);
+    for index in (0..(TERMS - 1) / 2).rev() {
+        sum = sum * (x * x) + pair(index);
     }
     sum
 }
