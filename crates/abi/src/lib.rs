@@ -5,6 +5,7 @@
 #[macro_use]
 mod macros;
 mod loader;
+mod zemock;
 
 #[rustfmt::skip]
 mod generated {
@@ -15,6 +16,7 @@ mod generated {
 
 pub use generated::types::*;
 pub use loader::*;
+pub use zemock::*;
 
 /// The tracing layer's callbacks, which we never read.
 pub type ze_callbacks_t = std::ffi::c_void;

@@ -126,7 +126,7 @@ impl Properties {
     }
 
     /// The properties of a handle that spans `tiles` such tiles. The reader's limits keep sizes from overflowing.
-    pub(crate) fn spanning(&self, tiles: u32) -> Self {
+    pub fn spanning(&self, tiles: u32) -> Self {
         Self {
             numSlices: self.numSlices * tiles,
             maxMemAllocSize: self.maxMemAllocSize * u64::from(tiles),

@@ -116,6 +116,7 @@ fn rust_type(c: &str) -> String {
         "void" => "c_void".into(),
         "char" => "c_char".into(),
         "int" => "i32".into(),
+        "unsigned int" => "u32".into(),
         "size_t" => "usize".into(),
         "float" => "f32".into(),
         "double" => "f64".into(),

@@ -205,7 +205,7 @@ macro_rules! for_each_function { ($then:ident) => { $then! {
     fn zeRTASParallelOperationGetPropertiesExp(hParallelOperation: ze_rtas_parallel_operation_exp_handle_t, pProperties: *mut ze_rtas_parallel_operation_exp_properties_t) -> ze_result_t;
     fn zeRTASParallelOperationJoinExp(hParallelOperation: ze_rtas_parallel_operation_exp_handle_t) -> ze_result_t;
     fn zeRTASParallelOperationDestroyExp(hParallelOperation: ze_rtas_parallel_operation_exp_handle_t) -> ze_result_t;
-    fn zeMemGetPitchFor2dImage(hContext: ze_context_handle_t, hDevice: ze_device_handle_t, imageWidth: usize, imageHeight: usize, elementSizeInBytes: unsigned int, rowPitch: *mut usize) -> ze_result_t;
+    fn zeMemGetPitchFor2dImage(hContext: ze_context_handle_t, hDevice: ze_device_handle_t, imageWidth: usize, imageHeight: usize, elementSizeInBytes: u32, rowPitch: *mut usize) -> ze_result_t;
     fn zeImageGetDeviceOffsetExp(hImage: ze_image_handle_t, pDeviceOffset: *mut u64) -> ze_result_t;
     fn zeCommandListCreateCloneExp(hCommandList: ze_command_list_handle_t, phClonedCommandList: *mut ze_command_list_handle_t) -> ze_result_t;
     fn zeCommandListImmediateAppendCommandListsExp(hCommandListImmediate: ze_command_list_handle_t, numCommandLists: u32, phCommandLists: *mut ze_command_list_handle_t [numCommandLists], hSignalEvent: ze_event_handle_t, numWaitEvents: u32, phWaitEvents: *mut ze_event_handle_t [numWaitEvents]) -> ze_result_t;

@@ -1,0 +1,114 @@
+//! A physical card: what all the handles of it share.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use zemock_engine::Place;
+use zemock_node::{Charge, Ledger, TileId};
+use zemock_topology::{self as topology, Topology};
+
+use super::Identity;
+use super::schedule::Stream;
+use crate::error::Result;
+use crate::message::say;
+
+pub struct Card {
+    pub(super) identity: Identity,
+    /// Its physical number.
+    pub index: usize,
+    pub facts: &'static topology::Card,
+    pub driver: &'static topology::Driver,
+    /// One for each tile.
+    pub memory: Vec<MemoryModule>,
+    is_lost: AtomicBool,
+    streams: Mutex<Vec<Weak<Stream>>>,
+}
+
+/// The memory of one tile.
+pub struct MemoryModule {
+    pub(super) identity: Identity,
+    pub card: &'static topology::Card,
+    pub tile: u32,
+    ledger: &'static Ledger,
+    account: TileId,
+}
+
+impl MemoryModule {
+    pub fn free(&self) -> u64 {
+        self.ledger.free(self.account)
+    }
+
+    pub(super) fn charge(&self, bytes: u64) -> Result<Charge> {
+        // Programs probe for the end of memory and recover, as they would on a card.
+        let refused = |why| error!(OutOfDeviceMemory, "{why}").quietly();
+        self.ledger.charge(self.account, bytes).map_err(refused)
+    }
+}
+
+impl Card {
+    /// The ledger has the cards' tiles in order.
+    pub(super) fn all(topology: &'static Topology, ledger: &'static Ledger) -> Vec<Self> {
+        let mut accounts = (0..).map(TileId);
+        let card = |(index, facts): (usize, &'static topology::Card)| Self {
+            identity: Identity::new(),
+            index,
+            facts,
+            driver: &topology.drivers[facts.driver],
+            memory: (0..facts.tiles)
+                .zip(&mut accounts)
+                .map(|(tile, account)| MemoryModule {
+                    identity: Identity::new(),
+                    card: facts,
+                    tile,
+                    ledger,
+                    account,
+                })
+                .collect(),
+            is_lost: false.into(),
+            streams: Mutex::default(),
+        };
+        topology.cards.iter().enumerate().map(card).collect()
+    }
+
+    /// The ids of its tiles as sysman lists them: a card of one tile has none.
+    pub fn sub_devices(&self) -> std::ops::Range<u32> {
+        0..if self.facts.tiles > 1 { self.facts.tiles } else { 0 }
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.is_lost.load(SeqCst)
+    }
+
+    pub fn status(&self) -> Result<()> {
+        if self.is_lost() {
+            // The cause was printed when it happened.
+            return Err(error!(DeviceLost, "card {} is lost", self.index).quietly());
+        }
+        Ok(())
+    }
+
+    /// From now on nothing runs on the card, and all that waits for its work is woken.
+    pub(super) fn lose(&self, place: Place, cause: impl Display) {
+        if !self.is_lost.swap(true, SeqCst) {
+            say(format_args!("card {} tile {} is lost: {cause}", place.card, place.tile));
+            self.streams().into_iter().for_each(Stream::unpark);
+        }
+    }
+
+    pub(super) fn enrol(&self, stream: &Arc<Stream>) {
+        let mut streams = self.streams.lock();
+        // Sweeping only before the vector grows keeps the cost per stream constant.
+        if streams.len() == streams.capacity() {
+            streams.retain(|stream| stream.strong_count() > 0);
+            let live = streams.len();
+            streams.reserve(live);
+        }
+        streams.push(Arc::downgrade(stream));
+    }
+
+    pub(super) fn streams(&self) -> Vec<Arc<Stream>> {
+        self.streams.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+}

@@ -1,0 +1,63 @@
+//! Device time. It is the host's raw monotonic clock at the device's rate, so all processes agree.
+
+use rustix::time::{ClockId, clock_gettime};
+use zemock_topology::Properties;
+
+const NANOSECONDS: u64 = 1_000_000_000;
+
+/// Nanoseconds on the clock that Intel's driver reports as host time.
+#[derive(Clone, Copy, Default)]
+pub struct HostTime(pub u64);
+
+impl HostTime {
+    pub fn now() -> Self {
+        let time = clock_gettime(ClockId::MonotonicRaw);
+        Self(time.tv_sec as u64 * NANOSECONDS + time.tv_nsec as u64)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    hertz: u64,
+    global_bits: u32,
+    kernel_bits: u32,
+}
+
+impl Clock {
+    pub fn new(properties: &Properties) -> Self {
+        Self {
+            hertz: properties.timerResolution,
+            global_bits: properties.timestampValidBits,
+            kernel_bits: properties.kernelTimestampValidBits,
+        }
+    }
+
+    /// The global timer, which wraps as the card's does.
+    pub fn global(self, time: HostTime) -> u64 {
+        wrap(self.ticks(time), self.global_bits)
+    }
+
+    fn ticks(self, time: HostTime) -> u64 {
+        time.0 / NANOSECONDS * self.hertz + time.0 % NANOSECONDS * self.hertz / NANOSECONDS
+    }
+}
+
+fn wrap(ticks: u64, bits: u32) -> u64 {
+    ticks & u64::MAX.checked_shr(64 - bits).unwrap_or(0)
+}
+
+/// When a command ran, in ticks of the kernel timer.
+#[derive(Clone, Copy, Default)]
+pub struct Interval {
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Interval {
+    pub fn new(clock: Clock, start: HostTime, end: HostTime) -> Self {
+        let start = clock.ticks(start);
+        // No command on a card takes no time, and clients divide by the difference.
+        let end = clock.ticks(end).max(start + 1);
+        Self { start: wrap(start, clock.kernel_bits), end: wrap(end, clock.kernel_bits) }
+    }
+}

@@ -1,0 +1,98 @@
+//! The small commands: event resets, timestamps and calls to the host.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use zemock_engine::Address;
+
+use crate::driver::Event;
+use crate::driver::clock::{HostTime, Interval};
+use crate::driver::memory::{Allocation, Span};
+use crate::driver::schedule::{Failure, Operation, Signal, Site, Work};
+use crate::error;
+
+pub struct ResetEvent(Arc<Signal>);
+
+impl ResetEvent {
+    pub fn new(event: &Event) -> error::Result<Self> {
+        event.latch().cloned().map(Self)
+    }
+}
+
+impl Operation for ResetEvent {
+    fn start(self: Arc<Self>, _: Site, _: NonZeroUsize) -> Result<Work, Failure> {
+        self.0.reset();
+        Ok(Work::Done)
+    }
+}
+
+pub struct WriteTimestamp(Span);
+
+impl WriteTimestamp {
+    pub fn new(to: Address) -> error::Result<Self> {
+        Span::new(to, 8, "destination").map(Self)
+    }
+}
+
+impl Operation for WriteTimestamp {
+    fn start(self: Arc<Self>, site: Site, _: NonZeroUsize) -> Result<Work, Failure> {
+        self.0.write(0, &site.device.clock.global(HostTime::now()).to_ne_bytes());
+        Ok(Work::Done)
+    }
+
+    fn allocations(&self) -> Vec<&Arc<Allocation>> {
+        self.0.allocation.iter().collect()
+    }
+}
+
+/// Writes a `ze_kernel_timestamp_result_t` for each event.
+pub struct CopyTimestamps(Vec<(Arc<Signal>, Span)>);
+
+impl CopyTimestamps {
+    /// Without `offsets` the results are packed.
+    pub fn new(
+        events: &[Arc<Event>],
+        to: Address,
+        offsets: Option<&[usize]>,
+    ) -> error::Result<Self> {
+        const SIZE: usize = size_of::<zemock_abi::ze_kernel_timestamp_result_t>();
+        let entry = |(index, event): (usize, &Arc<Event>)| {
+            let offset = offsets.map_or(index * SIZE, |offsets| offsets[index]);
+            let to =
+                Span::new(Address(to.0.wrapping_add(offset as u64)), SIZE as u64, "destination")?;
+            Ok((event.timed_signal()?, to))
+        };
+        events.iter().enumerate().map(entry).collect::<error::Result<_>>().map(Self)
+    }
+}
+
+impl Operation for CopyTimestamps {
+    fn start(self: Arc<Self>, _: Site, _: NonZeroUsize) -> Result<Work, Failure> {
+        for (signal, to) in &self.0 {
+            let Interval { start, end } = signal.times();
+            to.write(0, [start, end, start, end].map(u64::to_ne_bytes).as_flattened());
+        }
+        Ok(Work::Done)
+    }
+
+    fn allocations(&self) -> Vec<&Arc<Allocation>> {
+        self.0.iter().flat_map(|(_, to)| &to.allocation).collect()
+    }
+}
+
+pub struct HostCall(Box<dyn Fn() + Send + Sync>);
+
+impl HostCall {
+    pub fn new(function: impl Fn() + Send + Sync + 'static) -> Self {
+        Self(Box::new(function))
+    }
+}
+
+impl Operation for HostCall {
+    fn start(self: Arc<Self>, _: Site, _: NonZeroUsize) -> Result<Work, Failure> {
+        Ok(Work::Call(Box::new(move || {
+            self.0();
+            Ok(())
+        })))
+    }
+}

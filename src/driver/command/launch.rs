@@ -1,0 +1,155 @@
+//! A kernel with the arguments that it had when it was appended.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use zemock_engine::{Address, Argument, Fault, Launch, Parameter};
+
+use crate::driver::memory::{self, Allocation, Reach, Span};
+use crate::driver::module::{Body, Settings};
+use crate::driver::schedule::{Failure, Operation, Site, Work};
+use crate::driver::{Device, Kernel};
+use crate::error;
+
+/// How many groups to launch.
+pub enum Groups {
+    Given([u32; 3]),
+    /// Read from memory when the launch starts. One of several launches also has its index among
+    /// them, and runs only if that is below the count in memory.
+    Indirect {
+        counts: Span,
+        among: Option<(Span, u32)>,
+    },
+}
+
+impl Groups {
+    pub fn indirect(counts: Address, among: Option<(Address, u32)>) -> error::Result<Self> {
+        let among = among.map(|(address, index)| {
+            Span::new(address, 4, "count buffer").map(|span| (span, index))
+        });
+        Ok(Self::Indirect {
+            counts: Span::new(counts, 12, "launch arguments buffer")?,
+            among: among.transpose()?,
+        })
+    }
+
+    fn read(&self) -> [u32; 3] {
+        match self {
+            Self::Given(counts) => *counts,
+            Self::Indirect { among: Some((count, index)), .. } if *index >= count.read_u32(0) => {
+                [0; 3]
+            }
+            Self::Indirect { counts, .. } => [0, 4, 8].map(|offset| counts.read_u32(offset)),
+        }
+    }
+}
+
+pub struct LaunchKernel {
+    kernel: Arc<Kernel>,
+    groups: Groups,
+    settings: Settings,
+    reach: Arc<Reach>,
+}
+
+impl LaunchKernel {
+    pub fn new(
+        kernel: Arc<Kernel>,
+        settings: Settings,
+        device: &'static Device,
+        groups: Groups,
+    ) -> error::Result<Self> {
+        let (local, limit) =
+            (kernel.local_memory(&settings), device.properties.maxSharedLocalMemory);
+        // Intel's driver gives this code.
+        ensure!(
+            local <= limit.into(),
+            OutOfDeviceMemory,
+            "kernel {} needs {local} bytes of local memory, and the device has {limit}",
+            kernel.name()
+        );
+        let typed = kernel.signature().parameters.iter().zip(settings.arguments.iter());
+        let named = typed.filter_map(|pair| match pair {
+            (Parameter::Pointer, Argument::Bytes(bytes)) => {
+                memory::find(Address(u64::from_ne_bytes(*bytes.first_chunk()?)))
+            }
+            _ => None,
+        });
+        let named = named.filter(|found| std::ptr::eq(found.driver, device.driver)).collect();
+        let launch = Self { kernel, groups, settings, reach: Arc::new(Reach { device, named }) };
+        if let Groups::Given(counts) = launch.groups {
+            launch.check(counts).map_err(|why| error!(InvalidGlobalWidth, "{why}"))?;
+        }
+        Ok(launch)
+    }
+
+    fn check(&self, counts: [u32; 3]) -> Result<(), Failure> {
+        let properties = &self.reach.device.properties;
+        let limits =
+            [properties.maxGroupCountX, properties.maxGroupCountY, properties.maxGroupCountZ];
+        let name = self.kernel.name();
+        if counts.iter().zip(limits).any(|(&count, limit)| count > limit) {
+            return Err(format!(
+                "kernel {name} has {counts:?} groups, and the device allows {limits:?}"
+            ));
+        }
+        let mut factors = counts.iter().chain(&self.settings.group_size);
+        match factors.try_fold(1i64, |items, &factor| items.checked_mul(factor.into())) {
+            Some(_) => Ok(()),
+            None => Err(format!(
+                "kernel {name} has {counts:?} groups, which is 2^63 work-items or more"
+            )),
+        }
+    }
+}
+
+impl Operation for LaunchKernel {
+    fn start(self: Arc<Self>, site: Site, threads: NonZeroUsize) -> Result<Work, Failure> {
+        let group_count = self.groups.read();
+        if group_count.contains(&0) {
+            return Ok(Work::Done);
+        }
+        self.check(group_count)?;
+        let launch = Launch {
+            group_count,
+            group_size: self.settings.group_size,
+            global_offset: self.settings.global_offset,
+            sub_group_size: self.kernel.sub_group_size,
+            arguments: self.settings.arguments.clone(),
+            memory: self.reach.clone(),
+            place: site.place,
+        };
+        Ok(match &self.kernel.body {
+            Body::Engine(body) => Work::Tasks(body.clone().start(launch, threads)),
+            Body::Host(body) => {
+                let function = body.function.clone();
+                Work::Call(Box::new(move || {
+                    let name = self.kernel.name();
+                    function(name, &launch).map_err(|why| format!("kernel {name} {why}"))
+                }))
+            }
+        })
+    }
+
+    fn allocations(&self) -> Vec<&Arc<Allocation>> {
+        let buffers = match &self.groups {
+            Groups::Given(_) => [None, None],
+            Groups::Indirect { counts, among } => {
+                [Some(counts), among.as_ref().map(|(span, _)| span)]
+            }
+        };
+        self.reach
+            .named
+            .iter()
+            .chain(buffers.into_iter().flatten().flat_map(|span| &span.allocation))
+            .collect()
+    }
+
+    fn is_indirect(&self) -> bool {
+        self.settings.indirect_access != 0 || matches!(self.kernel.body, Body::Host(_))
+    }
+
+    fn explain(&self, fault: &Fault) -> Failure {
+        let place = fault.address().map(|address| format!(": {}", memory::describe(address)));
+        format!("in kernel {}, {fault}{}", self.kernel.name(), place.unwrap_or_default())
+    }
+}

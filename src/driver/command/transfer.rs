@@ -1,0 +1,164 @@
+//! Copies and fills.
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::sync::Arc;
+
+use zemock_engine::Address;
+
+use super::pieces::{PIECE, in_pieces};
+use crate::driver::memory::{Allocation, Span};
+use crate::driver::schedule::{Failure, Operation, Site, Work};
+use crate::error::Result;
+
+/// Where a box of bytes lies in a buffer. A pitch of 0 means that the box ends its rows or slices.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub base: Address,
+    pub origin: [u32; 3],
+    pub row_pitch: u32,
+    pub slice_pitch: u32,
+}
+
+/// One side of a copy, starting at the first byte of its box.
+struct Side {
+    span: Span,
+    row_pitch: u64,
+    slice_pitch: u64,
+}
+
+impl Side {
+    fn new(layout: Layout, [width, height, depth]: [u64; 3], role: &str) -> Result<Self> {
+        let [x, y, z] = layout.origin.map(u128::from);
+        let or = |pitch: u32, packed: u128| if pitch == 0 { packed } else { pitch.into() };
+        let row_pitch = or(layout.row_pitch, x + u128::from(width));
+        let slice_pitch = or(layout.slice_pitch, (y + u128::from(height)) * row_pitch);
+        let start = u128::from(layout.base.0) + x + y * row_pitch + z * slice_pitch;
+        let size = u128::from(width)
+            + u128::from(height - 1) * row_pitch
+            + u128::from(depth - 1) * slice_pitch;
+        ensure!(layout.base.0 != 0, NullPointer, "the {role} is null");
+        ensure!(
+            start + size <= u64::MAX.into(),
+            InvalidSize,
+            "the {role} region runs past the end of memory"
+        );
+        let span = Span::new(Address(start as u64), size as u64, role)?;
+        Ok(Self { span, row_pitch: row_pitch as u64, slice_pitch: slice_pitch as u64 })
+    }
+
+    fn offset(&self, row: u64, slice: u64) -> u64 {
+        row * self.row_pitch + slice * self.slice_pitch
+    }
+}
+
+pub struct Transfer {
+    to: Side,
+    from: Side,
+    width: u64,
+    height: u64,
+    bytes: u64,
+}
+
+impl Transfer {
+    pub fn linear(to: Address, from: Address, bytes: u64) -> Result<Self> {
+        let side = |address, role| {
+            Span::new(address, bytes, role).map(|span| Side { span, row_pitch: 0, slice_pitch: 0 })
+        };
+        Ok(Self {
+            to: side(to, "destination")?,
+            from: side(from, "source")?,
+            width: bytes,
+            height: 1,
+            bytes,
+        })
+    }
+
+    /// A depth of 0 stands for a two-dimensional region.
+    pub fn region(to: Layout, from: Layout, [width, height, depth]: [u32; 3]) -> Result<Self> {
+        if width == 0 || height == 0 {
+            return Self::linear(to.base, from.base, 0);
+        }
+        let extent @ [width, height, depth] = [width, height, depth.max(1)].map(u64::from);
+        let (to, from) =
+            (Side::new(to, extent, "destination")?, Side::new(from, extent, "source")?);
+        let bytes = (width * height).checked_mul(depth).filter(|&bytes| bytes < 1 << 47);
+        let bytes =
+            bytes.ok_or_else(|| error!(InvalidSize, "a region of {extent:?} is too large"))?;
+        Ok(Self { to, from, width, height, bytes })
+    }
+
+    /// Copies a range of the box's bytes, counted row by row.
+    fn run(&self, mut range: Range<u64>) {
+        while !range.is_empty() {
+            let (line, column) = (range.start / self.width, range.start % self.width);
+            let (slice, row) = (line / self.height, line % self.height);
+            let size = (self.width - column).min(range.end - range.start);
+            let (to, from) = (self.to.offset(row, slice), self.from.offset(row, slice));
+            self.to.span.copy_from(to + column, &self.from.span, from + column, size);
+            range.start += size;
+        }
+    }
+}
+
+impl Operation for Transfer {
+    fn start(
+        self: Arc<Self>,
+        _: Site,
+        threads: NonZeroUsize,
+    ) -> std::result::Result<Work, Failure> {
+        // A row costs about as much as 64 bytes do.
+        let piece = PIECE / 64 * self.width.clamp(1, 64);
+        // In pieces, a move within one buffer would depend on their order.
+        let is_move = self.width == self.bytes && self.to.span.overlaps(&self.from.span);
+        let piece = if is_move { self.bytes } else { piece };
+        Ok(in_pieces(self.bytes, piece, threads, move |range| self.run(range)))
+    }
+
+    fn allocations(&self) -> Vec<&Arc<Allocation>> {
+        self.to.span.allocation.iter().chain(&self.from.span.allocation).collect()
+    }
+}
+
+pub struct Fill {
+    to: Span,
+    bytes: u64,
+    /// One byte, or the pattern repeated until it is worth a `memcpy`.
+    pattern: Vec<u8>,
+}
+
+impl Fill {
+    /// `pattern` is not empty. The last repeat may be cut short.
+    pub fn new(to: Address, bytes: u64, pattern: &[u8]) -> Result<Self> {
+        let pattern = match pattern {
+            [first, rest @ ..] if rest.iter().all(|byte| byte == first) => vec![*first],
+            _ => pattern.repeat((bytes.clamp(1, 4096) as usize).div_ceil(pattern.len())),
+        };
+        Ok(Self { to: Span::new(to, bytes, "destination")?, bytes, pattern })
+    }
+
+    fn run(&self, range: Range<u64>) {
+        if let [byte] = self.pattern[..] {
+            return self.to.fill(range.start, range.end - range.start, byte);
+        }
+        for offset in range.clone().step_by(self.pattern.len()) {
+            let size = self.pattern.len().min((range.end - offset) as usize);
+            self.to.write(offset, &self.pattern[..size]);
+        }
+    }
+}
+
+impl Operation for Fill {
+    fn start(
+        self: Arc<Self>,
+        _: Site,
+        threads: NonZeroUsize,
+    ) -> std::result::Result<Work, Failure> {
+        let piece = PIECE.next_multiple_of(self.pattern.len() as u64);
+        Ok(in_pieces(self.bytes, piece, threads, move |range| self.run(range)))
+    }
+
+    fn allocations(&self) -> Vec<&Arc<Allocation>> {
+        self.to.allocation.iter().collect()
+    }
+}

@@ -1,0 +1,187 @@
+//! Events and their pools.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use zemock_abi::*;
+
+use super::clock::{Clock, HostTime, Interval};
+use super::schedule::Signal;
+use super::{Context, Device, Identity, Timeout};
+use crate::error::Result;
+
+pub struct EventPool {
+    pub(super) identity: Identity,
+    pub context: Arc<Context>,
+    pub flags: ze_event_pool_flags_t,
+    count: u32,
+    clock: Clock,
+    /// Zero unless its events are counter-based.
+    counter_flags: ze_event_counter_based_flags_t,
+}
+
+impl EventPool {
+    pub fn new(
+        context: Arc<Context>,
+        device: Option<&Device>,
+        desc: &ze_event_pool_desc_t,
+        counter: Option<ze_event_pool_counter_based_exp_flags_t>,
+    ) -> Result<Arc<Self>> {
+        let ze_event_pool_desc_t { flags, count, .. } = *desc;
+        // Intel's driver crashes here, and its validation layer gives this code.
+        ensure!(count > 0, InvalidSize, "the pool's count is 0");
+        let clock = device.unwrap_or(context.first_device()).clock;
+        // The two kinds of list have the same bits in both sets of flags.
+        let counter_flags = counter.map_or(0, with_a_list_kind);
+        Ok(Arc::new(Self {
+            identity: Identity::new(),
+            context,
+            flags,
+            count,
+            clock,
+            counter_flags,
+        }))
+    }
+}
+
+const LIST_KINDS: u32 =
+    ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE | ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE;
+
+fn with_a_list_kind(flags: u32) -> u32 {
+    if flags & LIST_KINDS == 0 { flags | ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE } else { flags }
+}
+
+#[derive(Clone, Copy)]
+pub struct Scopes {
+    pub signal: ze_event_scope_flags_t,
+    pub wait: ze_event_scope_flags_t,
+}
+
+pub struct Event {
+    pub pool: Option<Arc<EventPool>>,
+    pub scopes: Scopes,
+    /// Zero unless it is counter-based.
+    pub counter_flags: ze_event_counter_based_flags_t,
+    clock: Clock,
+    state: State,
+}
+
+enum State {
+    Latch(Arc<Signal>),
+    /// Stands for the last command that was to signal it, and is never reset.
+    Counter(Mutex<Arc<Signal>>),
+}
+
+impl Event {
+    pub fn in_pool(pool: Arc<EventPool>, index: u32, scopes: Scopes) -> Result<Self> {
+        ensure!(
+            index < pool.count,
+            InvalidArgument,
+            "index {index} is outside a pool of {} events",
+            pool.count
+        );
+        let timed = pool.flags
+            & (ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP | ZE_EVENT_POOL_FLAG_KERNEL_MAPPED_TIMESTAMP);
+        let event = Self::new(pool.clock, scopes, pool.counter_flags, timed != 0);
+        Ok(Self { pool: Some(pool), ..event })
+    }
+
+    pub fn counter_based(
+        device: &Device,
+        flags: ze_event_counter_based_flags_t,
+        scopes: Scopes,
+    ) -> Self {
+        let timed = flags
+            & (ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP
+                | ZE_EVENT_COUNTER_BASED_FLAG_HOST_TIMESTAMP);
+        Self::new(device.clock, scopes, with_a_list_kind(flags), timed != 0)
+    }
+
+    fn new(clock: Clock, scopes: Scopes, counter_flags: u32, timed: bool) -> Self {
+        let state = if counter_flags == 0 {
+            State::Latch(Signal::latch(timed))
+        } else {
+            // With no command to wait for, it is complete.
+            let nothing = Signal::counter(timed);
+            nothing.raise();
+            State::Counter(Mutex::new(nothing))
+        };
+        Self { pool: None, scopes, counter_flags, clock, state }
+    }
+
+    /// What a wait that is appended now waits for.
+    pub(super) fn signal(&self) -> Arc<Signal> {
+        match &self.state {
+            State::Latch(signal) => signal.clone(),
+            State::Counter(last) => last.lock().clone(),
+        }
+    }
+
+    /// What a command that is appended now is to raise.
+    pub(super) fn signal_for(&self, is_in_order: bool, is_immediate: bool) -> Result<Arc<Signal>> {
+        let State::Counter(last) = &self.state else { return Ok(self.signal()) };
+        // Both rules are those of Intel's `handleCounterBasedEventOperations`.
+        ensure!(
+            is_in_order,
+            InvalidArgument,
+            "only an in-order list can signal a counter-based event"
+        );
+        let (flag, name) = match is_immediate {
+            true => (ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE, "IMMEDIATE"),
+            false => (ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE, "NON_IMMEDIATE"),
+        };
+        ensure!(
+            self.counter_flags & flag != 0,
+            InvalidArgument,
+            "the counter-based event lacks the {name} flag that this list needs"
+        );
+        Ok(Signal::counter(last.lock().is_timed()))
+    }
+
+    /// A counter-based event follows the command that was last appended or submitted.
+    pub(super) fn follow(&self, signal: &Arc<Signal>) {
+        if let State::Counter(last) = &self.state {
+            *last.lock() = signal.clone();
+        }
+    }
+
+    pub(super) fn latch(&self) -> Result<&Arc<Signal>> {
+        match &self.state {
+            State::Latch(signal) => Ok(signal),
+            State::Counter(_) => Err(error!(
+                UnsupportedFeature,
+                "a counter-based event cannot be reset, or signalled by the host"
+            )),
+        }
+    }
+
+    pub(super) fn timed_signal(&self) -> Result<Arc<Signal>> {
+        let signal = self.signal();
+        ensure!(
+            signal.is_timed(),
+            InvalidSynchronizationObject,
+            "the event was created without a timestamp flag"
+        );
+        Ok(signal)
+    }
+
+    pub fn signal_from_host(&self) -> Result<()> {
+        let (signal, now) = (self.latch()?, HostTime::now());
+        signal.set_times(Interval::new(self.clock, now, now));
+        signal.raise();
+        Ok(())
+    }
+
+    pub fn reset(&self) -> Result<()> {
+        self.latch().map(|signal| signal.reset())
+    }
+
+    pub fn wait(&self, timeout: Timeout) -> Result<()> {
+        self.signal().point().wait(timeout)
+    }
+
+    pub fn times(&self) -> Result<Interval> {
+        let signal = self.timed_signal()?;
+        signal.point().wait(Timeout::POLL).map(|()| signal.times())
+    }
+}

@@ -1,0 +1,85 @@
+//! Our native binaries. They hold what the module was built from, so every later release can
+//! build it again, for any device.
+//!
+//! Numbers are little-endian `u32`, and a blob is its length and its bytes. After the magic and the
+//! format version come the number of inputs, and for each its SPIR-V blob, its flags blob, the
+//! number of its constants, and each constant's id and value blob. Version 1 ends there.
+
+use crate::error::Result;
+
+const MAGIC: &[u8] = b"zemock\0native\0";
+const VERSION: u32 = 1;
+
+/// One SPIR-V module, and how to build it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Input {
+    pub spirv: Vec<u8>,
+    pub flags: Vec<u8>,
+    /// Specialization constants, by id.
+    pub constants: Vec<(u32, Vec<u8>)>,
+}
+
+pub fn encode(inputs: &[Input]) -> Vec<u8> {
+    let number = |out: &mut Vec<u8>, number: usize| out.extend((number as u32).to_le_bytes());
+    let blob = |out: &mut Vec<u8>, bytes: &[u8]| {
+        number(out, bytes.len());
+        out.extend(bytes);
+    };
+    let mut out = [MAGIC, &VERSION.to_le_bytes()].concat();
+    number(&mut out, inputs.len());
+    for Input { spirv, flags, constants } in inputs {
+        blob(&mut out, spirv);
+        blob(&mut out, flags);
+        number(&mut out, constants.len());
+        for (id, value) in constants {
+            number(&mut out, *id as usize);
+            blob(&mut out, value);
+        }
+    }
+    out
+}
+
+pub fn decode(binary: &[u8]) -> Result<Vec<Input>> {
+    // oneMKL probes with a GPU binary and falls back to SPIR-V when it is refused, so this is not
+    // printed. It reaches the user through the build log.
+    let foreign = || {
+        error!(
+            InvalidNativeBinary,
+            "this is not a zemock binary, and zemock cannot run GPU machine code. Build for SPIR-V \
+             instead: with DPC++, use -fsycl-targets=spir64 or add it to the list of targets"
+        )
+        .quietly()
+    };
+    let mut reader = Reader(binary.strip_prefix(MAGIC).ok_or_else(foreign)?);
+    let damaged = || error!(InvalidNativeBinary, "the native binary is cut short or damaged");
+    let version = reader.number().ok_or_else(damaged)?;
+    ensure!(
+        version == VERSION,
+        InvalidNativeBinary,
+        "the native binary has format version {version}, and this zemock reads {VERSION}"
+    );
+    reader.list(Reader::input).filter(|_| reader.0.is_empty()).ok_or_else(damaged)
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    fn number(&mut self) -> Option<u32> {
+        Some(u32::from_le_bytes(self.0.split_off(..4)?.try_into().ok()?))
+    }
+
+    fn blob(&mut self) -> Option<Vec<u8>> {
+        let length = self.number()? as usize;
+        self.0.split_off(..length).map(<[u8]>::to_vec)
+    }
+
+    fn list<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        (0..self.number()?).map(|_| item(self)).collect()
+    }
+
+    fn input(&mut self) -> Option<Input> {
+        let (spirv, flags) = (self.blob()?, self.blob()?);
+        let constants = self.list(|reader| Some((reader.number()?, reader.blob()?)))?;
+        Some(Input { spirv, flags, constants })
+    }
+}

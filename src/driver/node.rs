@@ -1,0 +1,164 @@
+//! The node as this process sees it. It is built by the first init call and never torn down:
+//! applications call us from their destructors.
+
+use std::env::var_os;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use once_cell::sync::OnceCell;
+use zemock_engine::builtin;
+use zemock_node::{Attendance, Ledger};
+use zemock_topology::{DEFAULT_PRESET, DeviceId, Environment, Family, Topology, Uuid, View};
+
+use super::{Card, Device, Driver, Identity, process};
+use crate::error::Result;
+
+static NODE: OnceCell<Result<Node>> = OnceCell::new();
+
+/// The kinds of driver that an init call asks for.
+#[derive(Clone, Copy)]
+pub struct Kinds {
+    pub gpu: bool,
+    pub npu: bool,
+}
+
+pub struct Node {
+    pub topology: &'static Topology,
+    sysman: Sysman,
+    view: &'static View,
+    drivers: &'static [Driver],
+    devices: Vec<Device>,
+    cards: &'static [Card],
+}
+
+/// The driver that `zesInit` starts. It sees every GPU, whatever the mask.
+#[derive(Default)]
+pub struct Sysman {
+    pub(super) identity: Identity,
+    is_started: AtomicBool,
+    /// Core handles serve as sysman handles, since `zeInit` saw `ZES_ENABLE_SYSMAN=1`.
+    is_legacy: OnceCell<bool>,
+}
+
+impl Node {
+    /// The environment is read here and not at load, because clients set it just before.
+    pub fn start() -> Result<&'static Self> {
+        NODE.get_or_init(Self::build).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn get() -> Result<&'static Self> {
+        let node = NODE.get().ok_or_else(|| error!(Uninitialized, "no init call has been made"))?;
+        node.as_ref().map_err(|reason| reason.clone().quietly())
+    }
+
+    fn build() -> Result<Self> {
+        Attendance::sign();
+        crate::hardware::refuse_if_requested()?;
+        let source = var_os("ZEMOCK_TOPOLOGY").filter(|source| !source.is_empty());
+        let builtins: Vec<_> = builtin::names().collect();
+        let builtins: Vec<_> = builtins.iter().map(String::as_str).collect();
+        let topology = Topology::load(&source.unwrap_or(DEFAULT_PRESET.into()), &builtins);
+        let topology = leak(topology.map_err(|error| error!(Uninitialized, "{error}"))?);
+        let view = leak(View::new(topology, &Environment::from(|name| var_os(name))));
+        process::watch_for_forks();
+
+        let capacities =
+            topology.cards.iter().flat_map(|card| vec![card.capacity; card.tiles as usize]);
+        let cards = leak(Card::all(topology, leak(Ledger::new(capacities))));
+        let drivers = view.drivers.iter().map(|visible| Driver::new(topology, visible));
+        let drivers = leak(drivers.collect::<Vec<_>>());
+        let devices = view.devices.iter().filter_map(|seen| {
+            let card = &cards[seen.card];
+            let driver =
+                drivers.iter().find(|driver| driver.visible.driver == card.facts.driver)?;
+            Some(Device::new(seen, view.properties(topology, seen.id), card, driver))
+        });
+        Ok(Self {
+            topology,
+            sysman: Sysman::default(),
+            view,
+            drivers,
+            devices: devices.collect(),
+            cards,
+        })
+    }
+
+    /// Starts the drivers of these kinds, and returns them.
+    pub fn init(&self, kinds: Kinds) -> Result<Vec<&'static Driver>> {
+        self.sysman
+            .is_legacy
+            .get_or_init(|| var_os("ZES_ENABLE_SYSMAN").is_some_and(|on| on == "1"));
+        let is_wanted = |is_npu| if is_npu { kinds.npu } else { kinds.gpu };
+        let drivers: Vec<_> =
+            self.drivers.iter().filter(|driver| is_wanted(driver.facts.is_npu)).collect();
+        if drivers.is_empty() {
+            let is_hidden = self.topology.drivers.iter().any(|driver| is_wanted(driver.is_npu));
+            return Err(match self.view.notes.last() {
+                Some(reason) if is_hidden => error!(Uninitialized, "{reason}"),
+                _ => error!(Uninitialized, "the topology has no device of the kind asked for")
+                    .quietly(),
+            });
+        }
+        drivers.iter().for_each(|driver| driver.is_started.store(true, Relaxed));
+        Ok(drivers)
+    }
+
+    pub fn started_drivers(&self) -> Result<Vec<&'static Driver>> {
+        let drivers: Vec<_> =
+            self.drivers.iter().filter(|driver| driver.is_started.load(Relaxed)).collect();
+        if drivers.is_empty() {
+            return Err(error!(Uninitialized, "no init call has succeeded").quietly());
+        }
+        Ok(drivers)
+    }
+
+    pub fn devices(&'static self, ids: &[DeviceId]) -> Vec<&'static Device> {
+        ids.iter().map(|id| &self.devices[id.0]).collect()
+    }
+
+    pub fn init_sysman(&self) -> Result<()> {
+        let first = self.gpus().first().copied();
+        let first =
+            first.ok_or_else(|| error!(Uninitialized, "the topology has no GPU").quietly())?;
+        let comes_second =
+            self.sysman.is_legacy.get() == Some(&true) && !self.sysman.is_started.load(Relaxed);
+        ensure!(
+            !comes_second || first.facts.family.mixes_sysman_modes(),
+            Uninitialized,
+            "on this card, Intel's driver refuses zesInit once zeInit has seen ZES_ENABLE_SYSMAN=1"
+        );
+        self.sysman.is_started.store(true, Relaxed);
+        Ok(())
+    }
+
+    pub fn sysman(&self) -> Result<&Sysman> {
+        ensure!(self.sysman.is_started.load(Relaxed), Uninitialized, "zesInit has not been called");
+        Ok(&self.sysman)
+    }
+
+    /// The card with this UUID, and the tile if it is a tile's.
+    pub fn card_by_uuid(&self, uuid: Uuid) -> Option<(&'static Card, Option<u32>)> {
+        self.gpus().into_iter().find_map(|card| {
+            let tile = card.sub_devices().find(|&tile| card.facts.tile_uuid(tile) == uuid);
+            (tile.is_some() || card.facts.uuid() == uuid).then_some((card, tile))
+        })
+    }
+
+    /// The card that a core handle stands for in a sysman call. A tile answers for its whole card.
+    pub fn card_for_sysman(&self, device: &Device) -> Result<&'static Card> {
+        ensure!(
+            self.sysman.is_legacy.get() == Some(&true),
+            Uninitialized,
+            "a core device handle works as a sysman handle only with ZES_ENABLE_SYSMAN=1; \
+             after zesInit, use zesDeviceGet or zesDriverGetDeviceByUuidExp"
+        );
+        Ok(device.card)
+    }
+
+    pub fn gpus(&self) -> Vec<&'static Card> {
+        self.cards.iter().filter(|card| card.facts.family != Family::Npu).collect()
+    }
+}
+
+fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}

@@ -1,0 +1,14 @@
+//! Runs commands asynchronously. Each queue is a [`Stream`]; a few threads serve all of them, and
+//! no thread ever waits on a stream's behalf.
+//!
+//! No lock here is held while another is taken, or while a command runs.
+
+mod float_mode;
+mod pool;
+mod run;
+mod signal;
+mod stream;
+
+pub use run::{Failure, Operation, Work};
+pub use signal::{Point, Signal, Timeout};
+pub use stream::{Site, Step, Stream};

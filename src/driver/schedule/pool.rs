@@ -1,0 +1,170 @@
+//! Threads that start on demand and sleep when there is nothing to do.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, VecDeque};
+use std::num::NonZeroUsize;
+use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use once_cell::sync::Lazy;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::message::say;
+
+/// Waking a sleeping thread costs more than a small launch, so a thread looks for more work, or
+/// for the end of what it waits for, this long before it sleeps.
+const LINGER: Duration = Duration::from_micros(100);
+/// Applications choose their own functions' needs, and this is what they get on a main thread.
+const STACK_SIZE: usize = 8 << 20;
+
+pub static CORES: Lazy<NonZeroUsize> =
+    Lazy::new(|| std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN));
+
+/// For our own work, which comes in short slices and never blocks.
+pub static WORKERS: Lazy<Pool> = Lazy::new(|| Pool::new("zemock-worker", CORES.get()));
+
+/// For the application's functions, which may block for ever and so get a thread each.
+pub static CALLERS: Lazy<Pool> = Lazy::new(|| Pool::new("zemock-host", usize::MAX));
+
+pub type Job = Box<dyn FnOnce() + Send>;
+
+thread_local! {
+    static IS_POOLED: Cell<bool> = const { Cell::new(false) };
+}
+
+pub struct Pool {
+    name: &'static str,
+    limit: usize,
+    state: Mutex<State>,
+    wake: Condvar,
+    /// The length of `State::ready`, for lingering threads to watch without the lock.
+    ready: AtomicUsize,
+}
+
+#[derive(Default)]
+struct State {
+    ready: VecDeque<Job>,
+    /// Keyed by time, and by a serial number to keep equal times apart.
+    timers: BTreeMap<(Instant, u64), Job>,
+    serial: u64,
+    threads: usize,
+    lingering: usize,
+}
+
+impl Pool {
+    fn new(name: &'static str, limit: usize) -> Self {
+        Self { name, limit, state: Mutex::default(), wake: Condvar::new(), ready: 0.into() }
+    }
+
+    pub fn push(&'static self, job: Job) {
+        let mut state = self.state.lock();
+        state.ready.push_back(job);
+        self.ready.store(state.ready.len(), Relaxed);
+        if state.ready.len() > state.lingering {
+            self.rouse(state);
+        }
+    }
+
+    pub fn push_at(&'static self, time: Instant, job: Job) {
+        let mut state = self.state.lock();
+        state.serial += 1;
+        let key = (time, state.serial);
+        state.timers.insert(key, job);
+        // One of our own threads looks at the timers itself before it sleeps.
+        if !IS_POOLED.get() {
+            self.rouse(state);
+        }
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.ready.load(Relaxed) > 0
+    }
+
+    /// Lends the calling thread for one job, if one is ready.
+    pub fn help(&self) -> bool {
+        let job = self.has_work().then(|| self.take(&mut self.state.lock())).flatten();
+        job.map(|job| job()).is_some()
+    }
+
+    fn take(&self, state: &mut State) -> Option<Job> {
+        while let Some(timer) = state.timers.first_entry()
+            && timer.key().0 <= Instant::now()
+        {
+            state.ready.push_back(timer.remove());
+        }
+        let job = state.ready.pop_front();
+        self.ready.store(state.ready.len(), Relaxed);
+        job
+    }
+
+    fn rouse(&'static self, mut state: MutexGuard<State>) {
+        if self.wake.notify_one() || state.threads == self.limit {
+            return;
+        }
+        state.threads += 1;
+        drop(state);
+        let thread = std::thread::Builder::new().name(self.name.into()).stack_size(STACK_SIZE);
+        if let Err(error) = without_signals(|| thread.spawn(|| self.serve())) {
+            self.state.lock().threads -= 1;
+            static SAID: Once = Once::new();
+            SAID.call_once(|| {
+                say(format_args!("cannot start a thread, so work may stall: {error}"))
+            });
+        }
+    }
+
+    fn serve(&self) {
+        IS_POOLED.set(true);
+        let mut state = self.state.lock();
+        let mut was_busy = false;
+        loop {
+            if let Some(job) = self.take(&mut state) {
+                let timers = state.serial;
+                MutexGuard::unlocked(&mut state, job);
+                // A job that only set a timer is polling, and must not keep a core awake.
+                was_busy = state.serial == timers;
+            } else if std::mem::take(&mut was_busy) {
+                state.lingering += 1;
+                MutexGuard::unlocked(&mut state, || linger(|| self.has_work()));
+                state.lingering -= 1;
+            } else if let Some((&(time, _), _)) = state.timers.first_key_value() {
+                self.wake.wait_until(&mut state, time);
+            } else {
+                self.wake.wait(&mut state);
+            }
+        }
+    }
+}
+
+/// Watches for `condition` briefly, and says whether it came true.
+pub fn linger(condition: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while start.elapsed() < LINGER {
+        for _ in 0..32 {
+            if condition() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        // Whoever we wait for may need this very core.
+        std::thread::yield_now();
+    }
+    false
+}
+
+/// A new thread inherits the mask, and must not take signals meant for the application's threads.
+fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+    // SAFETY: both sets are plain data that these calls initialise.
+    unsafe {
+        let [mut blocked, mut before] = std::mem::zeroed::<[libc::sigset_t; 2]>();
+        libc::sigfillset(&mut blocked);
+        for own_fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP] {
+            libc::sigdelset(&mut blocked, own_fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+        let result = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        result
+    }
+}

@@ -1,0 +1,176 @@
+//! Runs one operation: at once if it is small, and otherwise as tasks that take turns on the pool.
+
+use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use zemock_engine::{Step, Task};
+
+use super::float_mode::DefaultFloatMode;
+use super::pool::{CALLERS, CORES, WORKERS};
+use super::{Site, Stream};
+use crate::driver::clock::HostTime;
+use crate::driver::memory::Allocation;
+
+/// A spinning kernel is polled at once this many times, and then ever more slowly.
+const EAGER_POLLS: u32 = 16;
+const SLOWEST_POLL: Duration = Duration::from_millis(1);
+/// A sleeping task is woken this often, to notice that its device is lost.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
+/// Why an operation lost its device, as a sentence for the user.
+pub type Failure = String;
+
+/// What is left of an operation once it has started.
+pub enum Work {
+    Done,
+    Tasks(Vec<Box<dyn Task>>),
+    /// The application's own code, which may block.
+    Call(Box<dyn FnOnce() -> Result<(), Failure> + Send>),
+}
+
+/// What a command does. A recorded one is started once for each execution of its list.
+pub trait Operation: Send + Sync {
+    fn start(self: Arc<Self>, site: Site, threads: NonZeroUsize) -> Result<Work, Failure>;
+
+    /// The allocations that it names, and keeps from being reused.
+    fn allocations(&self) -> Vec<&Arc<Allocation>> {
+        Vec::new()
+    }
+
+    /// Whether it may also follow pointers to any other allocation.
+    fn is_indirect(&self) -> bool {
+        false
+    }
+
+    fn may_use(&self, allocation: &Arc<Allocation>) -> bool {
+        self.is_indirect()
+            || self.allocations().into_iter().any(|used| Arc::ptr_eq(used, allocation))
+    }
+
+    /// Says what went wrong in one of its tasks.
+    fn explain(&self, fault: &zemock_engine::Fault) -> Failure {
+        fault.to_string()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    Failed,
+}
+
+/// Returns the outcome if the operation is over. If not, it will resume the stream itself.
+pub fn start(
+    stream: &Arc<Stream>,
+    operation: Arc<dyn Operation>,
+    started: Option<HostTime>,
+) -> Option<Outcome> {
+    let site = stream.site;
+    let mut tasks = match guarded(site, || operation.clone().start(site, *CORES)) {
+        None => return Some(Outcome::Failed),
+        Some(Work::Done) => return Some(Outcome::Done),
+        Some(Work::Tasks(tasks)) => tasks,
+        Some(Work::Call(call)) => {
+            let stream = stream.clone();
+            CALLERS.push(Box::new(move || {
+                let outcome = guarded(site, call).map_or(Outcome::Failed, |()| Outcome::Done);
+                stream.resume(outcome, started, false);
+            }));
+            return None;
+        }
+    };
+    // Most launches are one task and one slice, and need none of the bookkeeping below.
+    if let [only] = &mut tasks[..] {
+        match resume(site, &*operation, &mut **only) {
+            None => return Some(Outcome::Failed),
+            Some(Step::Done) => return Some(Outcome::Done),
+            Some(_) => {}
+        }
+    } else if tasks.is_empty() {
+        return Some(Outcome::Done);
+    }
+    let unfinished = tasks.len().into();
+    let run = Arc::new(Run {
+        stream: stream.clone(),
+        operation,
+        started,
+        unfinished,
+        failed: false.into(),
+    });
+    for task in tasks {
+        Share { run: run.clone(), task, polls: 0 }.schedule(None);
+    }
+    None
+}
+
+struct Run {
+    stream: Arc<Stream>,
+    operation: Arc<dyn Operation>,
+    started: Option<HostTime>,
+    unfinished: AtomicUsize,
+    failed: AtomicBool,
+}
+
+struct Share {
+    run: Arc<Run>,
+    task: Box<dyn Task>,
+    /// How many slices in a row have only spun.
+    polls: u32,
+}
+
+impl Share {
+    fn schedule(self, time: Option<Instant>) {
+        let job = Box::new(move || self.take_turn());
+        match time {
+            Some(time) => WORKERS.push_at(time, job),
+            None => WORKERS.push(job),
+        }
+    }
+
+    fn take_turn(mut self) {
+        let site = self.run.stream.site;
+        let is_wanted = !site.device.card.is_lost();
+        let step = is_wanted.then(|| resume(site, &*self.run.operation, &mut *self.task)).flatten();
+        self.polls = if step == Some(Step::Spin) { self.polls.saturating_add(1) } else { 0 };
+        match step {
+            Some(Step::Yield) => self.schedule(None),
+            Some(Step::Spin) => {
+                let slow_polls = self.polls.checked_sub(EAGER_POLLS);
+                let delay = slow_polls.map(|polls| SLOWEST_POLL / (1 << (6 - polls.min(6))));
+                self.schedule(delay.map(|delay| Instant::now() + delay));
+            }
+            Some(Step::SleepUntil(time)) => {
+                self.schedule(Some(time.min(Instant::now() + LONGEST_SLEEP)))
+            }
+            Some(Step::Done) => self.finish(),
+            None => {
+                self.run.failed.store(true, SeqCst);
+                self.finish();
+            }
+        }
+    }
+
+    fn finish(self) {
+        let Self { run, task, .. } = self;
+        drop(task);
+        if run.unfinished.fetch_sub(1, SeqCst) == 1 {
+            let outcome = if run.failed.load(SeqCst) { Outcome::Failed } else { Outcome::Done };
+            run.stream.clone().resume(outcome, run.started, true);
+        }
+    }
+}
+
+fn resume(site: Site, operation: &dyn Operation, task: &mut dyn Task) -> Option<Step> {
+    let _mode = DefaultFloatMode::enter();
+    guarded(site, || task.resume().map_err(|fault| operation.explain(&fault)))
+}
+
+/// A failure loses the device, and so does a panic: a dead worker must still wake its waiters.
+fn guarded<T>(site: Site, work: impl FnOnce() -> Result<T, Failure>) -> Option<T> {
+    let result = catch_unwind(AssertUnwindSafe(work));
+    let result = result.unwrap_or_else(|_| Err("a command met a bug in zemock".into()));
+    result.map_err(|failure| site.device.card.lose(site.place, failure)).ok()
+}

@@ -1,0 +1,197 @@
+//! The commands of one queue, run in order. A stream is driven by one thread at a time, and by
+//! none while it waits.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use zemock_engine::Place;
+
+use super::pool::WORKERS;
+use super::run::{self, Outcome};
+use super::signal::Watch;
+use super::{Operation, Point, Signal};
+use crate::driver::Device;
+use crate::driver::clock::{HostTime, Interval};
+use crate::driver::memory::Allocation;
+use crate::error::Result;
+
+/// How long a stream keeps its thread before others get a turn.
+const TURN: Duration = Duration::from_millis(1);
+
+/// The engine that a stream stands for.
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub device: &'static Device,
+    pub place: Place,
+}
+
+/// A command as submitted, with everything that it waits for.
+pub struct Step {
+    pub waits: SmallVec<[Point; 1]>,
+    pub operation: Option<Arc<dyn Operation>>,
+    pub signal: Option<Arc<Signal>>,
+}
+
+pub struct Stream {
+    pub site: Site,
+    state: Mutex<State>,
+    /// Counts the steps that are over.
+    progress: Arc<Signal>,
+    /// Whoever clears this takes over the driving.
+    parked: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    /// The first stays here while it runs, so that a free can see what it uses.
+    steps: VecDeque<Step>,
+    submitted: u64,
+    is_driven: bool,
+    /// The wait that the first step is in.
+    watch: Option<Arc<Watch>>,
+    /// It waited for work on a lost device, so nothing after that can be trusted.
+    is_broken: bool,
+}
+
+enum Next {
+    Rest,
+    Wait(Arc<Watch>),
+    Skip,
+    Run { operation: Option<Arc<dyn Operation>>, is_timed: bool },
+}
+
+impl Stream {
+    pub fn new(site: Site) -> Arc<Self> {
+        let (progress, parked) = (Signal::counter(false), false.into());
+        let stream = Arc::new(Self { site, state: Mutex::default(), progress, parked });
+        site.device.card.enrol(&stream);
+        stream
+    }
+
+    /// Queues the steps and returns their end. A caller that is about to wait for that end says
+    /// so with `drive_here`, which saves a trip to another thread.
+    pub fn submit(
+        self: &Arc<Self>,
+        steps: impl IntoIterator<Item = Step>,
+        drive_here: bool,
+    ) -> Result<Point> {
+        self.site.device.card.status()?;
+        let mut state = self.state.lock();
+        let before = state.steps.len();
+        state.steps.extend(steps);
+        state.submitted += (state.steps.len() - before) as u64;
+        let end = self.progress.point_at(state.submitted);
+        let was_driven = std::mem::replace(&mut state.is_driven, true);
+        drop(state);
+        match (was_driven, drive_here) {
+            (true, _) => {}
+            (false, true) => self.drive(),
+            (false, false) => self.clone().schedule(),
+        }
+        Ok(end)
+    }
+
+    /// The end of all that has been submitted.
+    pub fn end(&self) -> Point {
+        self.progress.point_at(self.state.lock().submitted)
+    }
+
+    /// The end of the last step that may touch `allocation`.
+    pub fn end_of_use(&self, allocation: &Arc<Allocation>) -> Option<Point> {
+        let uses = |step: &Step| step.operation.as_ref().is_some_and(|op| op.may_use(allocation));
+        let state = self.state.lock();
+        let after = state.steps.iter().rev().position(uses)?;
+        Some(self.progress.point_at(state.submitted - after as u64))
+    }
+
+    pub fn unpark(self: Arc<Self>) {
+        if self.parked.swap(false, SeqCst) {
+            self.schedule();
+        }
+    }
+
+    fn schedule(self: Arc<Self>) {
+        WORKERS.push(Box::new(move || self.drive()));
+    }
+
+    fn drive(self: &Arc<Self>) {
+        let turn = Instant::now();
+        loop {
+            match self.next() {
+                Next::Rest => return,
+                Next::Wait(watch) => {
+                    self.parked.store(true, SeqCst);
+                    watch.enlist(self.clone());
+                    let missed_the_wake = watch.is_over() || self.site.device.card.is_lost();
+                    if !(missed_the_wake && self.parked.swap(false, SeqCst)) {
+                        return;
+                    }
+                }
+                Next::Skip => self.retire(Outcome::Failed, None),
+                Next::Run { operation, is_timed } => {
+                    let started = is_timed.then(HostTime::now);
+                    match operation.map_or(Some(Outcome::Done), |op| run::start(self, op, started))
+                    {
+                        Some(outcome) => self.retire(outcome, started),
+                        None => return,
+                    }
+                    if turn.elapsed() > TURN && !self.state.lock().steps.is_empty() {
+                        return self.clone().schedule();
+                    }
+                }
+            }
+        }
+    }
+
+    fn next(&self) -> Next {
+        let state = &mut *self.state.lock();
+        let Some(step) = state.steps.front_mut() else {
+            state.is_driven = false;
+            return Next::Rest;
+        };
+        while !state.is_broken && !self.site.device.card.is_lost() {
+            if let Some(watch) = &state.watch {
+                if !watch.is_over() {
+                    return Next::Wait(watch.clone());
+                }
+                state.is_broken = watch.has_failed();
+                state.watch = None;
+            } else if step.waits.is_empty() {
+                let is_timed = step.signal.as_ref().is_some_and(|signal| signal.is_timed());
+                return Next::Run { operation: step.operation.clone(), is_timed };
+            } else {
+                state.watch = Some(Arc::new(step.waits.remove(0).watch()));
+            }
+        }
+        Next::Skip
+    }
+
+    /// Called when a step that left its thread is over.
+    pub(super) fn resume(
+        self: Arc<Self>,
+        outcome: Outcome,
+        started: Option<HostTime>,
+        drive_here: bool,
+    ) {
+        self.retire(outcome, started);
+        if drive_here { self.drive() } else { self.schedule() }
+    }
+
+    fn retire(&self, outcome: Outcome, started: Option<HostTime>) {
+        let step = self.state.lock().steps.pop_front();
+        let signal = step.and_then(|step| step.signal);
+        if let (Some(signal), Some(start)) = (&signal, started) {
+            signal.set_times(Interval::new(self.site.device.clock, start, HostTime::now()));
+        }
+        for signal in signal.iter().chain([&self.progress]) {
+            match outcome {
+                Outcome::Done => signal.raise(),
+                Outcome::Failed => signal.fail(),
+            }
+        }
+    }
+}

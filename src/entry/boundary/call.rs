@@ -1,0 +1,130 @@
+//! The one wrapper round every call.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use zemock_abi::*;
+
+use crate::driver::process;
+use crate::error::{Error, Kind, Result};
+use crate::message::say;
+
+/// A program that retries in a loop must not flood its own log.
+const MAX_MESSAGES: u32 = 10;
+
+/// An exported function.
+pub struct Function {
+    name: &'static str,
+    messages: AtomicU32,
+}
+
+impl Function {
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, messages: AtomicU32::new(0) }
+    }
+}
+
+/// A C return type, and what it makes of success and failure.
+pub trait Outcome {
+    type Value;
+    fn of(result: std::result::Result<Self::Value, ze_result_t>) -> Self;
+}
+
+impl Outcome for ze_result_t {
+    type Value = ();
+
+    fn of(result: std::result::Result<(), Self>) -> Self {
+        result.err().unwrap_or(ZE_RESULT_SUCCESS)
+    }
+}
+
+macro_rules! outcomes {
+    ($($ty:ty = $failure:expr),*) => {$(
+        impl Outcome for $ty {
+            type Value = Self;
+
+            fn of(result: std::result::Result<Self, ze_result_t>) -> Self {
+                result.unwrap_or($failure)
+            }
+        }
+    )*};
+}
+outcomes!(u32 = u32::MAX, usize = 0, *mut c_void = std::ptr::null_mut(), bool = false, () = (), ze_device_handle_t = Self(0), ze_context_handle_t = Self(0));
+
+#[inline]
+pub fn guard<R: Outcome>(function: &Function, body: impl FnOnce() -> Result<R::Value>) -> R {
+    let result = catch_unwind(AssertUnwindSafe(|| {
+        #[cfg(feature = "hardware")]
+        crate::hardware::intercept()?;
+        process::ensure_not_forked()?;
+        body()
+    }));
+    let result = result.unwrap_or_else(|_| Err(error!(Internal, "this is a bug in zemock")));
+    R::of(result.map_err(|error| report(function, &error)))
+}
+
+thread_local! {
+    static LAST_ERROR: RefCell<CString> = RefCell::default();
+}
+
+/// Stays valid until this thread's next failing call.
+pub fn last_error() -> *const c_char {
+    LAST_ERROR.try_with(|text| text.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+fn report(function: &Function, error: &Error) -> ze_result_t {
+    let code = code_of(error.kind);
+    if error.kind == Kind::NotReady {
+        return code;
+    }
+    let text = format!("{}: {error}", function.name);
+    if !error.quiet {
+        let name = code.name().unwrap_or_default();
+        let earlier = function.messages.fetch_add(1, Relaxed);
+        // Clients probe for features and retry their start-up, and once says it all.
+        let once = matches!(error.kind, Kind::UnsupportedFeature | Kind::Uninitialized);
+        match earlier {
+            1.. if once => {}
+            ..MAX_MESSAGES => say(format_args!("{text} ({name})")),
+            MAX_MESSAGES => say(format_args!("{}: further errors are not shown", function.name)),
+            _ => {}
+        }
+    }
+    let text = CString::new(text.replace('\0', "")).unwrap_or_default();
+    // A thread that is ending has lost its locals, and may still call us.
+    let _ = LAST_ERROR.try_with(|last| last.replace(text));
+    code
+}
+
+fn code_of(kind: Kind) -> ze_result_t {
+    match kind {
+        Kind::AddressNotFound => ZE_RESULT_ERROR_ADDRESS_NOT_FOUND,
+        Kind::BuildFailure => ZE_RESULT_ERROR_MODULE_BUILD_FAILURE,
+        Kind::DeviceLost => ZE_RESULT_ERROR_DEVICE_LOST,
+        Kind::Internal => ZE_RESULT_ERROR_UNKNOWN,
+        Kind::InvalidArgument => ZE_RESULT_ERROR_INVALID_ARGUMENT,
+        Kind::InvalidEnumeration => ZE_RESULT_ERROR_INVALID_ENUMERATION,
+        Kind::InvalidFunctionName => ZE_RESULT_ERROR_INVALID_FUNCTION_NAME,
+        Kind::InvalidGlobalName => ZE_RESULT_ERROR_INVALID_GLOBAL_NAME,
+        Kind::InvalidGlobalWidth => ZE_RESULT_ERROR_INVALID_GLOBAL_WIDTH_DIMENSION,
+        Kind::InvalidGroupSize => ZE_RESULT_ERROR_INVALID_GROUP_SIZE_DIMENSION,
+        Kind::InvalidKernelName => ZE_RESULT_ERROR_INVALID_KERNEL_NAME,
+        Kind::InvalidListType => ZE_RESULT_ERROR_INVALID_COMMAND_LIST_TYPE,
+        Kind::InvalidNativeBinary => ZE_RESULT_ERROR_INVALID_NATIVE_BINARY,
+        Kind::InvalidSize => ZE_RESULT_ERROR_INVALID_SIZE,
+        Kind::InvalidSynchronizationObject => ZE_RESULT_ERROR_INVALID_SYNCHRONIZATION_OBJECT,
+        Kind::LinkFailure => ZE_RESULT_ERROR_MODULE_LINK_FAILURE,
+        Kind::NotReady => ZE_RESULT_NOT_READY,
+        Kind::NullHandle => ZE_RESULT_ERROR_INVALID_NULL_HANDLE,
+        Kind::NullPointer => ZE_RESULT_ERROR_INVALID_NULL_POINTER,
+        Kind::OutOfDeviceMemory => ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY,
+        Kind::OutOfHostMemory => ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY,
+        Kind::Uninitialized => ZE_RESULT_ERROR_UNINITIALIZED,
+        Kind::Unlinked => ZE_RESULT_ERROR_INVALID_MODULE_UNLINKED,
+        Kind::UnsupportedFeature => ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
+        Kind::UnsupportedSize => ZE_RESULT_ERROR_UNSUPPORTED_SIZE,
+        Kind::UnsupportedVersion => ZE_RESULT_ERROR_UNSUPPORTED_VERSION,
+    }
+}

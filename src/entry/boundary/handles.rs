@@ -1,0 +1,172 @@
+//! Typed handles: which object each C handle type stands for, and the way there and back.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use zemock_abi::*;
+
+use super::arguments::{Decode, Parameter, slice};
+use super::slots::{Slot, Tenant};
+use crate::driver::{
+    BuildLog, Card, Context, Device, Driver, Event, EventPool, Fence, Identity, Kernel, List,
+    MemoryModule, Module, Queue, Sysman,
+};
+use crate::error::{Error, Result};
+
+pub trait Object: Any + Send + Sync {
+    type Raw: Copy;
+    const NOUN: &'static str;
+    fn raw(address: usize) -> Self::Raw;
+    fn address(raw: Self::Raw) -> usize;
+}
+
+/// The objects of an array of handles.
+pub type Handles<T> = SmallVec<[T; 4]>;
+
+/// The argument of a destroy call.
+pub struct Owned<T> {
+    slot: &'static Slot,
+    object: Arc<T>,
+}
+
+impl<T: Object> Owned<T> {
+    /// Makes the handle stale. The object lives on while work or children need it.
+    pub fn destroy(self) -> Result<Arc<T>> {
+        let gone = || error!(NullHandle, "another thread has just destroyed this {}", T::NOUN);
+        self.slot.retire().map(|_| self.object).ok_or_else(gone)
+    }
+}
+
+impl<T> std::ops::Deref for Owned<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.object
+    }
+}
+
+/// Gives a new object its handle.
+pub fn create<T: Object>(object: impl Into<Arc<T>>) -> Result<T::Raw> {
+    let slot = Slot::vacant()?;
+    let mut tenant = slot.tenant.lock();
+    *tenant = Tenant { noun: T::NOUN, object: Some(object.into()) };
+    Ok(T::raw(slot.address()))
+}
+
+/// The handle of an object that getters return: made on first use, and the same ever after.
+pub fn of<T: Object + AsRef<Identity>>(object: &Arc<T>) -> Result<T::Raw> {
+    let identity: &Identity = (**object).as_ref();
+    identity.get_or_try_init(|| create::<T>(object.clone()).map(T::address)).copied().map(T::raw)
+}
+
+/// The same for an object that lives as long as the process.
+pub fn of_fixed<T: Object + AsRef<Identity>>(object: &'static T) -> Result<T::Raw> {
+    let address = object.as_ref().get_or_try_init(|| {
+        let slot = Slot::vacant()?;
+        slot.tenant.lock().noun = T::NOUN;
+        slot.fixed.get_or_init(|| object);
+        Ok(slot.address())
+    });
+    address.copied().map(T::raw)
+}
+
+#[inline]
+pub fn fixed<T: Object>(raw: T::Raw, name: &str) -> Result<&'static T> {
+    let address = T::address(raw);
+    let object = Slot::at(address).and_then(|slot| slot.fixed.get()?.downcast_ref());
+    object.ok_or_else(|| diagnose(address, name, T::NOUN))
+}
+
+fn owned<T: Object>(raw: T::Raw, name: &str) -> Result<Owned<T>> {
+    let address = T::address(raw);
+    let found = Slot::at(address).and_then(|slot| {
+        let object = slot.tenant.lock().object.clone()?;
+        Some(Owned { slot, object: object.downcast().ok()? })
+    });
+    found.ok_or_else(|| diagnose(address, name, T::NOUN))
+}
+
+pub fn shared<T: Object>(raw: T::Raw, name: &str) -> Result<Arc<T>> {
+    owned(raw, name).map(|owned| owned.object)
+}
+
+/// Intel's driver would crash on all but the first of these.
+#[cold]
+fn diagnose(address: usize, name: &str, wanted: &str) -> Error {
+    match Slot::at(address).map(|slot| slot.tenant.lock().noun) {
+        _ if address == 0 => error!(NullHandle, "{name} is null"),
+        None | Some("") => error!(NullHandle, "{name} ({address:#x}) is not a handle"),
+        Some(noun) if noun == wanted => {
+            error!(NullHandle, "{name} ({address:#x}) is stale: this {noun} has been destroyed")
+        }
+        Some(noun) => {
+            error!(NullHandle, "{name} ({address:#x}) has the wrong type: {noun}, not {wanted}")
+        }
+    }
+}
+
+macro_rules! objects {
+    ($($find:ident $held:ty: $object:ident = $raw:ident, $noun:literal;)*) => {$(
+        impl Object for $object {
+            type Raw = $raw;
+            const NOUN: &'static str = $noun;
+
+            fn raw(address: usize) -> $raw {
+                $raw(address)
+            }
+
+            fn address(raw: $raw) -> usize {
+                raw.0
+            }
+        }
+
+        impl Decode<$raw> for $held {
+            #[inline]
+            unsafe fn decode(raw: $raw, parameter: Parameter) -> Result<Self> {
+                $find(raw, parameter.name)
+            }
+        }
+
+        impl Decode<$raw> for Option<$held> {
+            unsafe fn decode(raw: $raw, parameter: Parameter) -> Result<Self> {
+                (raw.0 != 0).then(|| $find(raw, parameter.name)).transpose()
+            }
+        }
+
+        impl Decode<*mut $raw> for Handles<$held> {
+            unsafe fn decode(start: *mut $raw, parameter: Parameter) -> Result<Self> {
+                // SAFETY: the caller's contract.
+                let handles = unsafe { slice(start, parameter.length, parameter.name) }?;
+                handles.iter().map(|&raw| $find(raw, parameter.name)).collect()
+            }
+        }
+
+        objects!(@destroy $find $object $raw);
+    )*};
+    (@destroy fixed $object:ident $raw:ident) => {};
+    (@destroy shared $object:ident $raw:ident) => {
+        impl Decode<$raw> for Owned<$object> {
+            unsafe fn decode(raw: $raw, parameter: Parameter) -> Result<Self> {
+                owned(raw, parameter.name)
+            }
+        }
+    };
+}
+
+objects! {
+    fixed &'static Driver: Driver = ze_driver_handle_t, "driver";
+    fixed &'static Device: Device = ze_device_handle_t, "device";
+    fixed &'static Sysman: Sysman = ze_driver_handle_t, "sysman driver";
+    fixed &'static Card: Card = ze_device_handle_t, "sysman device";
+    fixed &'static MemoryModule: MemoryModule = zes_mem_handle_t, "memory module";
+    shared Arc<Context>: Context = ze_context_handle_t, "context";
+    shared Arc<Queue>: Queue = ze_command_queue_handle_t, "command queue";
+    shared Arc<List>: List = ze_command_list_handle_t, "command list";
+    shared Arc<Fence>: Fence = ze_fence_handle_t, "fence";
+    shared Arc<EventPool>: EventPool = ze_event_pool_handle_t, "event pool";
+    shared Arc<Event>: Event = ze_event_handle_t, "event";
+    shared Arc<Module>: Module = ze_module_handle_t, "module";
+    shared Arc<BuildLog>: BuildLog = ze_module_build_log_handle_t, "build log";
+    shared Arc<Kernel>: Kernel = ze_kernel_handle_t, "kernel";
+}

@@ -1,0 +1,54 @@
+//! The extensions that we advertise, and the functions that are found by name. Each listed name
+//! makes clients call more, so a name is here only if all of it works.
+
+use super::prelude::*;
+
+const V1_0: u32 = make_version(1, 0);
+
+pub const CORE: &[(&str, u32)] = &[
+    (ZE_DEVICE_IP_VERSION_EXT_NAME, V1_0),
+    (ZE_DEVICE_MEMORY_PROPERTIES_EXT_NAME, V1_0),
+    (ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_NAME, V1_0),
+    (ZE_DRIVER_DDI_HANDLES_EXT_NAME, make_version(1, 1)),
+    (ZE_EU_COUNT_EXT_NAME, V1_0),
+    (ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME, V1_0),
+    (ZE_GLOBAL_OFFSET_EXP_NAME, V1_0),
+    (ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME, V1_0),
+    (ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_NAME, V1_0),
+    (ZE_MEMORY_FREE_POLICIES_EXT_NAME, V1_0),
+    (ZE_MODULE_PROGRAM_EXP_NAME, V1_0),
+    (ZE_PCI_PROPERTIES_EXT_NAME, V1_0),
+    (ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME, V1_0),
+    (ZE_RELAXED_ALLOCATION_LIMITS_EXT_NAME, V1_0),
+    ("ZE_intel_get_driver_version_string", V1_0),
+];
+
+pub fn address_of(name: &str) -> Option<*mut c_void> {
+    Some(match name {
+        "zemock_api" => (&raw const super::zemock::API).cast_mut().cast(),
+        "zeIntelGetDriverVersionString" => zeIntelGetDriverVersionString as _,
+        "zeCommandListAppendHostFunction" => exports::zeCommandListAppendHostFunction as _,
+        "zeCommandListImmediateAppendCommandListsExp" => {
+            exports::zeCommandListImmediateAppendCommandListsExp as _
+        }
+        _ => return None,
+    })
+}
+
+export! {
+    fn zeIntelGetDriverVersionString(hDriver: ze_driver_handle_t, pDriverVersion: *mut c_char, pVersionSize: *mut usize) -> ze_result_t;
+}
+
+impl Api {
+    /// No terminator is counted or written.
+    unsafe fn zeIntelGetDriverVersionString(
+        driver: &'static Driver,
+        text: *mut c_char,
+        size: Out<usize>,
+    ) -> Result<()> {
+        // SAFETY: the caller's buffer has the size that it gives.
+        unsafe {
+            write_sized(size, text.cast(), Content::Bytes(driver.facts.version_string.as_bytes()))
+        }
+    }
+}

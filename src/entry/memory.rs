@@ -1,0 +1,140 @@
+//! Allocating, freeing and asking about memory.
+
+use super::prelude::*;
+use crate::driver::memory::{Placement, Request, describe};
+
+type DeviceDesc = Desc<ze_device_mem_alloc_desc_t>;
+type HostDesc = Desc<ze_host_mem_alloc_desc_t>;
+
+impl Api {
+    pub fn zeMemAllocShared(
+        context: Arc<Context>,
+        device_desc: DeviceDesc,
+        host_desc: HostDesc,
+        size: usize,
+        alignment: usize,
+        device: Option<&'static Device>,
+        out: Out<*mut c_void>,
+    ) -> Result<()> {
+        allocate(
+            &context,
+            Placement::Shared(device),
+            &[device_desc.chain, host_desc.chain],
+            size,
+            alignment,
+            out,
+        )
+    }
+
+    pub fn zeMemAllocDevice(
+        context: Arc<Context>,
+        desc: DeviceDesc,
+        size: usize,
+        alignment: usize,
+        device: &'static Device,
+        out: Out<*mut c_void>,
+    ) -> Result<()> {
+        allocate(&context, Placement::Device(device), &[desc.chain], size, alignment, out)
+    }
+
+    pub fn zeMemAllocHost(
+        context: Arc<Context>,
+        desc: HostDesc,
+        size: usize,
+        alignment: usize,
+        out: Out<*mut c_void>,
+    ) -> Result<()> {
+        allocate(&context, Placement::Host, &[desc.chain], size, alignment, out)
+    }
+
+    pub fn zeMemFree(context: Arc<Context>, address: Address) -> Result<()> {
+        context.free(address, FreePolicy::Immediate)
+    }
+
+    pub fn zeMemFreeExt(
+        context: Arc<Context>,
+        desc: Desc<ze_memory_free_ext_desc_t>,
+        address: Address,
+    ) -> Result<()> {
+        let policy = match desc.freePolicy {
+            0 => FreePolicy::Immediate,
+            ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE => FreePolicy::Blocking,
+            ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE => FreePolicy::Deferred,
+            other => return Err(error!(InvalidEnumeration, "{other:#x} is not one free policy")),
+        };
+        context.free(address, policy)
+    }
+
+    pub fn zeMemGetAllocProperties(
+        context: Arc<Context>,
+        address: Address,
+        out: Properties<ze_memory_allocation_properties_t>,
+        device: Option<Out<ze_device_handle_t>>,
+    ) -> Result<()> {
+        let found = context.find(address);
+        if let Some(device) = device {
+            let owner = found.as_ref().and_then(|found| found.placement.device());
+            device.set(owner.map(handles::of_fixed).transpose()?.unwrap_or_default())?;
+        }
+        // An unknown pointer is no error: its type is UNKNOWN, which is zero.
+        out.set(found.map_or_else(Default::default, |found| ze_memory_allocation_properties_t {
+            r#type: match found.placement {
+                Placement::Host => ZE_MEMORY_TYPE_HOST,
+                Placement::Device(_) => ZE_MEMORY_TYPE_DEVICE,
+                Placement::Shared(_) => ZE_MEMORY_TYPE_SHARED,
+            },
+            id: found.id,
+            pageSize: found.placement.page_size(),
+            ..Default::default()
+        }))
+    }
+
+    pub fn zeMemGetAddressRange(
+        context: Arc<Context>,
+        address: Address,
+        base: Option<Out<*mut c_void>>,
+        size: Option<Out<usize>>,
+    ) -> Result<()> {
+        // Libraries ask this to tell whose a pointer is.
+        let unknown = || {
+            error!(AddressNotFound, "{address} is not allocated: {}", describe(address)).quietly()
+        };
+        let found = context.find(address).ok_or_else(unknown)?;
+        base.map_or(Ok(()), |base| base.set_address(found.address))?;
+        size.map_or(Ok(()), |size| size.set(found.size as usize))
+    }
+}
+
+fn allocate(
+    context: &Context,
+    placement: Placement,
+    chains: &[Chain],
+    size: usize,
+    alignment: usize,
+    out: Out<*mut c_void>,
+) -> Result<()> {
+    let mut relaxed = false;
+    for chain in chains {
+        let older =
+            || chain.find::<ze_relaxed_allocation_limits_exp_desc_t>().map(|desc| desc.flags);
+        if let Some(flags) = chain
+            .find::<ze_relaxed_allocation_limits_ext_desc_t>()
+            .map(|desc| desc.flags)
+            .or_else(older)
+        {
+            relaxed = flags & ZE_RELAXED_ALLOCATION_LIMITS_EXT_FLAG_MAX_SIZE != 0;
+            ensure!(relaxed, InvalidArgument, "the relaxed limits structure relaxes nothing");
+        }
+        // Skipping these would hand out fresh memory in place of what was asked for.
+        let is_external = chain.find::<ze_external_memory_export_desc_t>().is_some()
+            || chain.find::<ze_external_memory_import_fd_t>().is_some()
+            || chain.find::<ze_external_memmap_sysmem_ext_desc_t>().is_some();
+        ensure!(!is_external, UnsupportedFeature, "external memory is not implemented");
+    }
+    out.set_address(context.allocate(Request {
+        size: size as u64,
+        alignment: alignment as u64,
+        placement,
+        relaxed,
+    })?)
+}

@@ -1,0 +1,71 @@
+//! Why a call failed: a kind, which becomes the result code, and a sentence with the facts.
+
+use std::borrow::Cow;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    AddressNotFound,
+    BuildFailure,
+    DeviceLost,
+    Internal,
+    InvalidArgument,
+    InvalidEnumeration,
+    InvalidFunctionName,
+    InvalidGlobalName,
+    InvalidGlobalWidth,
+    InvalidGroupSize,
+    InvalidKernelName,
+    InvalidListType,
+    InvalidNativeBinary,
+    InvalidSize,
+    InvalidSynchronizationObject,
+    LinkFailure,
+    NotReady,
+    NullHandle,
+    NullPointer,
+    OutOfDeviceMemory,
+    OutOfHostMemory,
+    Uninitialized,
+    Unlinked,
+    UnsupportedFeature,
+    UnsupportedSize,
+    UnsupportedVersion,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Error {
+    pub kind: Kind,
+    pub text: Cow<'static, str>,
+    /// A correct program can meet this error, so it is described on request but never printed.
+    pub quiet: bool,
+}
+
+impl Error {
+    pub const NOT_READY: Self =
+        Self { kind: Kind::NotReady, text: Cow::Borrowed("not ready"), quiet: true };
+
+    pub fn quietly(self) -> Self {
+        Self { quiet: true, ..self }
+    }
+}
+
+macro_rules! error {
+    ($kind:ident, $($text:tt)+) => {
+        $crate::error::Error {
+            kind: $crate::error::Kind::$kind,
+            text: format!($($text)+).into(),
+            quiet: false,
+        }
+    };
+}
+
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        if !$condition {
+            return Err(error!($($error)+));
+        }
+    };
+}
