@@ -28,6 +28,21 @@ pub(super) fn keep_iterations_apart() {
     std::hint::black_box(());
 }
 
+/// Asks for the block that a loop now at `block` reaches shortly. The hardware does so too, but not
+/// across the end of a page.
+#[inline(always)]
+pub(super) fn prefetch<Block>(block: *const Block) {
+    const DISTANCE: usize = 2048;
+    for line in 0..size_of::<Block>() / 64 {
+        let _ahead = block.cast::<i8>().wrapping_add(DISTANCE + 64 * line);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: SSE is part of the baseline, and a prefetch does not fault on any address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_ahead);
+        }
+    }
+}
+
 impl Isa {
     /// From the baseline up.
     pub fn available() -> impl Iterator<Item = Self> {

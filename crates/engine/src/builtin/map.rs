@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use super::buffer::{Buffer, check};
 use super::element::Element;
-use super::isa::{Isa, Loop, keep_iterations_apart};
+use super::isa::{Isa, Loop, keep_iterations_apart, prefetch};
 use super::job::{Job, share};
 use super::{LaunchExt, Tasks};
 use crate::{Access, Fault, Launch};
@@ -137,6 +137,9 @@ impl<T: Element> Run<T> {
         let whole = self.len / BLOCK * BLOCK;
         for at in (0..whole).step_by(BLOCK) {
             keep_iterations_apart();
+            for &array in &[self.out.cast_const(), self.x, self.y][..=INPUTS] {
+                prefetch(array.wrapping_add(at).cast::<[T; BLOCK]>());
+            }
             self.block::<INPUTS, BLOCK>(at, op);
         }
         for at in whole..self.len {
