@@ -2,7 +2,6 @@
 
 use crate::{child, say, source::Source, variables};
 use anyhow::{Context, Result, bail};
-use clap::builder::FalseyValueParser;
 use std::process::{Command, ExitCode};
 use std::{ffi::OsString, io};
 use zemock_node::Attendance;
@@ -17,7 +16,7 @@ pub struct Run {
     #[command(flatten)]
     source: Source,
     /// Ask for the machine's real driver, which this version refuses
-    #[arg(long, env = "ZEMOCK_HARDWARE", hide_env_values = true, value_parser = FalseyValueParser::new())]
+    #[arg(long)]
     hardware: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
@@ -33,7 +32,10 @@ impl Run {
     }
 
     fn try_run(&self) -> Result<ExitCode> {
-        if self.hardware {
+        // The library reads the variable by the same rule.
+        if self.hardware
+            || std::env::var_os("ZEMOCK_HARDWARE").is_some_and(|on| !on.is_empty() && on != "0")
+        {
             let why = if cfg!(feature = "hardware") {
                 "this version cannot forward calls to one"
             } else {

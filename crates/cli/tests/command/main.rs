@@ -1,5 +1,6 @@
 //! The command, used as a user uses it.
 
+mod clients;
 mod describe;
 mod install;
 mod run;

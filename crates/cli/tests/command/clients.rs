@@ -1,0 +1,68 @@
+//! A C program that is linked to the system's loader finds the virtual node.
+
+use crate::{User, outcome, printed};
+
+/// A user who has built `./client`, unless the machine lacks the tools.
+fn with_client(compiler: &str, flags: &str) -> Option<User> {
+    let user = User::new();
+    let compile = |source: &str| {
+        user.write("client.c", source);
+        user.shell(&format!("{compiler} {flags} client.c -o client -lze_loader"))
+    };
+    let probe = outcome(&mut compile("#include <level_zero/ze_api.h>\nint main(void) {}"));
+    if probe.code != Some(0) {
+        assert!(std::env::var_os("CI").is_none(), "{probe:?}");
+        // Past the test harness, which hides what a passing test prints.
+        let skipped = format!("skipped: needs libze-dev and {compiler} {flags}\n");
+        std::io::Write::write_all(&mut std::io::stderr(), skipped.as_bytes())
+            .expect("standard error is open");
+        return None;
+    }
+    printed(&mut compile(include_str!("client.c")));
+    Some(user)
+}
+
+#[track_caller]
+fn assert_quietly_sees(user: &User, script: &str, devices: u32) {
+    let run = outcome(&mut user.shell(script));
+    assert_eq!(
+        (run.code, run.stdout, run.stderr),
+        (Some(0), format!("{devices}\n"), String::new()),
+        "{script}"
+    );
+}
+
+#[test]
+fn every_way_to_start_it_reaches_the_node() {
+    let Some(user) = with_client("cc", "") else { return };
+    user.write("my node.toml", "version = 1\ndriver.device = { model = 'max1100', count = 3 }");
+    let scripts = [
+        (r#""$ZEMOCK" run ./client"#, 2),
+        (r#""$ZEMOCK" run -t 'my node.toml' sh -c 'cd / && ~/client'"#, 3),
+        (r#"eval "$("$ZEMOCK" env -t aurora)"; ./client"#, 12),
+        (r#"LD_PRELOAD=libm.so.6 ZE_AFFINITY_MASK=1,4,5,6 "$ZEMOCK" run -t aurora ./client"#, 4),
+        (r#""$ZEMOCK" run -t aurora "$ZEMOCK" run -t npu ./client"#, 1),
+    ];
+    for (script, devices) in scripts {
+        assert_quietly_sees(&user, script, devices);
+    }
+}
+
+fn sanitized_program_runs_and_is_still_checked(compiler: &str) {
+    let Some(user) = with_client(compiler, "-fsanitize=address") else { return };
+    assert_quietly_sees(&user, r#""$ZEMOCK" run ./client"#, 2);
+    let bug = outcome(
+        user.zemock(&["run", "./client", "bug"]).env("ASAN_OPTIONS", "exitcode=55:symbolize=0"),
+    );
+    assert!(bug.code == Some(55) && bug.stderr.contains("heap-use-after-free"), "{bug:?}");
+}
+
+#[test]
+fn address_sanitizer_of_gcc() {
+    sanitized_program_runs_and_is_still_checked("gcc");
+}
+
+#[test]
+fn address_sanitizer_of_clang() {
+    sanitized_program_runs_and_is_still_checked("$(command -v clang || echo clang-15)");
+}
