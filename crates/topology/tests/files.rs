@@ -142,7 +142,8 @@ fn the_manual_has_a_valid_example_and_every_key() {
     let example = manual.split("```").find_map(|block| block.strip_prefix("toml")).unwrap();
     assert_eq!(parse(example).unwrap().cards.len(), 2);
     for preset in PRESETS {
-        let keys = preset.text.lines().filter_map(|line| line.split_once(" = ")).map(|(key, _)| key);
+        let keys =
+            preset.text.lines().filter_map(|line| line.split_once(" = ")).map(|(key, _)| key);
         for name in keys.filter(|key| !key.starts_with(' ')).chain([preset.name]) {
             assert!(manual.contains(&format!("`{name}`")), "{name}");
         }
