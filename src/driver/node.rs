@@ -63,9 +63,9 @@ impl Node {
 
         let capacities =
             topology.cards.iter().flat_map(|card| vec![card.capacity; card.tiles as usize]);
-        let cards = leak(Card::all(topology, leak(Ledger::new(capacities))));
+        let cards = &*Card::all(topology, leak(Ledger::new(capacities))).leak();
         let drivers = view.drivers.iter().map(|visible| Driver::new(topology, visible));
-        let drivers = leak(drivers.collect::<Vec<_>>());
+        let drivers = &*drivers.collect::<Vec<_>>().leak();
         let devices = view.devices.iter().filter_map(|seen| {
             let card = &cards[seen.card];
             let driver =
