@@ -2,13 +2,14 @@
 //! set of resumable [`Task`]s that the caller schedules.
 
 pub mod builtin;
+mod exec;
 mod fault;
+mod ir;
 mod kernel;
+mod lanes;
 mod memory;
 mod ops;
-#[allow(dead_code)]
 mod space;
-#[allow(dead_code)]
 pub mod spirv;
 
 pub use fault::{Access, Fault};

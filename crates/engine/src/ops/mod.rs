@@ -1,4 +1,11 @@
-//! What the IR's pure operations compute.
+//! What the IR's pure operations compute. Constant folding and execution share these definitions.
+
+mod float;
+mod integer;
+mod routine;
+
+pub use routine::{Bits, Routine, Scalar, Vector};
+pub use spirv::OpenclStd100Op as Std;
 
 /// The IR knows only the size of a value. Operations say how to read its bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,4 +30,111 @@ impl Width {
     pub const fn bytes(self) -> u64 {
         1 << self as u64
     }
+
+    pub const fn bits(self) -> u64 {
+        8 * self.bytes()
+    }
+
+    pub const fn mask(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+
+    pub const fn sign_bit(self) -> u64 {
+        1 << (self.bits() - 1)
+    }
+
+    pub fn half(self) -> Self {
+        Self::of_bytes(self.bytes() / 2).unwrap_or(self)
+    }
+
+    pub fn double(self) -> Self {
+        Self::of_bytes(self.bytes() * 2).unwrap_or(self)
+    }
+}
+
+/// Evaluates `$body` with `$type` as the unsigned integer of a width.
+macro_rules! by_width {
+    ($width:expr, $type:ident => $body:expr) => {
+        $crate::ops::by_width!($width, $type in u8, u16, u32, u64 => $body)
+    };
+    ($width:expr, $type:ident in $a:ty, $b:ty, $c:ty, $d:ty => $body:expr) => {
+        match $width {
+            $crate::ops::Width::W8 => { type $type = $a; $body }
+            $crate::ops::Width::W16 => { type $type = $b; $body }
+            $crate::ops::Width::W32 => { type $type = $c; $body }
+            $crate::ops::Width::W64 => { type $type = $d; $body }
+        }
+    };
+}
+pub(crate) use by_width;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Number {
+    Signed,
+    Unsigned,
+    Float,
+}
+
+/// None of these traps, whatever its arguments. Comparisons give a byte that is zero or one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Func {
+    Add,
+    Sub,
+    Mul,
+    UDiv,
+    SDiv,
+    URem,
+    SRem,
+    And,
+    Or,
+    Xor,
+    Shl,
+    LShr,
+    AShr,
+    BitReverse,
+    Eq,
+    Ne,
+    ULt,
+    ULe,
+    SLt,
+    SLe,
+    Select,
+    /// Truncates, or extends with zeros.
+    Resize,
+    SignExtend,
+    High,
+    /// Takes the low half, then the high.
+    Concat,
+    FAdd,
+    FSub,
+    FMul,
+    FDiv,
+    /// `a * b - c`, rounded once.
+    FusedSub,
+    // These are false for NaN.
+    FEq,
+    FNe,
+    FLt,
+    FLe,
+    FOrdered,
+    /// To nearest for a float, and truncated and saturated for an integer of 32 or 64 bits.
+    Convert(Number, Number),
+    /// To a float, under the `FPRoundingMode` in the second argument.
+    Round(Number),
+    ToBFloat,
+    Std(Std),
+    /// The result that a function stores through its pointer.
+    Stored(Std),
+}
+
+impl Func {
+    pub fn commutes(self) -> bool {
+        use Func::*;
+        matches!(self, Add | Mul | And | Or | Xor | Eq | Ne)
+    }
+}
+
+/// The definition of `func` for a first argument and a result of these widths, if it has one.
+pub fn routine(func: Func, first: Width, result: Width) -> Option<Routine> {
+    integer::routine(func, first, result).or_else(|| float::routine(func, first, result))
 }

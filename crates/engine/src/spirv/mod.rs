@@ -12,3 +12,5 @@ mod words;
 pub use error::{BuildError, KernelError};
 pub use globals::Block;
 pub use program::{Program, Source, Target, constant_sizes};
+
+pub use crate::exec::Tuning;

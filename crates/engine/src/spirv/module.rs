@@ -18,7 +18,7 @@ use crate::ops::Width;
 const DRAFT_HOST_ACCESS: u32 = 6147;
 
 /// The decorations that change a result. All others are hints.
-const MEANINGFUL: [Decoration; 9] = [
+const MEANINGFUL: [Decoration; 8] = [
     Decoration::Alignment,
     Decoration::BuiltIn,
     Decoration::CPacked,
@@ -26,7 +26,6 @@ const MEANINGFUL: [Decoration; 9] = [
     Decoration::FuncParamAttr,
     Decoration::HostAccessINTEL,
     Decoration::LinkageAttributes,
-    Decoration::ReferencedIndirectlyINTEL,
     Decoration::SaturatedConversion,
 ];
 

@@ -14,6 +14,7 @@ use super::module::Module;
 use super::scope::{Scope, Symbol, Unit};
 use super::types::Kind;
 use super::words::Id;
+use crate::exec::{Interpreted, Tuning};
 use crate::ops::Width;
 use crate::{Address, Kernel, Parameter, Region, Signature};
 
@@ -48,7 +49,7 @@ pub struct Program {
     target: Target,
     own: Scope,
     block: Block,
-    optimise: bool,
+    tuning: Tuning,
     names: Vec<String>,
     entry_points: FxHashMap<String, (usize, Id)>,
     state: Mutex<State>,
@@ -85,7 +86,15 @@ impl Program {
             own.0.push(Arc::new(Unit::new(module, offsets)));
         }
         let state = Mutex::new(State { scope: own.clone(), pending, kernels: Default::default() });
-        Ok(Self { target: target.clone(), own, block, optimise: true, names, entry_points, state })
+        Ok(Self {
+            target: target.clone(),
+            own,
+            block,
+            tuning: Tuning::Best,
+            names,
+            entry_points,
+            state,
+        })
     }
 
     pub fn kernel_names(&self) -> &[String] {
@@ -134,14 +143,19 @@ impl Program {
         let size = signature.required_group_size.unwrap_or([1; 3]);
         let items = size.iter().fold(1, |items: u64, &size| items.saturating_mul(size.into()));
         within("the kernel's required group size", items, self.target.group_size.into())?;
-        let kernel = lower::kernel(&scope, self.entry_point(name)?)?;
-        Ok(self.state.lock().kernels.entry(name.to_owned()).or_insert(kernel).clone())
+        let function = lower::kernel(&scope, self.entry_point(name)?, &signature.parameters)?;
+        let (size, limit) = (function.local_memory(), self.target.local_memory);
+        if size > limit.into() {
+            return Err(KernelError::LocalMemory { size, limit });
+        }
+        let kernel =
+            Interpreted::new(signature, function, self.tuning).map_err(BuildError::from)?;
+        Ok(self.state.lock().kernels.entry(name.to_owned()).or_insert(Arc::new(kernel)).clone())
     }
 
-    /// Makes kernels keep every value per work-item. This is slow, and is the reference that the
-    /// analyses are tested against.
-    pub fn unoptimised(self) -> Self {
-        Self { optimise: false, ..self }
+    /// Chooses how kernels are compiled, for tests to compare the ways.
+    pub fn with_tuning(self, tuning: Tuning) -> Self {
+        Self { tuning, ..self }
     }
 
     fn entry_point(&self, name: &str) -> std::result::Result<Symbol<'_>, KernelError> {

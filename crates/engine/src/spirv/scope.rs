@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use spirv::{Decoration, LinkageType};
 
 use super::error::{BuildError, Result};
@@ -76,6 +76,25 @@ impl Scope {
                 self.0.push(unit.clone());
             }
         }
+    }
+
+    /// The functions that a pointer may lead to: those whose address a module takes, and those
+    /// whose address the host can ask for.
+    pub fn callable(&self) -> Vec<Symbol<'_>> {
+        let mut all = Vec::new();
+        for unit in &self.0 {
+            let module = &unit.module;
+            let kernels: FxHashSet<_> = module.entry_points.iter().map(|entry| &entry.0).collect();
+            let exported = unit.exports.iter().filter(|(name, _)| !kernels.contains(name));
+            let ids = exported.map(|(_, id)| id).chain(&module.address_taken);
+            all.extend(ids.filter_map(|&id| self.resolve(Symbol { unit, id }).ok()));
+        }
+        all.retain(|Symbol { unit, id }| {
+            unit.module.functions.get(id).is_some_and(|function| function.entry.is_some())
+        });
+        all.sort_by_key(|symbol| symbol.key());
+        all.dedup_by_key(|symbol| symbol.key());
+        all
     }
 
     pub fn find(&self, name: &str) -> Option<Symbol<'_>> {

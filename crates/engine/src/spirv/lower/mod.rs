@@ -1,28 +1,316 @@
-//! From SPIR-V to the engine's IR.
+//! From SPIR-V to the engine's IR. Calls are inlined, and composites are split into scalars, as
+//! the instructions are read.
 
-use std::sync::Arc;
+mod arithmetic;
+mod builtins;
+mod composite;
+mod constant;
+mod convert;
+mod flow;
+mod group;
+mod memory;
+mod opencl;
 
-use super::error::{Result, unsupported};
-use super::module::Variable;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use spirv::Op;
+
+pub use builtins::is_provided;
+pub use constant::Initialiser;
+
+use super::error::{BuildError, Result, invalid, unsupported};
+use super::module::Module;
 use super::scope::{Scope, Symbol, Unit};
-use crate::Kernel;
+use super::types::Type;
+use super::words::{Id, Instruction};
+use crate::Parameter;
+use crate::ir::{self, Block, End, Function, Input, Local, TooLarge, Value, Values};
+use crate::ops::Width;
 
-pub fn kernel(_: &Scope, _: Symbol) -> Result<Arc<dyn Kernel>> {
-    unsupported("OpFunction")
+impl From<TooLarge> for BuildError {
+    fn from(TooLarge { what, limit }: TooLarge) -> Self {
+        Self::Limit { what, limit }
+    }
 }
 
-pub fn is_provided(_: &str) -> bool {
-    false
+/// A SPIR-V value.
+#[derive(Clone)]
+struct Operand<'a> {
+    ty: &'a Type,
+    /// Always as many, and as wide, as the type's scalars.
+    parts: Values,
 }
 
-pub struct Initialiser;
+/// One inlined call.
+struct Frame<'a> {
+    unit: &'a Unit,
+    values: FxHashMap<Id, Operand<'a>>,
+}
 
-impl Initialiser {
-    pub fn new(_: &Scope) -> Self {
-        Self
+/// An instruction that has a result.
+#[derive(Clone, Copy)]
+struct Expression<'a> {
+    op: Op,
+    ty: &'a Type,
+    id: Id,
+    /// The operands after the type and the id.
+    args: Instruction<'a>,
+}
+
+struct Lowering<'a> {
+    f: Function,
+    scope: &'a Scope,
+    frame: Frame<'a>,
+    /// The functions being inlined, or the constants being evaluated.
+    active: Vec<(u32, Id)>,
+    /// Constants and module-level variables. Their code is in the entry block.
+    constants: FxHashMap<(u32, Id), Operand<'a>>,
+    files: FxHashMap<(u32, Id), usize>,
+    callable: Option<Rc<[Symbol<'a>]>>,
+}
+
+pub fn kernel(scope: &Scope, entry: Symbol, parameters: &[Parameter]) -> Result<Function> {
+    let mut lowering = Lowering::new(scope, entry.unit);
+    let body = lowering.f.block();
+    lowering.f.end(End::Jump(body.into()));
+    lowering.f.current = body;
+    let declared = &entry.unit.module.functions[&entry.id].parameters;
+    let arguments = declared.iter().zip(parameters).enumerate();
+    let arguments =
+        arguments.map(|(index, (&[ty, id], &kind))| lowering.argument(index, ty, id, kind));
+    let arguments = arguments.collect::<Result<_>>()?;
+    lowering.inline(entry, arguments, false)?;
+    lowering.f.end(End::Return);
+    ir::optimise(&mut lowering.f)?;
+    Ok(lowering.f)
+}
+
+impl<'a> Lowering<'a> {
+    fn new(scope: &'a Scope, unit: &'a Unit) -> Self {
+        let (values, active, constants, files, callable) = Default::default();
+        Self {
+            f: Function::new(),
+            scope,
+            frame: Frame { unit, values },
+            active,
+            constants,
+            files,
+            callable,
+        }
     }
 
-    pub fn write(&mut self, _: &Unit, variable: Variable) -> Result<()> {
-        variable.initialiser.map_or(Ok(()), |_| unsupported("an initialiser"))
+    fn module(&self) -> &'a Module {
+        &self.frame.unit.module
     }
+
+    fn argument(&mut self, index: usize, ty: Id, id: Id, kind: Parameter) -> Result<Values> {
+        let input = |offset| ir::Op::Input(Input::Argument { index: index as u32, offset });
+        match kind {
+            Parameter::Local => Ok(one(self.local(Local::Argument { index }))),
+            Parameter::Value { size } if self.is_by_value(id) => {
+                let copy = self.f.private(size.into());
+                for (offset, width) in memory::pieces(size.into()) {
+                    let piece = self.f.floating(input(offset as u32), width);
+                    let address = self.f.offset(copy, offset);
+                    self.f.store(address, piece);
+                }
+                Ok(one(copy))
+            }
+            _ => self.build(self.module().ty(ty)?, |f, offset, width| {
+                f.floating(input(offset as u32), width)
+            }),
+        }
+    }
+
+    /// Makes each scalar of a value from its byte offset and width.
+    fn build(
+        &mut self,
+        ty: &Type,
+        mut scalar: impl FnMut(&mut Function, u64, Width) -> Value,
+    ) -> Result<Values> {
+        self.f.spend(ty.cost()? as usize)?;
+        let mut parts = Values::new();
+        ty.visit(0, &mut |offset, ty| {
+            parts.push(scalar(&mut self.f, offset, ty.width()?));
+            Ok(())
+        })?;
+        Ok(parts)
+    }
+
+    fn zero(&mut self, ty: &Type) -> Result<Values> {
+        self.build(ty, |f, _, width| f.constant(width, 0))
+    }
+
+    fn typed(&mut self, ty: &'a Type, parts: Values) -> Result<Operand<'a>> {
+        let mut given = parts.iter();
+        self.f.spend(8 * ty.cost()? as usize)?;
+        ty.visit(0, &mut |_, ty| {
+            let width = ty.width()?;
+            self.f.ill_typed |= given.next().is_none_or(|&part| self.f[part].width != width);
+            Ok(())
+        })?;
+        if self.f.ill_typed || given.next().is_some() {
+            return invalid("the types of operands and result do not match");
+        }
+        Ok(Operand { ty, parts })
+    }
+
+    fn define(&mut self, id: Id, ty: &'a Type, parts: Values) -> Result<()> {
+        let operand = self.typed(ty, parts)?;
+        self.frame.values.insert(id, operand);
+        Ok(())
+    }
+
+    fn operand(&mut self, id: Id) -> Result<Operand<'a>> {
+        let operand = match self.frame.values.get(&id) {
+            Some(operand) => operand.clone(),
+            None => self.constant(Symbol { unit: self.frame.unit, id })?,
+        };
+        self.f.spend(operand.parts.len())?;
+        Ok(operand)
+    }
+
+    fn parts(&mut self, id: Id) -> Result<Values> {
+        Ok(self.operand(id)?.parts)
+    }
+
+    fn scalar(&mut self, id: Id) -> Result<Value> {
+        match self.parts(id)?[..] {
+            [value] => Ok(value),
+            _ => invalid(format!("%{id} is not a scalar")),
+        }
+    }
+
+    /// An unsigned integer operand, at a given width.
+    fn sized(&mut self, id: Id, width: Width) -> Result<Value> {
+        let value = self.scalar(id)?;
+        Ok(self.f.resize(value, width))
+    }
+
+    fn known(&mut self, id: Id) -> Result<u64> {
+        let value = self.scalar(id)?;
+        self.f.as_constant(value).map_or_else(|| invalid(format!("%{id} is not a constant")), Ok)
+    }
+
+    /// Applies `each` to the components of vectors. A scalar among them is repeated.
+    fn zip<const N: usize>(
+        &mut self,
+        ids: [Id; N],
+        mut each: impl FnMut(&mut Function, [Value; N]) -> Value,
+    ) -> Result<Values> {
+        let operands = ids.iter().map(|&id| self.parts(id)).collect::<Result<Vec<_>>>()?;
+        let count = operands.iter().map(Values::len).max().unwrap_or(0);
+        if operands.iter().any(|parts| parts.len() != count && parts.len() != 1) {
+            return invalid("vectors differ in length");
+        }
+        let component = |i: usize| std::array::from_fn(|n| operands[n][i % operands[n].len()]);
+        Ok((0..count).map(|i| each(&mut self.f, component(i))).collect())
+    }
+
+    /// Runs `body` with new code going to the entry block, where it dominates everything.
+    fn in_entry<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        let current = std::mem::replace(&mut self.f.current, Block::ENTRY);
+        let result = body(self);
+        self.f.current = current;
+        result
+    }
+
+    /// Any instruction but a call or the end of a block.
+    #[inline(never)]
+    fn instruction(&mut self, op: Op, instruction: Instruction<'a>) -> Result<()> {
+        match op {
+            Op::Nop
+            | Op::NoLine
+            | Op::Phi
+            | Op::LoopMerge
+            | Op::SelectionMerge
+            | Op::LoopControlINTEL
+            | Op::LifetimeStart
+            | Op::LifetimeStop
+            | Op::AssumeTrueKHR
+            | Op::SubgroupBlockPrefetchINTEL
+            | Op::ControlBarrierArriveINTEL
+            | Op::AliasDomainDeclINTEL
+            | Op::AliasScopeDeclINTEL
+            | Op::AliasScopeListDeclINTEL => {}
+            Op::Line => self.set_line(instruction.word(0)?, instruction.word(1)?),
+            Op::ExtInst if !self.is_opencl(instruction)? => self.debug_line(instruction),
+            _ if self.memory_statement(op, instruction)? => {}
+            _ if self.group_statement(op, instruction)? => {}
+            _ => {
+                let expression = self.expression(op, instruction)?;
+                let parts = self.evaluate(expression)?;
+                self.define(expression.id, expression.ty, parts)?;
+            }
+        }
+        if self.f.ill_typed { invalid("the types of operands do not match") } else { Ok(()) }
+    }
+
+    fn expression(&self, op: Op, instruction: Instruction<'a>) -> Result<Expression<'a>> {
+        let head = instruction.words().and_then(|[ty, id]| Ok((self.module().ty(ty)?, id)));
+        // What has no result is a statement that we do not know.
+        let (ty, id) = head.or_else(|_| unsupported(instruction.to_string()))?;
+        Ok(Expression {
+            op,
+            ty,
+            id,
+            args: Instruction { operands: instruction.rest(2), ..instruction },
+        })
+    }
+
+    fn evaluate(&mut self, e: Expression<'a>) -> Result<Values> {
+        let families = [
+            Self::arithmetic,
+            Self::memory,
+            Self::convert,
+            Self::composite,
+            Self::opencl,
+            Self::group,
+        ];
+        for family in families {
+            if let Some(parts) = family(self, e)? {
+                return Ok(parts);
+            }
+        }
+        unsupported(e.args.to_string())
+    }
+
+    /// Whether an extended instruction is OpenCL's, rather than debug information.
+    fn is_opencl(&self, instruction: Instruction) -> Result<bool> {
+        match self.module().instruction_sets.get(&instruction.word(2)?).map(String::as_str) {
+            Some("OpenCL.std") => Ok(true),
+            Some("OpenCL.DebugInfo.100" | "SPIRV.debug" | "DebugInfo") => Ok(false),
+            Some(set) if set.starts_with("NonSemantic.") => Ok(false),
+            Some(set) => unsupported(format!("the instruction set {set}")),
+            None => invalid("OpExtInst names no instruction set"),
+        }
+    }
+
+    fn debug_line(&mut self, instruction: Instruction) {
+        const DEBUG_LINE: u32 = spirv::NonsemanticShaderDebuginfo100Op::DebugLine as u32;
+        let module = self.module();
+        if let Ok([_, _, _, DEBUG_LINE, source, line]) = instruction.words()
+            && let Ok(file) = module.definition(source).and_then(|source| source.word(4))
+            && let Some(&line) = module.scalars.get(&line)
+        {
+            self.set_line(file, line as u32);
+        }
+    }
+
+    fn set_line(&mut self, file: Id, line: u32) {
+        let (unit, f) = (self.frame.unit, &mut self.f);
+        let file = *self.files.entry(Symbol { unit, id: file }.key()).or_insert_with(|| {
+            f.files.push(unit.module.name(file).unwrap_or_default());
+            f.files.len() - 1
+        });
+        if line != 0 {
+            f.line = (f.lines.len() as u32).try_into().ok();
+            f.lines.push((file, line));
+        }
+    }
+}
+
+fn one(value: Value) -> Values {
+    [value].into_iter().collect()
 }

@@ -1,0 +1,353 @@
+//! Runs the lanes of one batch through the blocks, always those that wait at the earliest.
+
+use std::ops::Range;
+
+use super::code::{Action, Exit, Outcome, Preset, Step, Way};
+use super::machine::{Context, Machine, Plan, Window};
+use super::moves::truths;
+use crate::ir::{Input, Scope};
+use crate::lanes::{LANES, Lanes, MAX_CHUNKS, Operands, Registers, bits, for_each_isa};
+use crate::ops::{Bits, by_width};
+use crate::{Argument, Fault, Launch};
+
+/// How often lanes go round a polling loop before they let the others run.
+const PATIENCE: u32 = 128;
+/// See [`Registers`].
+const SPARE_BYTES: usize = 128;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct CacheLine(#[allow(dead_code)] [u8; 64]);
+
+pub enum Pause {
+    Finished,
+    OutOfFuel,
+    /// All that is left is in polling loops, or waits for lanes that are.
+    Stalled,
+}
+
+/// Sets of lanes by the block that they wait at, the latest block first.
+#[derive(Default)]
+struct Queue(Vec<(usize, Lanes)>);
+
+impl Queue {
+    #[inline(always)]
+    fn add(&mut self, block: usize, lanes: &Lanes) {
+        let place = self.0.iter().rposition(|entry| entry.0 >= block);
+        match place {
+            Some(place) if self.0[place].0 == block => self.0[place].1.add(lanes),
+            _ if lanes.is_empty() => {}
+            _ => self.0.insert(place.map_or(0, |place| place + 1), (block, lanes.clone())),
+        }
+    }
+
+    #[inline(always)]
+    fn chunks(&self) -> u64 {
+        self.0.iter().fold(0, |chunks, entry| chunks | entry.1.chunks())
+    }
+}
+
+#[derive(Default)]
+struct Schedule {
+    ready: Queue,
+    at_barrier: Queue,
+    suspended: Queue,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    storage: Vec<CacheLine>,
+    schedule: Schedule,
+    pub context: Context,
+}
+
+impl Plan {
+    /// Where a batch's local memory starts, where its private memory does, and where it ends.
+    pub fn storage(&self) -> [usize; 3] {
+        let code = &self.code;
+        let local =
+            code.uniform_size as usize + self.chunks * code.frame_size as usize + SPARE_BYTES;
+        let groups = self.chunks.div_ceil(self.grid.group_chunks as usize);
+        let private = local + groups * self.local_size as usize;
+        [local, private, private + self.chunks * LANES * code.private_size as usize]
+    }
+}
+
+impl Batch {
+    /// Makes this ready for a launch. All later calls must be given the same plan.
+    pub fn prepare(&mut self, plan: &Plan) -> Outcome {
+        let [local, private, end] = plan.storage();
+        let missing = end.div_ceil(size_of::<CacheLine>()).saturating_sub(self.storage.len());
+        if self.storage.try_reserve_exact(missing).is_err() {
+            let what = format!("needs {end} bytes for its batch, which the host does not have");
+            return Err(Box::new(Fault::Trap { work_item: plan.launch.global_offset, what }));
+        }
+        self.storage.resize(self.storage.len() + missing, CacheLine([0; 64]));
+        let (registers, context) = (self.registers(plan), &mut self.context);
+        context.local = registers.base.wrapping_add(local);
+        context.private = registers.base.wrapping_add(private);
+        context.windows.clear();
+        context.windows.resize(plan.code.sites, Window::EMPTY);
+        context.groups = [0; MAX_CHUNKS];
+        if plan.code.grouped {
+            let groups = context.groups[..plan.chunks].chunks_mut(plan.grid.group_chunks as usize);
+            groups.zip(0..).for_each(|(chunks, group)| chunks.fill(group));
+        }
+
+        for &(register, width, preset) in &plan.code.presets {
+            let bits = match preset {
+                Preset::Constant(bits) => bits,
+                Preset::Input(input) => read_input(&plan.launch, input),
+            };
+            // SAFETY: the storage now has room for the code's registers.
+            unsafe {
+                by_width!(width, T => registers.chunk(register, 0).write([T::of(bits); LANES]))
+            };
+        }
+        let (mut machine, mut lanes) = (Machine { registers, plan, context }, Lanes::NONE);
+        lanes.fill(0..1);
+        // SAFETY: as above.
+        unsafe { run_steps(&plan.code.prologue, &mut machine, &lanes, 0) }
+    }
+
+    /// Lets go of all that belongs to the launch, and returns how many bytes are left for reuse.
+    pub fn clear(&mut self) -> usize {
+        let Schedule { ready, at_barrier, suspended } = &mut self.schedule;
+        [ready, at_barrier, suspended].into_iter().for_each(|queue| queue.0.clear());
+        self.context.regions.clear();
+        size_of_val(&self.storage[..])
+    }
+
+    fn registers(&mut self, plan: &Plan) -> Registers {
+        Registers { base: self.storage.as_mut_ptr().cast(), frame: plan.code.frame_size }
+    }
+}
+
+fn read_input(launch: &Launch, input: Input) -> u64 {
+    match input {
+        Input::Argument { index, offset } => match launch.arguments.get(index as usize) {
+            Some(Argument::Bytes(bytes)) => {
+                let bytes = bytes.iter().skip(offset as usize).take(8);
+                bytes.rev().fold(0, |high, &byte| high << 8 | u64::from(byte))
+            }
+            _ => 0,
+        },
+        Input::GroupSize(dimension) => launch.group_size[usize::from(dimension)].into(),
+        Input::GroupCount(dimension) => launch.group_count[usize::from(dimension)].into(),
+        Input::GlobalOffset(dimension) => launch.global_offset[usize::from(dimension)],
+        Input::SubGroupSize => launch.sub_group_size.into(),
+    }
+}
+
+/// `idle` is the set of chunks that wait elsewhere, whose values in rows must be kept.
+#[inline(always)]
+unsafe fn run_steps(steps: &[Step], machine: &mut Machine, lanes: &Lanes, idle: u64) -> Outcome {
+    let (registers, chunks) = (machine.registers, lanes.chunks());
+    let rows = row_set(chunks);
+    for step in steps {
+        // SAFETY: the caller promises what `Handler` asks.
+        unsafe {
+            match step.action {
+                Action::Lanes(vector) => vector(&step.operands, registers, chunks),
+                Action::Rows(vector, _) if idle == 0 => vector(&step.operands, registers, rows),
+                Action::Rows(vector, blend) => {
+                    let spare = machine.plan.code.spare_row;
+                    vector(&Operands { result: spare, ..step.operands }, registers, rows);
+                    let operands = Operands { args: [spare; 3], ..step.operands };
+                    blend(&Step { operands, ..step.clone() }, machine, lanes)?;
+                }
+                Action::Call(handler) => {
+                    handler(step, machine, lanes).map_err(|fault| located(fault, step, machine))?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The frames that hold the values of `chunks`, in a register with one for each chunk.
+#[inline(always)]
+fn row_set(chunks: u64) -> u64 {
+    (0..MAX_CHUNKS / LANES)
+        .fold(0, |set, row| set | u64::from((chunks >> (row * LANES)) as u16 != 0) << row)
+}
+
+#[cold]
+fn located(fault: Box<Fault>, step: &Step, machine: &Machine) -> Box<Fault> {
+    let function = &machine.plan.function;
+    match step.line.map(|line| function.lines[line.get() as usize]) {
+        Some((file, line)) if !matches!(*fault, Fault::Assert { .. }) => {
+            Box::new(Fault::At { file: function.files[file].clone(), line, fault })
+        }
+        _ => fault,
+    }
+}
+
+for_each_isa! {
+    /// Goes on with a batch that was prepared for the plan, or starts it on some chunks of the
+    /// launch, no more than it has room for.
+    pub fn runner<>(
+        batch: &mut Batch,
+        plan: &Plan,
+        start: Option<Range<u64>>,
+        fuel: &mut i64,
+    ) -> Outcome<Pause> {
+        let registers = batch.registers(plan);
+        let Batch { schedule, context, .. } = batch;
+        // SAFETY: the batch has room for the code's registers, and lanes only come from `fill`.
+        unsafe {
+            if let Some(Range { start, end }) = start {
+                context.first = start;
+                schedule.ready.add(0, &plan.grid.fill(&plan.code, registers, start, (end - start) as usize));
+            }
+            schedule.run(&mut Machine { registers, plan, context }, fuel)
+        }
+    }
+}
+
+impl Schedule {
+    #[inline(always)]
+    unsafe fn run(&mut self, machine: &mut Machine, fuel: &mut i64) -> Outcome<Pause> {
+        let code = &*machine.plan.code;
+        let mut patience = PATIENCE;
+        'lanes: loop {
+            let Some((mut at, mut lanes)) = self.ready.0.pop() else {
+                match self.wake(machine) {
+                    Some(pause) => return Ok(pause),
+                    None => continue,
+                }
+            };
+            let mut elsewhere = self.ready.chunks() | self.at_barrier.chunks();
+            loop {
+                let block = &code.blocks[at];
+                if block.convergent && !self.suspended.0.is_empty() {
+                    self.hold_back(machine, at, &mut lanes);
+                }
+                if lanes.is_empty() {
+                    continue 'lanes;
+                }
+                if *fuel <= 0 {
+                    self.ready.add(at, &lanes);
+                    return Ok(Pause::OutOfFuel);
+                }
+                *fuel -= (block.cost * (4 + u64::from(lanes.chunks().count_ones()))) as i64;
+                machine.context.limit_regions();
+                let idle = elsewhere & !lanes.chunks();
+                // SAFETY: the caller promises what `Handler` asks.
+                let way = unsafe {
+                    run_steps(&code.steps[block.steps.clone()], machine, &lanes, idle)?;
+                    let way = self.choose(&block.exit, machine, &mut lanes, &mut elsewhere)?;
+                    run_moves(way, machine, &lanes)?;
+                    way
+                };
+
+                let Some(target) = way.target else { continue 'lanes };
+                patience -= u32::from(way.polls && patience > 0);
+                let alone = elsewhere == 0 && self.suspended.0.is_empty();
+                let queue = if matches!(block.exit, Exit::Barrier(_)) && !alone {
+                    &mut self.at_barrier
+                } else if way.polls && patience == 0 {
+                    patience = PATIENCE;
+                    &mut self.suspended
+                } else if self.ready.0.last().is_some_and(|next| next.0 <= target) {
+                    &mut self.ready
+                } else {
+                    at = target;
+                    continue;
+                };
+                queue.add(target, &lanes);
+                continue 'lanes;
+            }
+        }
+    }
+
+    /// The way that `lanes` take. If they part, those for the later block are left waiting there.
+    #[inline(always)]
+    unsafe fn choose<'a>(
+        &mut self,
+        exit: &'a Exit,
+        machine: &mut Machine,
+        lanes: &mut Lanes,
+        elsewhere: &mut u64,
+    ) -> Outcome<&'a Way> {
+        let (condition, per_lane, ways) = match exit {
+            Exit::Trap(what) => return Err(machine.trap(lanes.iter().next().unwrap_or(0), *what)),
+            Exit::Jump(way) | Exit::Barrier(way) => return Ok(way),
+            Exit::Branch { condition, per_lane, ways } => (*condition, *per_lane, ways),
+        };
+        let rank = |way: &Way| way.target.unwrap_or(usize::MAX);
+        let later = usize::from(rank(&ways[0]) <= rank(&ways[1]));
+        let (registers, flip) = (machine.registers, if later == 1 { u16::MAX } else { 0 });
+        // SAFETY: the caller promises what `Handler` asks.
+        let leaves = |frame| truths(unsafe { registers.chunk(condition, frame).read() }) ^ flip;
+        let leaving = if per_lane {
+            lanes.split_off(leaves)
+        } else {
+            let rows = bits(row_set(lanes.chunks()));
+            let chunks = rows.fold(0, |set, row| set | u64::from(leaves(row)) << (row * LANES));
+            match chunks & lanes.chunks() {
+                0 => return Ok(&ways[1 - later]),
+                all if all == lanes.chunks() => return Ok(&ways[later]),
+                some => lanes.split_off(|chunk| if some >> chunk & 1 != 0 { u16::MAX } else { 0 }),
+            }
+        };
+        if lanes.is_empty() {
+            *lanes = leaving;
+            return Ok(&ways[later]);
+        }
+        if let (Some(target), false) = (ways[later].target, leaving.is_empty()) {
+            // SAFETY: as above.
+            unsafe { run_moves(&ways[later], machine, &leaving)? };
+            self.ready.add(target, &leaving);
+            *elsewhere |= leaving.chunks();
+        }
+        Ok(&ways[1 - later])
+    }
+
+    /// With no lane ready: opens the barriers of the groups that are complete. Work-items that
+    /// have returned count as having arrived, as on a card.
+    #[inline(never)]
+    fn wake(&mut self, machine: &Machine) -> Option<Pause> {
+        let late =
+            bits(self.suspended.chunks()).fold(0u64, |set, chunk| set | 1 << machine.group(chunk));
+        self.at_barrier.0.retain_mut(|(block, lanes)| {
+            let is_complete =
+                |chunk| if late >> machine.group(chunk) & 1 == 0 { u16::MAX } else { 0 };
+            self.ready.add(*block, &lanes.split_off(is_complete));
+            !lanes.is_empty()
+        });
+        if !self.ready.0.is_empty() {
+            return None;
+        }
+        std::mem::swap(&mut self.ready, &mut self.suspended);
+        Some(if self.ready.0.is_empty() { Pause::Finished } else { Pause::Stalled })
+    }
+
+    /// Suspends the lanes that would otherwise work with only a part of their sub-group.
+    #[inline(never)]
+    fn hold_back(&mut self, machine: &Machine, block: usize, lanes: &mut Lanes) {
+        let leader = |lane| machine.first_in(Scope::SubGroup, lane);
+        let mut late = Lanes::NONE;
+        self.suspended
+            .0
+            .iter()
+            .flat_map(|entry| entry.1.iter())
+            .for_each(|lane| late.insert(leader(lane)));
+        let held = lanes.split_off(|chunk| {
+            (0..LANES)
+                .fold(0, |mask, i| mask | u16::from(late.contains(leader(chunk * LANES + i))) << i)
+        });
+        self.suspended.add(block, &held);
+    }
+}
+
+#[inline(always)]
+unsafe fn run_moves(way: &Way, machine: &mut Machine, lanes: &Lanes) -> Outcome {
+    for step in &machine.plan.code.steps[way.moves.clone()] {
+        if let Action::Call(handler) = step.action {
+            // SAFETY: the caller promises what `Handler` asks.
+            unsafe { handler(step, machine, lanes)? };
+        }
+    }
+    Ok(())
+}

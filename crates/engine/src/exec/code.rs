@@ -1,0 +1,111 @@
+//! A kernel in the form that runs.
+
+use std::ops::Range;
+
+use super::machine::Machine;
+use crate::Fault;
+use crate::ir::{Input, Line, Mode, Op, Position};
+use crate::lanes::{Lanes, Operands, Register};
+use crate::ops::{Scalar, Vector, Width};
+
+pub type Outcome<T = ()> = Result<T, Box<Fault>>;
+
+/// # Safety
+/// The step is of the code that the machine was set up for, and the lanes are in its batch.
+pub type Handler = unsafe fn(&Step, &mut Machine, &Lanes) -> Outcome;
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    /// Overwrites all lanes of the active chunks.
+    Lanes(Vector),
+    /// Computes one value for each chunk. The handler moves those of some chunks only.
+    Rows(Vector, Handler),
+    Call(Handler),
+}
+
+#[derive(Clone)]
+pub struct Step {
+    pub action: Action,
+    pub operands: Operands,
+    /// The difference between the values or addresses of neighbouring lanes, or for an indexed
+    /// access the shift that scales the index.
+    pub stride: u64,
+    /// Added to an address.
+    pub offset: u64,
+    /// The first of its windows on memory.
+    pub site: usize,
+    pub scalar: Scalar,
+    /// The widths of what `scalar` takes.
+    pub params: [Option<Width>; 3],
+    pub op: Op,
+    pub width: Width,
+    pub line: Line,
+}
+
+/// An edge between blocks.
+#[derive(Clone)]
+pub struct Way {
+    pub moves: Range<usize>,
+    /// None if the kernel ends here.
+    pub target: Option<usize>,
+    /// Whether this goes round a loop that may be waiting for another work-item.
+    pub polls: bool,
+}
+
+#[derive(Clone)]
+pub enum Exit {
+    Trap(&'static str),
+    Jump(Way),
+    Barrier(Way),
+    Branch { condition: Register, per_lane: bool, ways: [Way; 2] },
+}
+
+impl Exit {
+    pub fn ways_mut(&mut self) -> &mut [Way] {
+        match self {
+            Self::Trap(_) => &mut [],
+            Self::Jump(way) | Self::Barrier(way) => std::slice::from_mut(way),
+            Self::Branch { ways, .. } => ways,
+        }
+    }
+}
+
+pub struct Block {
+    pub steps: Range<usize>,
+    pub exit: Exit,
+    /// Roughly the time that one chunk takes, in simple steps.
+    pub cost: u64,
+    /// Whether a sub-group must be together here.
+    pub convergent: bool,
+}
+
+/// What a register that is the same for the whole launch starts with.
+#[derive(Clone, Copy)]
+pub enum Preset {
+    Constant(u64),
+    Input(Input),
+}
+
+pub struct Code {
+    pub mode: Mode,
+    pub blocks: Vec<Block>,
+    pub steps: Vec<Step>,
+    pub presets: Vec<(Register, Width, Preset)>,
+    /// Computes the other registers that are the same for the whole launch.
+    pub prologue: Vec<Step>,
+    pub positions: Vec<(Register, Position)>,
+    /// Bytes of registers before the first frame, and in each frame.
+    pub uniform_size: u32,
+    pub frame_size: u32,
+    /// For a result that only some chunks are to get.
+    pub spare_row: Register,
+    pub sites: usize,
+    /// The bytes of each private variable, among those of a work-item.
+    pub privates: Vec<Range<u64>>,
+    pub private_size: u64,
+    /// Whether a work-group must be in one batch.
+    pub grouped: bool,
+    pub polls: bool,
+    /// A guess at the time that one chunk takes from start to end.
+    pub cost: u64,
+}

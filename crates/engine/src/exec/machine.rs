@@ -1,0 +1,187 @@
+//! What steps work on: a batch's registers, and its view of memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::code::{Code, Outcome};
+use super::grid::Grid;
+use crate::ir::Function;
+use crate::lanes::{LANES, MAX_CHUNKS, Registers};
+use crate::{Access, Address, Fault, Launch, Region, Space};
+
+/// How many regions a batch keeps before it starts again.
+const MAX_REGIONS: usize = 64;
+
+/// All that is settled when a launch starts.
+pub struct Plan {
+    pub function: Arc<Function>,
+    pub code: Arc<Code>,
+    pub launch: Launch,
+    pub grid: Grid,
+    /// The bytes of each local variable, among those of a work-group.
+    pub locals: Vec<Range<u64>>,
+    pub local_size: u64,
+    /// The most chunks in a batch.
+    pub chunks: usize,
+}
+
+/// The allocation or variable that one instruction last reached. An address `a` leads to
+/// `host + (a - start)`, moved on by the strides for the work-item's group and lane.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub start: u64,
+    pub size: u64,
+    pub host: *mut u8,
+    pub per_group: usize,
+    pub per_lane: usize,
+}
+
+impl Window {
+    pub const EMPTY: Self =
+        Self { start: 0, size: 0, host: std::ptr::null_mut(), per_group: 0, per_lane: 0 };
+
+    /// The number of offsets at which `size` bytes fit.
+    #[inline(always)]
+    pub fn room(&self, size: u64) -> u64 {
+        self.size.saturating_sub(size.saturating_sub(1))
+    }
+
+    /// Whether only this thread can reach it.
+    pub fn is_own(&self) -> bool {
+        self.per_group | self.per_lane != 0
+    }
+}
+
+/// What a batch keeps between its turns.
+pub struct Context {
+    /// The number of its first chunk in the launch.
+    pub first: u64,
+    /// Each chunk's work-group, counted within the batch.
+    pub groups: [u8; MAX_CHUNKS],
+    pub windows: Vec<Window>,
+    pub regions: Vec<Region>,
+    pub local: *mut u8,
+    pub private: *mut u8,
+    /// Whether memory that others can see has changed.
+    pub progressed: bool,
+    pub output: Vec<u8>,
+}
+
+// SAFETY: the pointers lead into the batch that owns this, or into its regions.
+unsafe impl Send for Context {}
+
+impl Default for Context {
+    fn default() -> Self {
+        let (windows, regions, output) = Default::default();
+        let (local, private) = (std::ptr::null_mut(), std::ptr::null_mut());
+        let groups = [0; MAX_CHUNKS];
+        Self { first: 0, groups, windows, regions, local, private, progressed: false, output }
+    }
+}
+
+impl Context {
+    /// Bounds the search for a region. It is for between blocks, when no step holds a pointer.
+    #[inline(always)]
+    pub fn limit_regions(&mut self) {
+        if self.regions.len() > MAX_REGIONS {
+            self.windows.fill(Window::EMPTY);
+            self.regions.clear();
+        }
+    }
+}
+
+pub struct Machine<'a> {
+    pub registers: Registers,
+    pub plan: &'a Plan,
+    pub context: &'a mut Context,
+}
+
+impl Machine<'_> {
+    pub fn work_item(&self, lane: usize) -> [u64; 3] {
+        self.plan.grid.work_item(self.context.first, lane).global()
+    }
+
+    #[cold]
+    pub fn trap(&self, lane: usize, what: impl Into<String>) -> Box<Fault> {
+        Box::new(Fault::Trap { work_item: self.work_item(lane), what: what.into() })
+    }
+
+    #[inline(always)]
+    pub fn group(&self, chunk: usize) -> usize {
+        self.context.groups[chunk % MAX_CHUNKS].into()
+    }
+
+    /// Where a lane finds `size` bytes at `address`, which it may then use for `access`.
+    #[inline(always)]
+    pub fn host(
+        &mut self,
+        site: usize,
+        lane: usize,
+        access: Access,
+        address: u64,
+        size: u64,
+    ) -> Outcome<*mut u8> {
+        let mut window = self.context.windows[site];
+        if address.wrapping_sub(window.start) >= window.room(size) {
+            window = self.open(site, lane, access, address, size)?;
+        }
+        let own = self.group(lane / LANES) * window.per_group + lane * window.per_lane;
+        Ok(window.host.wrapping_add(own + address.wrapping_sub(window.start) as usize))
+    }
+
+    #[inline(never)]
+    pub fn open(
+        &mut self,
+        site: usize,
+        lane: usize,
+        access: Access,
+        address: u64,
+        size: u64,
+    ) -> Outcome<Window> {
+        let variable = self.variable(address);
+        let window =
+            variable.map(|(_, window)| window).or_else(|| self.allocation(address, access));
+        if let Some(window) = window.filter(|w| address.wrapping_sub(w.start) < w.room(size)) {
+            self.context.windows[site] = window;
+            return Ok(window);
+        }
+        let work_item = self.work_item(lane);
+        Err(Box::new(match variable {
+            Some((space, Window { start, size: length, .. })) => {
+                let offset = address.wrapping_sub(start) as i64;
+                Fault::Variable { work_item, access, space, offset, size, length }
+            }
+            None => Fault::Memory { work_item, access, address: Address(address), size },
+        }))
+    }
+
+    fn variable(&self, address: u64) -> Option<(Space, Window)> {
+        let (space, index) = Space::of(address)?;
+        let (plan, context) = (self.plan, &self.context);
+        let (bytes, base, per_group, per_lane) = match space {
+            Space::Local => (plan.locals.get(index)?, context.local, plan.local_size, 0),
+            Space::Private => {
+                (plan.code.privates.get(index)?, context.private, 0, plan.code.private_size)
+            }
+        };
+        let window = Window {
+            start: space.address(index),
+            size: bytes.end - bytes.start,
+            host: base.wrapping_add(bytes.start as usize),
+            per_group: per_group as usize,
+            per_lane: per_lane as usize,
+        };
+        Some((space, window))
+    }
+
+    fn allocation(&mut self, address: u64, access: Access) -> Option<Window> {
+        let regions = &mut self.context.regions;
+        if !regions.iter().any(|region| region.host(Address(address), 1).is_some()) {
+            regions.push(self.plan.launch.memory.region(Address(address))?);
+        }
+        let region = regions.iter().find(|region| region.host(Address(address), 1).is_some())?;
+        let host = region.host(region.start(), 0)?;
+        let window = Window { start: region.start().0, size: region.size(), host, ..Window::EMPTY };
+        (access == Access::Read || region.is_writable()).then_some(window)
+    }
+}

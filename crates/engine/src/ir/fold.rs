@@ -1,0 +1,107 @@
+//! Constant folding, and the identities that put addresses in a form the analyses know.
+
+use super::{Function, Op, Value};
+use crate::ops::{Func, Std, Width};
+use crate::space::{Space, TAG_SHIFT};
+
+impl Function {
+    /// Something simpler that equals a well-typed operation. It may append instructions.
+    pub(super) fn fold(&mut self, func: Func, width: Width, args: &[Value]) -> Option<Value> {
+        if args.iter().all(|&arg| self.as_constant(arg).is_some()) {
+            let bits = |index: usize| args.get(index).and_then(|&arg| self.as_constant(arg));
+            let [a, b, c] = [0, 1, 2].map(|index| bits(index).unwrap_or(0));
+            let result = (self.routine(func, width, args)?.scalar)(a, b, c);
+            return Some(self.constant(width, result));
+        }
+        match *args {
+            [value] => self.fold_unary(func, width, value),
+            [left, right] => match (self.as_constant(left), self.as_constant(right)) {
+                (Some(_), None) if func.commutes() => Some(self.pure(func, width, &[right, left])),
+                (_, Some(bits)) if func != Func::Concat => self.fold_constant(func, left, bits),
+                _ if func == Func::Concat => {
+                    let [whole] = self.as_pure(right, Func::High)?;
+                    (self.as_pure(left, Func::Resize)? == [whole]).then_some(whole)
+                }
+                _ => None,
+            },
+            [condition, yes, no] if func == Func::Select => self.fold_select(condition, yes, no),
+            [a, b, addend] if func == Func::Std(Std::fma) => {
+                let (negated, bits) = self.as_with_constant(addend, Func::Xor)?;
+                (bits == width.sign_bit()).then(|| self.apply(Func::FusedSub, [a, b, negated]))
+            }
+            _ => None,
+        }
+    }
+
+    fn fold_unary(&mut self, func: Func, width: Width, value: Value) -> Option<Value> {
+        let from = self[value].width;
+        let (Op::Pure(inner), Some(&first)) = (self[value].op, self[value].args.first()) else {
+            return (func == Func::Resize && from == width).then_some(value);
+        };
+        let source = self[first].width;
+        Some(match (func, inner) {
+            (Func::Resize, _) if from == width => value,
+            (Func::Resize, Func::Resize) if width < from || source < from => {
+                self.resize(first, width)
+            }
+            (Func::Resize, Func::SignExtend) if width < from => self.resize_signed(first, width),
+            (Func::Resize, Func::Concat) if width < from => self.resize(first, width),
+            (Func::SignExtend, Func::SignExtend) => self.resize_signed(first, width),
+            (Func::SignExtend, Func::Resize) if source < from => self.resize(first, width),
+            (Func::High, Func::Concat) => self[value].args[1],
+            _ => return None,
+        })
+    }
+
+    fn fold_constant(&mut self, func: Func, left: Value, bits: u64) -> Option<Value> {
+        use Func::*;
+        let width = self[left].width;
+        let shift = bits % width.bits();
+        let is_private = matches!(self[self.split_offset(left).0].op, Op::Private { .. });
+        Some(match (func, bits) {
+            (Add | Or | Xor | LShr | AShr, 0) | (Mul | UDiv | SDiv, 1) => left,
+            (Mul | And, 0) => self.constant(width, 0),
+            (And, _) if bits == width.mask() => left,
+            (Sub, _) => self.with_constant(Add, left, bits.wrapping_neg()),
+            (Shl, _) => self.with_constant(Mul, left, 1 << shift),
+            (UDiv, _) if bits.is_power_of_two() => {
+                self.with_constant(LShr, left, bits.trailing_zeros().into())
+            }
+            (URem, _) if bits.is_power_of_two() => self.with_constant(And, left, bits - 1),
+            // The next two are how LLVM extends the low half of a 64-bit value.
+            (And, 0xffff_ffff) => {
+                let low = self.resize(left, Width::W32);
+                self.resize(low, width)
+            }
+            (AShr, 1..=32) if width == Width::W64 => {
+                let (whole, _) =
+                    self.as_with_constant(left, Mul).filter(|&(_, by)| by == 1 << 32)?;
+                let low = self.resize(whole, Width::W32);
+                let extended = self.resize_signed(low, width);
+                self.with_constant(Mul, extended, 1 << (32 - bits))
+            }
+            (Eq | Ne, 0) if is_private => self.constant(Width::W8, u64::from(func == Ne)),
+            (LShr, TAG_SHIFT) if is_private => self.constant(width, Space::Private as u64),
+            (Add | Mul | Xor | And, _) => {
+                let (inner, first) = self.as_with_constant(left, func)?;
+                let first = self.constant(width, first);
+                let both = self.with_constant(func, first, bits);
+                self.apply(func, [inner, both])
+            }
+            _ => return None,
+        })
+    }
+
+    fn fold_select(&mut self, condition: Value, yes: Value, no: Value) -> Option<Value> {
+        if let Some(bits) = self.as_constant(condition) {
+            return Some(if bits != 0 { yes } else { no });
+        }
+        if let Some((inverse, 1)) = self.as_with_constant(condition, Func::Xor) {
+            return Some(self.select(inverse, no, yes));
+        }
+        match (self.as_constant(yes), self.as_constant(no)) {
+            (Some(1), Some(0)) => Some(self.resize(condition, self[yes].width)),
+            _ => (yes == no).then_some(yes),
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Work-items run in batches. A batch has up to 64 chunks of 16 lanes, and each chunk has a frame
+//! of registers. An operation is one loop over the chunks that are active.
+
+use std::ops::Range;
+
+pub const LANES: usize = 16;
+pub const MAX_CHUNKS: usize = 64;
+pub const FULL: u16 = u16::MAX;
+
+pub type Chunk<T> = [T; LANES];
+
+/// The numbers of the bits that are set, in order.
+#[inline(always)]
+pub fn bits(set: impl Into<u64>) -> impl Iterator<Item = usize> + Clone {
+    let mut set = set.into();
+    std::iter::from_fn(move || {
+        let first = std::num::NonZeroU64::new(set)?.trailing_zeros() as usize;
+        set &= set - 1;
+        Some(first)
+    })
+}
+
+/// A set of the lanes of a batch.
+#[derive(Clone, Debug)]
+pub struct Lanes {
+    masks: [u16; MAX_CHUNKS],
+    /// The chunks whose masks are not empty.
+    chunks: u64,
+}
+
+impl Lanes {
+    pub const NONE: Self = Self { masks: [0; MAX_CHUNKS], chunks: 0 };
+
+    #[inline(always)]
+    pub fn chunks(&self) -> u64 {
+        self.chunks
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.chunks == 0
+    }
+
+    #[inline(always)]
+    pub fn mask(&self, chunk: usize) -> u16 {
+        self.masks[chunk % MAX_CHUNKS]
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, chunk: usize, mask: u16) {
+        self.masks[chunk % MAX_CHUNKS] = mask;
+        self.chunks = self.chunks & !(1 << chunk) | u64::from(mask != 0) << chunk;
+    }
+
+    /// Adds all the lanes of some chunks, of which there is at least one.
+    #[inline(always)]
+    pub fn fill(&mut self, chunks: Range<usize>) {
+        self.chunks |= u64::MAX >> (MAX_CHUNKS - chunks.len()) << chunks.start;
+        self.masks[chunks].fill(FULL);
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, lane: usize) {
+        self.set(lane / LANES, self.mask(lane / LANES) | 1 << (lane % LANES));
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, lane: usize) -> bool {
+        lane < MAX_CHUNKS * LANES && self.mask(lane / LANES) >> (lane % LANES) & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, other: &Self) {
+        self.masks.iter_mut().zip(&other.masks).for_each(|(mask, other)| *mask |= other);
+        self.chunks |= other.chunks;
+    }
+
+    /// Moves out the lanes that `select` picks in each active chunk.
+    #[inline(always)]
+    pub fn split_off(&mut self, mut select: impl FnMut(usize) -> u16) -> Self {
+        let (mut taken, mut left) = (Self::NONE, 0);
+        for chunk in bits(self.chunks) {
+            let (mask, picked) = (self.mask(chunk), select(chunk));
+            taken.masks[chunk % MAX_CHUNKS] = mask & picked;
+            taken.chunks |= u64::from(mask & picked != 0) << chunk;
+            self.masks[chunk % MAX_CHUNKS] = mask & !picked;
+            left |= u64::from(mask & !picked != 0) << chunk;
+        }
+        self.chunks = left;
+        taken
+    }
+
+    /// The set in which lane `i` stands for chunk `i` of this one.
+    #[inline(always)]
+    pub fn rows(&self) -> Self {
+        let mut rows = Self::NONE;
+        for row in 0..MAX_CHUNKS / LANES {
+            rows.set(row, (self.chunks >> (row * LANES)) as u16);
+        }
+        rows
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = usize> + Clone {
+        bits(self.chunks).flat_map(|chunk| bits(self.mask(chunk)).map(move |i| chunk * LANES + i))
+    }
+}
+
+/// Where a register is. One that is the same for the whole launch lies outside the frames, and
+/// holds its value in all 16 lanes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Register {
+    pub offset: u32,
+    /// All ones in a frame, and else zero.
+    pub in_frame: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Operands {
+    pub result: Register,
+    pub args: [Register; 3],
+}
+
+/// The registers of a batch.
+///
+/// A register with a value for each chunk keeps that of chunk `i` where others keep lane `i`.
+///
+/// The methods are safe to call with a register of the code that this was laid out for, and a chunk
+/// of the batch. A register may be read as any plain type, since 128 spare bytes follow the last.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub base: *mut u8,
+    pub frame: u32,
+}
+
+impl Registers {
+    #[inline(always)]
+    pub fn chunk<T>(self, register: Register, chunk: usize) -> *mut Chunk<T> {
+        let frame = (chunk as u32).wrapping_mul(self.frame) & register.in_frame;
+        self.base.wrapping_add(register.offset as usize).wrapping_add(frame as usize).cast()
+    }
+
+    #[inline(always)]
+    pub fn lane<T>(self, register: Register, lane: usize) -> *mut T {
+        self.chunk::<T>(register, lane / LANES).cast::<T>().wrapping_add(lane % LANES)
+    }
+}
+
+/// The instruction sets that lane loops are compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Isa {
+    Baseline,
+    Avx2,
+    Avx512,
+}
+
+impl Isa {
+    pub fn best() -> Self {
+        macro_rules! has {
+            ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
+        }
+        if !has!("avx2" "fma" "f16c" "bmi1" "bmi2" "lzcnt" "popcnt") {
+            Self::Baseline
+        } else if has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl") {
+            Self::Avx512
+        } else {
+            Self::Avx2
+        }
+    }
+}
+
+/// Defines a function that returns `$body` as compiled for an [`Isa`] that the host has. The body
+/// sees that set as the constant `ISA`.
+macro_rules! for_each_isa {
+    (
+        $(#[$doc:meta])*
+        $visibility:vis fn $name:ident<$($type:ident $(: $bound:path)?),*>
+        ($($arg:ident: $arg_type:ty),* $(,)?) $(-> $result:ty)? $body:block
+    ) => {
+        $(#[$doc])*
+        $visibility fn $name<$($type $(: $bound)?),*>(
+            isa: $crate::lanes::Isa,
+        ) -> unsafe fn($($arg_type),*) $(-> $result)? {
+            use $crate::lanes::Isa;
+
+            unsafe fn baseline<$($type $(: $bound)?),*>($($arg: $arg_type),*) $(-> $result)? {
+                #[allow(dead_code)]
+                const ISA: Isa = Isa::Baseline;
+                $body
+            }
+
+            #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
+            unsafe fn avx2<$($type $(: $bound)?),*>($($arg: $arg_type),*) $(-> $result)? {
+                #[allow(dead_code)]
+                const ISA: Isa = Isa::Avx2;
+                $body
+            }
+
+            #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
+            #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]
+            unsafe fn avx512<$($type $(: $bound)?),*>($($arg: $arg_type),*) $(-> $result)? {
+                #[allow(dead_code)]
+                const ISA: Isa = Isa::Avx512;
+                $body
+            }
+
+            match isa {
+                Isa::Baseline => baseline::<$($type),*>,
+                Isa::Avx2 => avx2::<$($type),*>,
+                Isa::Avx512 => avx512::<$($type),*>,
+            }
+        }
+    };
+}
+pub(crate) use for_each_isa;
+
+/// Like `array::from_fn`, but certain to be inlined, and so compiled for the caller's [`Isa`].
+#[inline(always)]
+pub fn each_lane<T: Copy + Default>(mut value: impl FnMut(usize) -> T) -> Chunk<T> {
+    let mut chunk = [T::default(); LANES];
+    let mut lane = 0;
+    while lane < LANES {
+        chunk[lane] = value(lane);
+        lane += 1;
+    }
+    chunk
+}
