@@ -27,9 +27,11 @@ pub enum Kind {
     NullPointer,
     OutOfDeviceMemory,
     OutOfHostMemory,
+    OverlappingRegions,
     Uninitialized,
     Unlinked,
     UnsupportedFeature,
+    UnsupportedImageFormat,
     UnsupportedSize,
     UnsupportedVersion,
 }

@@ -106,7 +106,7 @@ impl Context {
         ensure!(
             allocation.owner == Owner::Application,
             InvalidArgument,
-            "{address} is a module's variable"
+            "{address} belongs to a module or an image"
         );
         ensure!(allocation.claim(), InvalidArgument, "{allocation} has been freed already");
         let uses =

@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod command;
+pub mod image;
 pub mod memory;
 pub mod module;
 pub mod process;
@@ -21,6 +22,7 @@ pub use context::{Context, FreePolicy};
 pub use device::{Device, Driver};
 pub use event::{Event, EventPool, Scopes};
 pub use fence::Fence;
+pub use image::{Image, Sampler};
 pub use list::{Dependencies, List};
 pub use module::{BuildLog, Kernel, Module};
 pub use node::{Kinds, Node, Sysman};

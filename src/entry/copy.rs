@@ -59,11 +59,11 @@ impl Api {
         _: u32,
         waits: Waits,
     ) -> Result<()> {
-        let layout = |base, region: &ze_copy_region_t, row_pitch, slice_pitch| Layout {
+        let layout = |base, region: &ze_copy_region_t, row: u32, slice: u32| Layout {
             base,
             origin: [region.originX, region.originY, region.originZ],
-            row_pitch,
-            slice_pitch,
+            row_pitch: row.into(),
+            slice_pitch: slice.into(),
         };
         let to = layout(to, to_region, to_pitch, to_slice_pitch);
         let from = layout(from, from_region, from_pitch, from_slice_pitch);

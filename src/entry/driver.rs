@@ -61,11 +61,13 @@ impl Api {
     }
 
     pub fn zeDriverGetExtensionProperties(
-        _: &'static Driver,
+        driver: &'static Driver,
         count: Out<u32>,
         list: OutList<ze_driver_extension_properties_t>,
     ) -> Result<()> {
-        list.fill(count, extensions::CORE, |&(name, version)| {
+        let has_images = driver.devices()?.iter().any(|device| device.has_images());
+        let images = if has_images { extensions::IMAGES } else { &[] };
+        list.fill(count, [extensions::CORE, images].concat(), |(name, version)| {
             Ok(ze_driver_extension_properties_t { name: c_array(name), version })
         })
     }

@@ -23,6 +23,15 @@ pub const CORE: &[(&str, u32)] = &[
     ("ZE_intel_get_driver_version_string", V1_0),
 ];
 
+/// For a driver that has a device with images.
+pub const IMAGES: &[(&str, u32)] = &[
+    (ZE_IMAGE_COPY_EXT_NAME, V1_0),
+    (ZE_IMAGE_MEMORY_PROPERTIES_EXP_NAME, V1_0),
+    (ZE_IMAGE_QUERY_ALLOC_PROPERTIES_EXT_NAME, V1_0),
+    (ZE_IMAGE_VIEW_EXT_NAME, V1_0),
+    (ZE_IMAGE_VIEW_PLANAR_EXT_NAME, V1_0),
+];
+
 pub fn address_of(name: &str) -> Option<*mut c_void> {
     Some(match name {
         "zemock_api" => (&raw const super::zemock::API).cast_mut().cast(),

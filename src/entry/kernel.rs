@@ -137,7 +137,7 @@ impl Api {
 }
 
 /// # Safety
-/// `value` is null, or points to `size` bytes, and to a whole pointer if the argument is one.
+/// `value` is null, or points to `size` bytes, and to a whole pointer or handle if the argument is one.
 pub(super) unsafe fn set_argument(
     kernel: &Kernel,
     settings: &mut Settings,
@@ -145,6 +145,12 @@ pub(super) unsafe fn set_argument(
     size: usize,
     value: *const c_void,
 ) -> Result<()> {
+    let declared = kernel.signature().parameters.get(index);
+    // SAFETY: the caller's contract.
+    if let Some(argument) = unsafe { super::image::argument(declared, value) }? {
+        Arc::make_mut(&mut settings.arguments)[index] = argument;
+        return Ok(());
+    }
     let read = |length| {
         // SAFETY: the caller's contract.
         unsafe { slice(value.cast(), if value.is_null() { 0 } else { length }, "") }

@@ -67,7 +67,9 @@ impl Api {
             {
                 let size = match parameters[index] {
                     Declared::Value { size } => size as usize,
-                    Declared::Pointer => size_of::<usize>(),
+                    Declared::Pointer | Declared::Image(_) | Declared::Sampler => {
+                        size_of::<usize>()
+                    }
                     Declared::Local => {
                         slice(value.cast::<usize>(), 1, "a local argument's size")?[0]
                     }

@@ -86,6 +86,7 @@ fn run(
         Argument::Bytes(bytes) => {
             zemock_argument_t { size: bytes.len(), value: value.as_ptr().cast() }
         }
+        Argument::Image(_) => zemock_argument_t { size: 0, value: std::ptr::null() },
         Argument::Local { size } => {
             zemock_argument_t { size: *size as usize, value: std::ptr::null() }
         }

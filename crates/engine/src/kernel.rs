@@ -5,18 +5,24 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use smallvec::SmallVec;
+use zemock_image::Surface;
 
-use crate::{Fault, Memory};
+use crate::{Address, Fault, Memory};
 
 /// What a kernel expects in one argument position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parameter {
     /// A scalar, vector or struct, by value.
-    Value { size: u32 },
+    Value {
+        size: u32,
+    },
     /// A pointer to global, constant or generic memory.
     Pointer,
     /// A block of local memory, which the caller gives by size.
     Local,
+    Image(zemock_image::Kind),
+    /// The eight bytes of [`zemock_image::Sampler::to_bits`].
+    Sampler,
 }
 
 /// What a kernel declares about itself.
@@ -40,6 +46,15 @@ pub enum Argument {
     Local {
         size: u32,
     },
+    /// A kernel that uses an image that it was not given faults.
+    Image(Option<Arc<BoundImage>>),
+}
+
+/// An image in the launch's memory.
+#[derive(Debug, PartialEq, Eq)]
+pub struct BoundImage {
+    pub start: Address,
+    pub surface: Surface,
 }
 
 /// The physical engine that runs a launch.

@@ -13,6 +13,6 @@ mod space;
 pub mod spirv;
 
 pub use fault::{Access, Fault};
-pub use kernel::{Argument, Kernel, Launch, Parameter, Place, Signature, Step, Task};
+pub use kernel::{Argument, BoundImage, Kernel, Launch, Parameter, Place, Signature, Step, Task};
 pub use memory::{Address, Memory, Region};
 pub use space::Space;

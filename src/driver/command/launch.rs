@@ -72,6 +72,7 @@ impl LaunchKernel {
             (Parameter::Pointer, Argument::Bytes(bytes)) => {
                 memory::find(Address(u64::from_ne_bytes(*bytes.first_chunk()?)))
             }
+            (_, Argument::Image(Some(image))) => memory::find(image.start),
             _ => None,
         });
         let named = named.filter(|found| std::ptr::eq(found.driver, device.driver)).collect();

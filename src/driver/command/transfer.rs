@@ -16,8 +16,8 @@ use crate::error::Result;
 pub struct Layout {
     pub base: Address,
     pub origin: [u32; 3],
-    pub row_pitch: u32,
-    pub slice_pitch: u32,
+    pub row_pitch: u64,
+    pub slice_pitch: u64,
 }
 
 /// One side of a copy, starting at the first byte of its box.
@@ -30,7 +30,7 @@ struct Side {
 impl Side {
     fn new(layout: Layout, [width, height, depth]: [u64; 3], role: &str) -> Result<Self> {
         let [x, y, z] = layout.origin.map(u128::from);
-        let or = |pitch: u32, packed: u128| if pitch == 0 { packed } else { pitch.into() };
+        let or = |pitch: u64, packed: u128| if pitch == 0 { packed } else { pitch.into() };
         let row_pitch = or(layout.row_pitch, x + u128::from(width));
         let slice_pitch = or(layout.slice_pitch, (y + u128::from(height)) * row_pitch);
         let start = u128::from(layout.base.0) + x + y * row_pitch + z * slice_pitch;

@@ -55,6 +55,7 @@ pub struct Request {
 pub enum Owner {
     Application,
     Module,
+    Image,
 }
 
 /// Its bytes stay mapped, and its address taken, while any command refers to it.

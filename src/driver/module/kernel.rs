@@ -49,7 +49,10 @@ impl Kernel {
         // As on a card, an argument that is never set is zero, and a group is one sub-group.
         let zero = |parameter: &Parameter| match *parameter {
             Parameter::Value { size } => Argument::Bytes(smallvec![0; size as usize]),
-            Parameter::Pointer => Argument::Bytes(smallvec![0; size_of::<u64>()]),
+            Parameter::Pointer | Parameter::Sampler => {
+                Argument::Bytes(smallvec![0; size_of::<u64>()])
+            }
+            Parameter::Image(_) => Argument::Image(None),
             Parameter::Local => Argument::Local { size: 0 },
         };
         let settings = Mutex::new(Settings {
@@ -105,6 +108,7 @@ impl Kernel {
         };
         match &mut Arc::make_mut(&mut settings.arguments)[index] {
             Argument::Local { size } => *size = length.try_into().unwrap_or(u32::MAX),
+            Argument::Image(image) => *image = None,
             Argument::Bytes(bytes) => {
                 ensure!(
                     length > 0 || bytes.is_empty(),
@@ -159,7 +163,7 @@ impl Kernel {
     pub fn local_memory(&self, settings: &Settings) -> u64 {
         let blocks = settings.arguments.iter().map(|argument| match *argument {
             Argument::Local { size } => size.into(),
-            Argument::Bytes(_) => 0,
+            Argument::Bytes(_) | Argument::Image(_) => 0,
         });
         u64::from(self.signature().local_memory) + blocks.sum::<u64>()
     }

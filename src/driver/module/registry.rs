@@ -62,7 +62,7 @@ pub fn find(name: &str, original: Option<&Signature>) -> Result<Option<HostKerne
     });
     let size = |parameter: &Parameter| match *parameter {
         Parameter::Value { size } => size as usize,
-        Parameter::Pointer | Parameter::Local => size_of::<u64>(),
+        _ => size_of::<u64>(),
     };
     let actual: Vec<_> = signature.parameters.iter().map(size).collect();
     if let Some(sizes) = &entry.sizes {

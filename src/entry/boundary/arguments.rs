@@ -101,6 +101,13 @@ impl<T> Decode<*const T> for Option<&[T]> {
     }
 }
 
+impl<T> Decode<*const T> for Option<&T> {
+    unsafe fn decode(raw: *const T, _: Parameter) -> Result<Self> {
+        // SAFETY: the caller's contract.
+        Ok(unsafe { raw.as_ref() })
+    }
+}
+
 impl Decode<*const c_char> for &CStr {
     unsafe fn decode(raw: *const c_char, parameter: Parameter) -> Result<Self> {
         // SAFETY: the caller's contract.

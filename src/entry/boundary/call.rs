@@ -121,9 +121,11 @@ fn code_of(kind: Kind) -> ze_result_t {
         Kind::NullPointer => ZE_RESULT_ERROR_INVALID_NULL_POINTER,
         Kind::OutOfDeviceMemory => ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY,
         Kind::OutOfHostMemory => ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY,
+        Kind::OverlappingRegions => ZE_RESULT_ERROR_OVERLAPPING_REGIONS,
         Kind::Uninitialized => ZE_RESULT_ERROR_UNINITIALIZED,
         Kind::Unlinked => ZE_RESULT_ERROR_INVALID_MODULE_UNLINKED,
         Kind::UnsupportedFeature => ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
+        Kind::UnsupportedImageFormat => ZE_RESULT_ERROR_UNSUPPORTED_IMAGE_FORMAT,
         Kind::UnsupportedSize => ZE_RESULT_ERROR_UNSUPPORTED_SIZE,
         Kind::UnsupportedVersion => ZE_RESULT_ERROR_UNSUPPORTED_VERSION,
     }

@@ -9,8 +9,8 @@ use zemock_abi::*;
 use super::arguments::{Decode, Parameter, slice};
 use super::slots::{Slot, Tenant};
 use crate::driver::{
-    BuildLog, Card, Context, Device, Driver, Event, EventPool, Fence, Identity, Kernel, List,
-    MemoryModule, Module, Queue, Sysman,
+    BuildLog, Card, Context, Device, Driver, Event, EventPool, Fence, Identity, Image, Kernel,
+    List, MemoryModule, Module, Queue, Sampler, Sysman,
 };
 use crate::error::{Error, Result};
 
@@ -169,4 +169,6 @@ objects! {
     shared Arc<Module>: Module = ze_module_handle_t, "module";
     shared Arc<BuildLog>: BuildLog = ze_module_build_log_handle_t, "build log";
     shared Arc<Kernel>: Kernel = ze_kernel_handle_t, "kernel";
+    shared Arc<Image>: Image = ze_image_handle_t, "image";
+    shared Arc<Sampler>: Sampler = ze_sampler_handle_t, "sampler";
 }

@@ -111,6 +111,8 @@ fn list(parameters: &[Parameter]) -> String {
         Parameter::Value { size } => format!("{size}-byte value"),
         Parameter::Pointer => "pointer".to_owned(),
         Parameter::Local => "local memory".to_owned(),
+        Parameter::Image(kind) => kind.to_string(),
+        Parameter::Sampler => "sampler".to_owned(),
     };
     parameters.iter().map(describe).collect::<Vec<_>>().join(", ")
 }

@@ -6,7 +6,7 @@ use std::mem::take;
 use super::access::{self, Addressing};
 use super::allocate::{Class, Draft, DraftBlock, Virtual};
 use super::code::{Action, Code, Exit, Preset, Step, Way};
-use super::{collective, moves, report};
+use super::{collective, image, moves, report};
 use crate::Space;
 use crate::ir::{Block, Edge, End, Function, Loops, Mode, Op, Shape, Shapes, TooLarge, Value};
 use crate::lanes::{Isa, Operands, Register};
@@ -294,6 +294,7 @@ impl Emitter<'_> {
             Op::Fence => access::fence,
             Op::Shuffle(_) => collective::shuffle(inst.width),
             Op::Scan(..) => collective::scan(inst.width),
+            Op::Image(_) => image::image,
             Op::Report(_) => report::report,
         };
         let args: Vec<Register> = inst.args.iter().map(|&arg| self.lanes(arg)).collect();

@@ -7,6 +7,7 @@ mod code;
 mod collective;
 mod emit;
 mod grid;
+mod image;
 mod machine;
 mod moves;
 mod report;

@@ -127,14 +127,33 @@ pub enum Op {
     Scan(Scope, Func, Scan),
     /// Indexes [`Function::reports`], and takes the address of eight bytes for each scalar.
     Report(u32),
+    /// Takes the image, and to move a texel also the address of an exchange.
+    Image(ImageOp),
 }
 
 impl Op {
     pub fn has_effect(self) -> bool {
         use Op::*;
-        matches!(self, Store | Copy | Atomic(_) | Fence | Converge | Report(_))
+        matches!(self, Store | Copy | Atomic(_) | Fence | Converge | Report(_) | Image(_))
             || matches!(self, Load { volatile: true, .. })
     }
+}
+
+/// `floats` is what the kernel takes a texel's components to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ImageOp {
+    Read { floats: bool },
+    Sample { floats: bool },
+    Write { floats: bool },
+    Size(u8),
+    DataType,
+    Order,
+}
+
+impl ImageOp {
+    /// The bytes of an exchange: three coordinates, then the texel.
+    pub const EXCHANGE: u64 = 32;
+    pub const TEXEL: u64 = 16;
 }
 
 /// One argument of `printf`.

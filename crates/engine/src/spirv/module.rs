@@ -278,7 +278,9 @@ impl Module {
                 let packed = self.is_decorated(instruction.word(0)?, Decoration::CPacked);
                 return Type::structure(members, packed).map(Some);
             }
-            Op::TypeEvent | Op::TypeImage | Op::TypeSampler | Op::TypeSampledImage => Kind::Handle,
+            Op::TypeEvent | Op::TypeSampledImage => Kind::Handle,
+            Op::TypeImage => Kind::image(instruction.words()?),
+            Op::TypeSampler => Kind::Sampler,
             Op::TypeFunction
             | Op::TypeOpaque
             | Op::TypeMatrix

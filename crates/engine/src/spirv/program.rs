@@ -116,6 +116,8 @@ impl Program {
             parameters.push(match ty.kind {
                 Kind::Pointer { class: Some(StorageClass::Workgroup), .. } => Parameter::Local,
                 Kind::Pointer { .. } if !by_value => Parameter::Pointer,
+                Kind::Image(kind) => Parameter::Image(kind),
+                Kind::Sampler => Parameter::Sampler,
                 _ => Parameter::Value { size: size as u32 },
             });
         }

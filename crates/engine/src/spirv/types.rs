@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spirv::{Op, StorageClass};
+use spirv::{Dim, Op, StorageClass};
 
 use super::error::{Result, invalid, unsupported, within};
 use super::words::Id;
@@ -25,8 +25,10 @@ pub enum Kind {
         class: Option<StorageClass>,
         pointee: Id,
     },
-    /// An event, image or sampler.
+    /// An event or a sampled image.
     Handle,
+    Image(zemock_image::Kind),
+    Sampler,
     Vector(Arc<Type>, u64),
     Array(Arc<Type>, u64),
     Struct(Vec<Member>),
@@ -159,12 +161,28 @@ impl Type {
 }
 
 impl Kind {
+    /// From the operands of `OpTypeImage`. No image has several samples, or is a cube.
+    pub fn image([_, _, dimensions, _, arrayed, multisampled]: [u32; 6]) -> Self {
+        use zemock_image::Kind::*;
+        Self::Image(match (Dim::from_u32(dimensions), arrayed, multisampled) {
+            (Some(Dim::DimBuffer), 0, 0) => Buffer,
+            (Some(Dim::Dim1D), 0, 0) => Line,
+            (Some(Dim::Dim1D), 1, 0) => LineArray,
+            (Some(Dim::Dim2D), 0, 0) => Plane,
+            (Some(Dim::Dim2D), 1, 0) => PlaneArray,
+            (Some(Dim::Dim3D), 0, 0) => Volume,
+            _ => return Self::Opaque(Op::TypeImage),
+        })
+    }
+
     fn width(&self) -> Option<Width> {
         match *self {
             Self::Bool => Some(Width::W8),
             Self::Int { bits } => Width::of_bytes(u64::from(bits.div_ceil(8).next_power_of_two())),
             Self::Float(width) => Some(width),
-            Self::Pointer { .. } | Self::Handle => Some(Width::W64),
+            Self::Pointer { .. } | Self::Handle | Self::Image(_) | Self::Sampler => {
+                Some(Width::W64)
+            }
             _ => None,
         }
     }

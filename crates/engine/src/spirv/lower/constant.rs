@@ -51,6 +51,7 @@ impl<'a> Lowering<'a> {
                     _ => return unsupported(format!("{args} in a constant")),
                 }
             }
+            (_, Op::ConstantSampler) => self.evaluate(e)?,
             (_, Op::Variable) => one(self.module_variable(symbol, e)?),
             (_, Op::ConstantFunctionPointerINTEL) => {
                 let function = self.scope.resolve(Symbol { id: e.args.word(0)?, ..symbol })?;

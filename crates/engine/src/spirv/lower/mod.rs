@@ -8,6 +8,7 @@ mod constant;
 mod convert;
 mod flow;
 mod group;
+mod image;
 mod memory;
 mod opencl;
 
@@ -108,6 +109,7 @@ impl<'a> Lowering<'a> {
         let input = |offset| ir::Op::Input(Input::Argument { index: index as u32, offset });
         match kind {
             Parameter::Local => Ok(one(self.local(Local::Argument { index }))),
+            Parameter::Image(_) => Ok(one(self.f.constant(Width::W64, index as u64 + 1))),
             Parameter::Value { size } if self.is_by_value(id) => {
                 let copy = self.f.private(size.into());
                 for (offset, width) in memory::pieces(size.into()) {
@@ -236,6 +238,7 @@ impl<'a> Lowering<'a> {
             | Op::AliasScopeListDeclINTEL => {}
             Op::Line => self.set_line(instruction.word(0)?, instruction.word(1)?),
             Op::ExtInst if !self.is_opencl(instruction)? => self.debug_line(instruction),
+            Op::ImageWrite => self.write_image(instruction)?,
             _ if self.memory_statement(op, instruction)? => {}
             _ if self.group_statement(op, instruction)? => {}
             _ => {
@@ -267,6 +270,7 @@ impl<'a> Lowering<'a> {
             Self::composite,
             Self::opencl,
             Self::group,
+            Self::image,
         ];
         for family in families {
             if let Some(parts) = family(self, e)? {
