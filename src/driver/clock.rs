@@ -46,18 +46,22 @@ fn wrap(ticks: u64, bits: u32) -> u64 {
     ticks & u64::MAX.checked_shr(64 - bits).unwrap_or(0)
 }
 
-/// When a command ran, in ticks of the kernel timer.
-#[derive(Clone, Copy, Default)]
+/// When a command started and ended.
+#[derive(Clone, Copy)]
 pub struct Interval {
-    pub start: u64,
-    pub end: u64,
+    /// Of the kernel timer.
+    pub ticks: [u64; 2],
+    /// Nanoseconds of host time.
+    pub host: [u64; 2],
 }
 
 impl Interval {
     pub fn new(clock: Clock, start: HostTime, end: HostTime) -> Self {
-        let start = clock.ticks(start);
         // No command on a card takes no time, and clients divide by the difference.
-        let end = clock.ticks(end).max(start + 1);
-        Self { start: wrap(start, clock.kernel_bits), end: wrap(end, clock.kernel_bits) }
+        let ticks = [clock.ticks(start), clock.ticks(end).max(clock.ticks(start) + 1)];
+        Self {
+            ticks: ticks.map(|ticks| wrap(ticks, clock.kernel_bits)),
+            host: [start.0, end.0.max(start.0 + 1)],
+        }
     }
 }

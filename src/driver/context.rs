@@ -5,7 +5,8 @@ use std::sync::Arc;
 use zemock_engine::Address;
 
 use super::command::HostCall;
-use super::memory::{self, Allocation, Owner, Placement, Request};
+use super::memory::export::{Content, Ticket};
+use super::memory::{self, Allocation, Origin, Owner, PhysicalMemory, Placement, Request, Span};
 use super::schedule::{Point, Site, Step, Stream};
 use super::{Device, Driver, Identity, Timeout};
 use crate::error::Result;
@@ -58,7 +59,50 @@ impl Context {
         device.card.status()
     }
 
-    pub fn allocate(&self, request: Request) -> Result<Address> {
+    pub fn allocate(&self, request: Request, origin: Origin) -> Result<Address> {
+        self.check(request)?;
+        self.publish(origin, request, Owner::Application)
+    }
+
+    pub fn physical_memory(
+        &self,
+        size: u64,
+        placement: Placement,
+        origin: Origin,
+    ) -> Result<PhysicalMemory> {
+        let (request, page) =
+            (Request { size, alignment: 0, placement, relaxed: true }, placement.page_size());
+        self.check(request)?;
+        // What is imported has the size that its exporter gave it.
+        let is_whole = size.is_multiple_of(page) || matches!(origin, Origin::Descriptor(_));
+        ensure!(is_whole, UnsupportedSize, "{size} bytes are not whole pages of {page}");
+        let request = Request { size: size.next_multiple_of(memory::PAGE), ..request };
+        Allocation::from(origin, self.driver, request, Owner::Physical).map(PhysicalMemory)
+    }
+
+    pub fn open_ipc(&self, device: &'static Device, ticket: Ticket) -> Result<Address> {
+        self.admit(device)?;
+        let placement = match ticket.content {
+            Content::HostMemory => Placement::Host,
+            Content::DeviceMemory => Placement::Device(device),
+            Content::EventPool { .. } => {
+                return Err(error!(InvalidArgument, "the IPC handle is an event pool's"));
+            }
+        };
+        self.publish(
+            Origin::Ticket(ticket),
+            Request { size: ticket.size, alignment: 0, placement, relaxed: true },
+            Owner::Ipc,
+        )
+    }
+
+    fn publish(&self, origin: Origin, request: Request, owner: Owner) -> Result<Address> {
+        let allocation = Allocation::from(origin, self.driver, request, owner)?;
+        memory::insert(&allocation);
+        Ok(allocation.address)
+    }
+
+    fn check(&self, request: Request) -> Result<()> {
         let Request { size, alignment, placement, relaxed } = request;
         // Intel's driver gives this code, odd as it is.
         let is_inside = placement.device().is_none_or(|device| self.has(device));
@@ -84,9 +128,7 @@ impl Context {
             "the alignment {alignment} is above the limit of {}",
             memory::MAX_ALIGNMENT
         );
-        let allocation = Allocation::new(self.driver, request, Owner::Application)?;
-        memory::insert(&allocation);
-        Ok(allocation.address)
+        Ok(())
     }
 
     /// The live allocation that holds `address`. Like Intel's, a driver knows all of its own,
@@ -98,15 +140,21 @@ impl Context {
         memory::find(address).filter(is_ours)
     }
 
-    /// Any address inside an allocation frees it, as in Intel's driver.
+    pub fn get(&self, address: Address) -> Result<Arc<Allocation>> {
+        self.find(address).ok_or_else(|| {
+            error!(InvalidArgument, "{address} is not allocated: {}", memory::describe(address))
+        })
+    }
+
+    /// As in Intel's driver, any address inside an allocation frees it, and closing an IPC handle
+    /// is the same thing.
     pub fn free(&self, address: Address, policy: FreePolicy) -> Result<()> {
-        let unknown =
-            || error!(InvalidArgument, "{address} is not allocated: {}", memory::describe(address));
-        let allocation = self.find(address).ok_or_else(unknown)?;
+        let allocation = self.get(address)?;
+        let is_ours = matches!(allocation.owner, Owner::Application | Owner::Ipc);
         ensure!(
-            allocation.owner == Owner::Application,
+            is_ours,
             InvalidArgument,
-            "{address} belongs to a module or an image"
+            "{address} is in {allocation}, which is not for this call to free"
         );
         ensure!(allocation.claim(), InvalidArgument, "{allocation} has been freed already");
         let uses =
@@ -142,15 +190,15 @@ impl Context {
     /// to do, but a request can still be wrong.
     pub fn check_hint(&self, device: &Device, address: Address, size: u64) -> Result<()> {
         self.admit(device)?;
-        let is_known = self.find(address).is_some_and(|found| found.holds(address, size));
-        let is_system =
-            || device.properties.sharedSystemAllocCapabilities != 0 && memory::is_plain(address);
+        let span = Span::new(address, size.max(1), "range")?;
+        let is_allowed = span.allocations().next().is_some()
+            || device.properties.sharedSystemAllocCapabilities != 0;
         ensure!(
-            is_known || is_system(),
+            is_allowed,
             InvalidArgument,
             "{size} bytes at {address} are not within an allocation: {}",
             memory::describe(address)
         );
-        Ok(())
+        span.allocations().try_for_each(|used| used.ensure_reachable_from(device))
     }
 }

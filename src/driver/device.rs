@@ -9,7 +9,7 @@ use zemock_node::Charge;
 use zemock_topology::{self as topology, Properties, QueueGroup, Topology, VisibleDriver};
 
 use super::clock::Clock;
-use super::{Card, Context, Identity, MemoryModule, Node, Timeout};
+use super::{Card, Context, Identity, MemoryModule, Node, Timeout, Vertex};
 use crate::error::Result;
 
 pub struct Driver {
@@ -51,6 +51,7 @@ pub struct Device {
     pub card: &'static Card,
     pub driver: &'static Driver,
     pub clock: Clock,
+    pub(super) vertex: OnceCell<Vertex>,
 }
 
 impl Device {
@@ -61,7 +62,15 @@ impl Device {
         driver: &'static Driver,
     ) -> Self {
         let clock = Clock::new(&properties);
-        Self { identity: Identity::new(), facts, properties, card, driver, clock }
+        Self {
+            identity: Identity::new(),
+            facts,
+            properties,
+            card,
+            driver,
+            clock,
+            vertex: OnceCell::new(),
+        }
     }
 
     pub fn root(&self) -> Result<Option<&'static Self>> {
@@ -90,6 +99,11 @@ impl Device {
 
     pub fn peer_flags(&self, peer: &Self) -> Result<ze_device_p2p_property_flags_t> {
         Ok(Node::get()?.topology.peer_flags(self.card.index, peer.card.index))
+    }
+
+    pub fn can_access(&self, peer: &Self) -> bool {
+        let allows = |flags| flags & ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS != 0;
+        self.card.index == peer.card.index || self.peer_flags(peer).is_ok_and(allows)
     }
 
     pub fn free_memory(&self) -> u64 {

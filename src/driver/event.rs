@@ -6,7 +6,9 @@ use parking_lot::Mutex;
 use zemock_abi::*;
 
 use super::clock::{Clock, HostTime, Interval};
-use super::schedule::Signal;
+use super::memory::export::{self, Content, Ticket};
+use super::memory::{Block, PAGE};
+use super::schedule::{Cell, Signal};
 use super::{Context, Device, Identity, Timeout};
 use crate::error::Result;
 
@@ -18,6 +20,10 @@ pub struct EventPool {
     clock: Clock,
     /// Zero unless its events are counter-based.
     counter_flags: ze_event_counter_based_flags_t,
+    /// The state of its events, if other processes may see it.
+    shared: Option<Arc<Block>>,
+    /// It was opened from an IPC handle.
+    is_imported: bool,
 }
 
 impl EventPool {
@@ -33,6 +39,14 @@ impl EventPool {
         let clock = device.unwrap_or(context.first_device()).clock;
         // The two kinds of list have the same bits in both sets of flags.
         let counter_flags = counter.map_or(0, with_a_list_kind);
+        let is_shared = flags & ZE_EVENT_POOL_FLAG_IPC != 0;
+        ensure!(
+            !is_shared || counter.is_none(),
+            UnsupportedFeature,
+            "a pool of counter-based events cannot be shared"
+        );
+        let block = is_shared.then(|| Block::new(u64::from(count) * CELL, PAGE).map(Arc::new));
+        let shared = block.transpose().map_err(|why| error!(OutOfHostMemory, "{why}"))?;
         Ok(Arc::new(Self {
             identity: Identity::new(),
             context,
@@ -40,10 +54,41 @@ impl EventPool {
             count,
             clock,
             counter_flags,
+            shared,
+            is_imported: false,
         }))
+    }
+
+    pub fn open(context: Arc<Context>, ticket: Ticket) -> Result<Arc<Self>> {
+        let Content::EventPool { flags } = ticket.content else {
+            return Err(error!(InvalidArgument, "the IPC handle is not an event pool's"));
+        };
+        Ok(Arc::new(Self {
+            identity: Identity::new(),
+            clock: context.first_device().clock,
+            context,
+            flags,
+            count: (ticket.size / CELL) as u32,
+            counter_flags: 0,
+            shared: Some(Arc::new(ticket.open(PAGE)?)),
+            is_imported: true,
+        }))
+    }
+
+    pub fn export(&self) -> Result<Ticket> {
+        let block = self.shared.as_ref().ok_or_else(|| {
+            error!(UnsupportedFeature, "the pool was created without the IPC flag")
+        })?;
+        export::export(
+            block,
+            0,
+            u64::from(self.count) * CELL,
+            Content::EventPool { flags: self.flags },
+        )
     }
 }
 
+const CELL: u64 = size_of::<Cell>() as u64;
 const LIST_KINDS: u32 =
     ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE | ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE;
 
@@ -82,7 +127,15 @@ impl Event {
         );
         let timed = pool.flags
             & (ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP | ZE_EVENT_POOL_FLAG_KERNEL_MAPPED_TIMESTAMP);
-        let event = Self::new(pool.clock, scopes, pool.counter_flags, timed != 0);
+        let mut event = Self::new(pool.clock, scopes, pool.counter_flags, timed != 0);
+        if let Some(block) = &pool.shared {
+            let signal = Signal::shared_latch(block.clone(), index as usize, timed != 0);
+            // An importer's event must see what the exporter has signalled already.
+            if !pool.is_imported {
+                signal.reset();
+            }
+            event.state = State::Latch(signal);
+        }
         Ok(Self { pool: Some(pool), ..event })
     }
 

@@ -11,6 +11,7 @@ mod card;
 mod context;
 mod device;
 mod event;
+mod fabric;
 mod fence;
 mod list;
 mod node;
@@ -21,9 +22,11 @@ pub use card::{Card, MemoryModule};
 pub use context::{Context, FreePolicy};
 pub use device::{Device, Driver};
 pub use event::{Event, EventPool, Scopes};
+pub use fabric::{Edge, Vertex};
 pub use fence::Fence;
 pub use image::{Image, Sampler};
-pub use list::{Dependencies, List};
+pub use list::{Dependencies, List, MUTABLE};
+pub use memory::PhysicalMemory;
 pub use module::{BuildLog, Kernel, Module};
 pub use node::{Kinds, Node, Sysman};
 pub use queue::{Engine, Queue};
@@ -41,4 +44,4 @@ macro_rules! identified {
         }
     )*};
 }
-identified!(Card, Context, Device, Driver, EventPool, MemoryModule, Sysman);
+identified!(Card, Context, Device, Driver, Edge, EventPool, MemoryModule, Sysman, Vertex);

@@ -51,7 +51,11 @@ impl Engine {
             mode,
             priority,
             group,
-            stream: Stream::new(Site { device, place }),
+            stream: Stream::new(Site {
+                device,
+                place,
+                is_urgent: priority == ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH,
+            }),
         })
     }
 

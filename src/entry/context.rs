@@ -34,6 +34,12 @@ impl Api {
         context.status()
     }
 
+    /// Every write is visible to all as soon as its command is over.
+    pub fn zeContextSystemBarrier(context: Arc<Context>, device: &'static Device) -> Result<()> {
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        context.admit(device)
+    }
+
     pub fn zeContextMakeMemoryResident(
         context: Arc<Context>,
         device: &'static Device,

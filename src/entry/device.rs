@@ -1,5 +1,6 @@
 //! Devices and their properties.
 
+use super::memory::EXTERNAL;
 use super::prelude::*;
 use crate::driver::clock::HostTime;
 
@@ -67,6 +68,16 @@ impl Api {
         out.extend(|eus: &mut ze_eu_count_ext_t| eus.numTotalEUs = facts.eu_count());
         out.extend(|usable: &mut ze_device_usablemem_size_ext_properties_t| {
             usable.currUsableMemSize = device.free_memory()
+        });
+        out.extend(|mutable: &mut ze_mutable_command_list_exp_properties_t| {
+            mutable.mutableCommandFlags = MUTABLE
+        });
+        out.extend(|queries: &mut ze_event_query_kernel_timestamps_ext_properties_t| {
+            queries.flags = ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_KERNEL
+                | ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_SYNCHRONIZED;
+        });
+        out.extend(|mapping: &mut ze_device_readonly_memory_ext_properties_t| {
+            mapping.readonlyCapability = ZE_DEVICE_READONLY_MEMORY_CAPABILITY_ENFORCED
         });
         let subdeviceId = device.facts.subdevice_id;
         out.set(ze_device_properties_t {
@@ -168,8 +179,11 @@ impl Api {
         _: &'static Device,
         out: Properties<ze_device_external_memory_properties_t>,
     ) -> Result<()> {
-        // No kind of memory can be imported or exported.
-        out.set(Default::default())
+        out.set(ze_device_external_memory_properties_t {
+            memoryAllocationImportTypes: EXTERNAL,
+            memoryAllocationExportTypes: EXTERNAL,
+            ..Default::default()
+        })
     }
 
     pub fn zeDeviceGetP2PProperties(
@@ -188,7 +202,7 @@ impl Api {
         peer: &'static Device,
         answer: Out<ze_bool_t>,
     ) -> Result<()> {
-        answer.set((device.peer_flags(peer)? & ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS != 0).into())
+        answer.set(device.can_access(peer).into())
     }
 
     pub fn zeDevicePciGetPropertiesExt(

@@ -56,8 +56,8 @@ impl Api {
         _: &'static Driver,
         out: Properties<ze_driver_ipc_properties_t>,
     ) -> Result<()> {
-        // Nothing can be shared with another process.
-        out.set(Default::default())
+        let flags = ZE_IPC_PROPERTY_FLAG_MEMORY | ZE_IPC_PROPERTY_FLAG_EVENT_POOL;
+        out.set(ze_driver_ipc_properties_t { flags, ..Default::default() })
     }
 
     pub fn zeDriverGetExtensionProperties(

@@ -1,6 +1,7 @@
 //! Events and their pools.
 
 use super::prelude::*;
+use crate::driver::clock::Interval;
 use crate::driver::command::{CopyTimestamps, ResetEvent};
 
 impl Api {
@@ -111,9 +112,46 @@ impl Api {
         event: Arc<Event>,
         out: Out<ze_kernel_timestamp_result_t>,
     ) -> Result<()> {
-        let times = event.times()?;
-        let data = ze_kernel_timestamp_data_t { kernelStart: times.start, kernelEnd: times.end };
-        out.set(ze_kernel_timestamp_result_t { global: data, context: data })
+        out.set(in_ticks(event.times()?))
+    }
+
+    /// A command runs on one tile, so there is one result.
+    pub fn zeEventQueryTimestampsExp(
+        event: Arc<Event>,
+        _: &'static Device,
+        count: Out<u32>,
+        results: OutList<ze_kernel_timestamp_result_t>,
+    ) -> Result<()> {
+        results.fill(count, [event], |event| event.times().map(in_ticks))
+    }
+
+    /// # Safety
+    /// Each buffer of `results` is null, or has room for as many results as `count` says.
+    pub unsafe fn zeEventQueryKernelTimestampsExt(
+        event: Arc<Event>,
+        _: &'static Device,
+        count: Out<u32>,
+        results: OutList<ze_event_query_kernel_timestamps_results_ext_properties_t>,
+    ) -> Result<()> {
+        results.fill_properties(count, [event], |results, event| {
+            let (times, buffers) = (event.times()?, results.get());
+            let data = ze_synchronized_timestamp_data_ext_t {
+                kernelStart: times.host[0],
+                kernelEnd: times.host[1],
+            };
+            // SAFETY: the caller's contract.
+            let (ticks, host) = unsafe {
+                (
+                    buffers.pKernelTimestampsBuffer.as_mut(),
+                    buffers.pSynchronizedTimestampsBuffer.as_mut(),
+                )
+            };
+            ticks.into_iter().for_each(|ticks| *ticks = in_ticks(times));
+            host.into_iter().for_each(|host| {
+                *host = ze_synchronized_timestamp_result_ext_t { global: data, context: data }
+            });
+            Ok(())
+        })
     }
 
     pub fn zeCommandListAppendSignalEvent(list: Arc<List>, event: Arc<Event>) -> Result<()> {
@@ -140,4 +178,12 @@ impl Api {
     ) -> Result<()> {
         list.append(CopyTimestamps::new(&events, to, offsets)?, Dependencies { signal, waits })
     }
+}
+
+/// No command is ever preempted, so its own time is the same as the global time.
+fn in_ticks(
+    Interval { ticks: [kernelStart, kernelEnd], .. }: Interval,
+) -> ze_kernel_timestamp_result_t {
+    let data = ze_kernel_timestamp_data_t { kernelStart, kernelEnd };
+    ze_kernel_timestamp_result_t { global: data, context: data }
 }

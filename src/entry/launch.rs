@@ -140,6 +140,6 @@ fn launch_with(
     }
 }
 
-fn counts(groups: &ze_group_count_t) -> [u32; 3] {
+pub(super) fn counts(groups: &ze_group_count_t) -> [u32; 3] {
     [groups.groupCountX, groups.groupCountY, groups.groupCountZ]
 }

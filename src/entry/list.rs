@@ -15,6 +15,7 @@ impl Api {
             device,
             desc.commandQueueGroupOrdinal,
             desc.flags,
+            desc.chain.find::<ze_mutable_command_list_exp_desc_t>().is_some(),
         )?)?)
     }
 
@@ -26,6 +27,13 @@ impl Api {
     ) -> Result<()> {
         let engine = Engine::new(&context, device, &desc)?;
         out.set(handles::create(List::immediate(context, engine))?)
+    }
+
+    pub fn zeCommandListCreateCloneExp(
+        list: Arc<List>,
+        out: Out<ze_command_list_handle_t>,
+    ) -> Result<()> {
+        out.set(handles::create(list.duplicate()?)?)
     }
 
     pub fn zeCommandListDestroy(list: Owned<List>) -> Result<()> {

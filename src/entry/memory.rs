@@ -1,7 +1,7 @@
 //! Allocating, freeing and asking about memory.
 
 use super::prelude::*;
-use crate::driver::memory::{Placement, Request, describe};
+use crate::driver::memory::{Allocation, Origin, Placement, Request, describe};
 
 type DeviceDesc = Desc<ze_device_mem_alloc_desc_t>;
 type HostDesc = Desc<ze_host_mem_alloc_desc_t>;
@@ -76,9 +76,13 @@ impl Api {
             let owner = found.as_ref().and_then(|found| found.placement.device());
             device.set(owner.map(handles::of_fixed).transpose()?.unwrap_or_default())?;
         }
+        if let Some(found) = &found {
+            out.extend(|request| export_to(request, found)).transpose()?;
+        }
         // An unknown pointer is no error: its type is UNKNOWN, which is zero.
         out.set(found.map_or_else(Default::default, |found| ze_memory_allocation_properties_t {
             r#type: match found.placement {
+                Placement::Host if found.is_borrowed => ZE_MEMORY_TYPE_HOST_IMPORTED,
                 Placement::Host => ZE_MEMORY_TYPE_HOST,
                 Placement::Device(_) => ZE_MEMORY_TYPE_DEVICE,
                 Placement::Shared(_) => ZE_MEMORY_TYPE_SHARED,
@@ -125,16 +129,44 @@ fn allocate(
             relaxed = flags & ZE_RELAXED_ALLOCATION_LIMITS_EXT_FLAG_MAX_SIZE != 0;
             ensure!(relaxed, InvalidArgument, "the relaxed limits structure relaxes nothing");
         }
-        // Skipping these would hand out fresh memory in place of what was asked for.
-        let is_external = chain.find::<ze_external_memory_export_desc_t>().is_some()
-            || chain.find::<ze_external_memory_import_fd_t>().is_some()
-            || chain.find::<ze_external_memmap_sysmem_ext_desc_t>().is_some();
-        ensure!(!is_external, UnsupportedFeature, "external memory is not implemented");
     }
-    out.set_address(context.allocate(Request {
-        size: size as u64,
-        alignment: alignment as u64,
-        placement,
-        relaxed,
-    })?)
+    let request = Request { size: size as u64, alignment: alignment as u64, placement, relaxed };
+    out.set_address(context.allocate(request, origin(chains)?)?)
+}
+
+/// The kinds of external memory that are descriptors.
+pub(super) const EXTERNAL: u32 =
+    ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD | ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF;
+
+/// What the chains of an allocation's descriptors say about where its bytes come from.
+pub(super) fn origin(chains: &[Chain]) -> Result<Origin> {
+    for link in chains.iter().flat_map(|chain| chain.links()) {
+        if let Some(import) = link.get::<ze_external_memory_import_fd_t>() {
+            return check_external(import.flags).map(|()| Origin::Descriptor(import.fd));
+        } else if let Some(export) = link.get::<ze_external_memory_export_desc_t>() {
+            return check_external(export.flags).map(|()| Origin::ForExport);
+        } else if let Some(own) = link.get::<ze_external_memmap_sysmem_ext_desc_t>() {
+            return Ok(Origin::Borrowed(Address(own.pSystemMemory as u64)));
+        }
+    }
+    Ok(Origin::Fresh)
+}
+
+/// Fills in the descriptor that a properties call is asked for.
+pub(super) fn export_to(
+    request: &mut ze_external_memory_export_fd_t,
+    allocation: &Allocation,
+) -> Result<()> {
+    check_external(request.flags)?;
+    request.fd = allocation.export()?.descriptor;
+    Ok(())
+}
+
+fn check_external(flags: ze_external_memory_type_flags_t) -> Result<()> {
+    ensure!(
+        flags != 0 && flags & !EXTERNAL == 0,
+        UnsupportedEnumeration,
+        "external memory of type {flags:#x} is not supported: only OPAQUE_FD and DMA_BUF are"
+    );
+    Ok(())
 }

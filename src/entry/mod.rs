@@ -10,15 +10,19 @@ mod device;
 mod driver;
 mod event;
 mod extensions;
+mod fabric;
 mod image;
+mod ipc;
 mod kernel;
 mod launch;
 mod list;
 mod loader;
 mod memory;
 mod module;
+mod mutable;
 mod queue;
 mod sysman;
+mod virtual_memory;
 mod zemock;
 
 /// What nearly every body needs.

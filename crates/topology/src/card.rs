@@ -13,6 +13,10 @@ pub struct Card {
     pub pci: PciAddress,
     pub pci_speed: PciSpeed,
     pub peers: Peers,
+    /// Bytes per nanosecond of one Xe Link between two tiles, or 0 if that is not known.
+    pub link_bandwidth: u32,
+    /// The Xe Link plane of each tile.
+    pub planes: Vec<u32>,
     pub tiles: u32,
     /// Compute engines on each tile, whether exposed or not.
     pub cslices: u32,

@@ -8,6 +8,7 @@
 mod card;
 mod environment;
 mod error;
+mod fabric;
 mod kernel;
 mod load;
 mod model;
@@ -21,6 +22,7 @@ mod view;
 pub use card::{Card, Family, Peers, QueueGroup, Uuid};
 pub use environment::{Environment, Hierarchy};
 pub use error::Error;
+pub use fabric::Link;
 pub use kernel::{KernelRule, glob_matches};
 pub use pci::{PciAddress, PciSpeed};
 pub use preset::{DEFAULT_PRESET, PRESETS, Preset};

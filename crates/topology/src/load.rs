@@ -143,8 +143,8 @@ fn build_number(text: &str) -> Option<u32> {
 struct Bus {
     cards: Vec<Card>,
     taken: BTreeSet<PciAddress>,
-    /// A driver, a model and how many of it.
-    unplaced: Vec<(usize, Model, usize)>,
+    /// A driver, a model, and the planes of each card of it.
+    unplaced: Vec<(usize, Model, Vec<Vec<u32>>)>,
     total: usize,
 }
 
@@ -160,8 +160,9 @@ impl Bus {
                 self.total
             )));
         }
+        let planes = crate::fabric::planes(device.get("planes"), count, model.tiles)?;
         let Some(listed) = listed else {
-            self.unplaced.push((driver, model, count));
+            self.unplaced.push((driver, model, planes));
             return Ok(());
         };
         if listed.items().len() != count {
@@ -170,22 +171,27 @@ impl Bus {
                 "must list one address for each card: it has {addresses}, and count is {count}"
             )));
         }
-        for item in listed.items() {
+        for (item, planes) in listed.items().zip(planes) {
             let address = PciAddress::read(item)?;
             if !self.taken.insert(address) {
                 return Err(item.error(format_args!("gives {address} to a second card")));
             }
-            self.cards.push(model.card(driver, address));
+            self.cards.push(model.card(driver, address, planes));
         }
         Ok(())
     }
 
     fn into_cards(mut self) -> Vec<Card> {
         let mut slots = PciAddress::slots();
-        for (driver, model, count) in &self.unplaced {
+        for (driver, model, planes) in self.unplaced {
             let candidates = model.usual_address.into_iter().chain(slots.by_ref());
             let free = candidates.filter(|&address| self.taken.insert(address));
-            self.cards.extend(free.take(*count).map(|address| model.card(*driver, address)));
+            self.cards.extend(
+                planes
+                    .into_iter()
+                    .zip(free)
+                    .map(|(planes, address)| model.card(driver, address, planes)),
+            );
         }
         self.cards.sort_by_key(|card| (card.rank(), card.pci));
         self.cards

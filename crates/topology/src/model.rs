@@ -16,6 +16,8 @@ const KEYS: &[&str] = &[
     "memory",
     "pcie",
     "peers",
+    "planes",
+    "linkBandwidth",
     "queues",
     "properties",
 ];
@@ -41,7 +43,8 @@ pub(crate) struct Model {
     family: Family,
     pci_speed: PciSpeed,
     peers: Peers,
-    tiles: u32,
+    link_bandwidth: u32,
+    pub tiles: u32,
     cslices: u32,
     memory: u64,
     queue_groups: Vec<QueueGroup>,
@@ -78,6 +81,11 @@ impl Model {
             peers: table.read_or("peers", base.map(|base| base.peers), |entry| {
                 entry.choice(Peers::NAMES)
             })?,
+            link_bandwidth: table.read_or(
+                "linkBandwidth",
+                Some(base.map_or(0, |base| base.link_bandwidth)),
+                |entry| entry.integer(0..=1_000_000),
+            )?,
             tiles: table.read_or("tiles", base.map(|base| base.tiles), |entry| {
                 entry.integer(1..=MAX_TILES)
             })?,
@@ -163,8 +171,8 @@ impl Model {
         self.family == Family::Npu
     }
 
-    pub fn card(&self, driver: usize, pci: PciAddress) -> Card {
-        let Self { family, pci_speed, peers, tiles, cslices, memory, .. } = *self;
+    pub fn card(&self, driver: usize, pci: PciAddress, planes: Vec<u32>) -> Card {
+        let Self { family, pci_speed, peers, link_bandwidth, tiles, cslices, memory, .. } = *self;
         let capacity = self.capacity();
         let within_capacity = |size: Option<u64>| size.map_or(capacity, |size| size.min(capacity));
         let properties = Properties {
@@ -180,6 +188,8 @@ impl Model {
             pci,
             pci_speed,
             peers,
+            link_bandwidth,
+            planes,
             tiles,
             cslices,
             memory,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use zemock_engine::Address;
 
 use crate::driver::Event;
-use crate::driver::clock::{HostTime, Interval};
+use crate::driver::clock::HostTime;
 use crate::driver::memory::{Allocation, Span};
 use crate::driver::schedule::{Failure, Operation, Signal, Site, Work};
 use crate::error;
@@ -30,7 +30,7 @@ pub struct WriteTimestamp(Span);
 
 impl WriteTimestamp {
     pub fn new(to: Address) -> error::Result<Self> {
-        Span::new(to, 8, "destination").map(Self)
+        Span::destination(to, 8).map(Self)
     }
 }
 
@@ -41,7 +41,7 @@ impl Operation for WriteTimestamp {
     }
 
     fn allocations(&self) -> Vec<&Arc<Allocation>> {
-        self.0.allocation.iter().collect()
+        self.0.allocations().collect()
     }
 }
 
@@ -58,8 +58,7 @@ impl CopyTimestamps {
         const SIZE: usize = size_of::<zemock_abi::ze_kernel_timestamp_result_t>();
         let entry = |(index, event): (usize, &Arc<Event>)| {
             let offset = offsets.map_or(index * SIZE, |offsets| offsets[index]);
-            let to =
-                Span::new(Address(to.0.wrapping_add(offset as u64)), SIZE as u64, "destination")?;
+            let to = Span::destination(Address(to.0.wrapping_add(offset as u64)), SIZE as u64)?;
             Ok((event.timed_signal()?, to))
         };
         events.iter().enumerate().map(entry).collect::<error::Result<_>>().map(Self)
@@ -69,14 +68,14 @@ impl CopyTimestamps {
 impl Operation for CopyTimestamps {
     fn start(self: Arc<Self>, _: Site, _: NonZeroUsize) -> Result<Work, Failure> {
         for (signal, to) in &self.0 {
-            let Interval { start, end } = signal.times();
+            let [start, end] = signal.times().ticks;
             to.write(0, [start, end, start, end].map(u64::to_ne_bytes).as_flattened());
         }
         Ok(Work::Done)
     }
 
     fn allocations(&self) -> Vec<&Arc<Allocation>> {
-        self.0.iter().flat_map(|(_, to)| &to.allocation).collect()
+        self.0.iter().flat_map(|(_, to)| to.allocations()).collect()
     }
 }
 

@@ -12,6 +12,7 @@ use crate::driver::{Device, Kernel};
 use crate::error;
 
 /// How many groups to launch.
+#[derive(Clone)]
 pub enum Groups {
     Given([u32; 3]),
     /// Read from memory when the launch starts. One of several launches also has its index among
@@ -45,9 +46,9 @@ impl Groups {
 }
 
 pub struct LaunchKernel {
-    kernel: Arc<Kernel>,
-    groups: Groups,
-    settings: Settings,
+    pub kernel: Arc<Kernel>,
+    pub groups: Groups,
+    pub settings: Settings,
     reach: Arc<Reach>,
 }
 
@@ -75,7 +76,7 @@ impl LaunchKernel {
             (_, Argument::Image(Some(image))) => memory::find(image.start),
             _ => None,
         });
-        let named = named.filter(|found| std::ptr::eq(found.driver, device.driver)).collect();
+        let named = named.filter(|found| Reach::allows(device, found)).collect();
         let launch = Self { kernel, groups, settings, reach: Arc::new(Reach { device, named }) };
         if let Groups::Given(counts) = launch.groups {
             launch.check(counts).map_err(|why| error!(InvalidGlobalWidth, "{why}"))?;
@@ -141,7 +142,7 @@ impl Operation for LaunchKernel {
         self.reach
             .named
             .iter()
-            .chain(buffers.into_iter().flatten().flat_map(|span| &span.allocation))
+            .chain(buffers.into_iter().flatten().flat_map(Span::allocations))
             .collect()
     }
 

@@ -20,6 +20,28 @@ pub struct Layout {
     pub slice_pitch: u64,
 }
 
+#[derive(Clone, Copy)]
+enum Role {
+    Source,
+    Destination,
+}
+
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Source => "source",
+            Self::Destination => "destination",
+        }
+    }
+
+    fn span(self, address: Address, size: u64) -> Result<Span> {
+        match self {
+            Self::Source => Span::new(address, size, self.name()),
+            Self::Destination => Span::destination(address, size),
+        }
+    }
+}
+
 /// One side of a copy, starting at the first byte of its box.
 struct Side {
     span: Span,
@@ -28,7 +50,7 @@ struct Side {
 }
 
 impl Side {
-    fn new(layout: Layout, [width, height, depth]: [u64; 3], role: &str) -> Result<Self> {
+    fn new(layout: Layout, [width, height, depth]: [u64; 3], role: Role) -> Result<Self> {
         let [x, y, z] = layout.origin.map(u128::from);
         let or = |pitch: u64, packed: u128| if pitch == 0 { packed } else { pitch.into() };
         let row_pitch = or(layout.row_pitch, x + u128::from(width));
@@ -37,13 +59,14 @@ impl Side {
         let size = u128::from(width)
             + u128::from(height - 1) * row_pitch
             + u128::from(depth - 1) * slice_pitch;
-        ensure!(layout.base.0 != 0, NullPointer, "the {role} is null");
+        ensure!(layout.base.0 != 0, NullPointer, "the {} is null", role.name());
         ensure!(
             start + size <= u64::MAX.into(),
             InvalidSize,
-            "the {role} region runs past the end of memory"
+            "the {} region runs past the end of memory",
+            role.name()
         );
-        let span = Span::new(Address(start as u64), size as u64, role)?;
+        let span = role.span(Address(start as u64), size as u64)?;
         Ok(Self { span, row_pitch: row_pitch as u64, slice_pitch: slice_pitch as u64 })
     }
 
@@ -62,12 +85,12 @@ pub struct Transfer {
 
 impl Transfer {
     pub fn linear(to: Address, from: Address, bytes: u64) -> Result<Self> {
-        let side = |address, role| {
-            Span::new(address, bytes, role).map(|span| Side { span, row_pitch: 0, slice_pitch: 0 })
+        let side = |address, role: Role| {
+            role.span(address, bytes).map(|span| Side { span, row_pitch: 0, slice_pitch: 0 })
         };
         Ok(Self {
-            to: side(to, "destination")?,
-            from: side(from, "source")?,
+            to: side(to, Role::Destination)?,
+            from: side(from, Role::Source)?,
             width: bytes,
             height: 1,
             bytes,
@@ -81,7 +104,7 @@ impl Transfer {
         }
         let extent @ [width, height, depth] = [width, height, depth.max(1)].map(u64::from);
         let (to, from) =
-            (Side::new(to, extent, "destination")?, Side::new(from, extent, "source")?);
+            (Side::new(to, extent, Role::Destination)?, Side::new(from, extent, Role::Source)?);
         let bytes = (width * height).checked_mul(depth).filter(|&bytes| bytes < 1 << 47);
         let bytes =
             bytes.ok_or_else(|| error!(InvalidSize, "a region of {extent:?} is too large"))?;
@@ -116,7 +139,7 @@ impl Operation for Transfer {
     }
 
     fn allocations(&self) -> Vec<&Arc<Allocation>> {
-        self.to.span.allocation.iter().chain(&self.from.span.allocation).collect()
+        self.to.span.allocations().chain(self.from.span.allocations()).collect()
     }
 }
 
@@ -134,7 +157,7 @@ impl Fill {
             [first, rest @ ..] if rest.iter().all(|byte| byte == first) => vec![*first],
             _ => pattern.repeat((bytes.clamp(1, 4096) as usize).div_ceil(pattern.len())),
         };
-        Ok(Self { to: Span::new(to, bytes, "destination")?, bytes, pattern })
+        Ok(Self { to: Span::destination(to, bytes)?, bytes, pattern })
     }
 
     fn run(&self, range: Range<u64>) {
@@ -159,6 +182,6 @@ impl Operation for Fill {
     }
 
     fn allocations(&self) -> Vec<&Arc<Allocation>> {
-        self.to.allocation.iter().collect()
+        self.to.allocations().collect()
     }
 }

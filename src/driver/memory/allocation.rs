@@ -1,14 +1,18 @@
-//! One block of host, device or shared memory.
+//! A range of addresses with host, device or shared memory behind it.
 
 use std::fmt;
+use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use zemock_abi::*;
 use zemock_engine::{Address, Region};
 use zemock_node::Charge;
 
-use super::arena::{Block, PAGE};
+use super::block::{Block, Extent, PAGE};
+use super::export::{self, Content, Ticket};
+use super::{is_plain, system};
 use crate::driver::{Device, Driver};
 use crate::error::Result;
 
@@ -18,7 +22,7 @@ pub const DEVICE_TAG: u64 = u64::MAX << 47;
 pub const MAX_SIZE: u64 = 1 << 46;
 pub const MAX_ALIGNMENT: u64 = 1 << 32;
 /// The page size of device memory, and so the alignment that programs get without asking.
-const DEVICE_PAGE: u64 = 64 << 10;
+pub const DEVICE_PAGE: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Placement {
@@ -39,6 +43,11 @@ impl Placement {
     pub fn page_size(self) -> u64 {
         if matches!(self, Self::Host) { PAGE } else { DEVICE_PAGE }
     }
+
+    /// Whether the memory is on a card, out of the host's reach.
+    pub(super) fn is_remote(self) -> bool {
+        matches!(self, Self::Device(device) if !device.card.facts.is_integrated())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -50,24 +59,50 @@ pub struct Request {
     pub relaxed: bool,
 }
 
-/// Who may free an allocation.
+/// Where the bytes of a new allocation come from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Fresh,
+    /// Fresh, in a file that others can map.
+    ForExport,
+    Descriptor(RawFd),
+    Ticket(Ticket),
+    /// Pages that the application already has.
+    Borrowed(Address),
+}
+
+/// Which call ends an allocation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Owner {
     Application,
     Module,
     Image,
+    Ipc,
+    Physical,
+    Mapping,
+}
+
+enum Store {
+    Own(Block),
+    /// A virtual mapping of part of a physical block, which has no address of its own.
+    Window {
+        physical: Arc<Allocation>,
+        offset: u64,
+    },
 }
 
 /// Its bytes stay mapped, and its address taken, while any command refers to it.
 pub struct Allocation {
     pub id: u64,
     pub address: Address,
-    /// As requested. The block is whole pages.
+    /// As requested. Whole pages are mapped.
     pub size: u64,
     pub placement: Placement,
     pub driver: &'static Driver,
     pub owner: Owner,
-    block: Block,
+    pub is_borrowed: bool,
+    store: Store,
+    access: Mutex<ze_memory_access_attribute_t>,
     charges: Mutex<Vec<Charge>>,
     is_freed: AtomicBool,
 }
@@ -75,31 +110,67 @@ pub struct Allocation {
 impl Allocation {
     /// The size and alignment are within the limits of this module.
     pub fn new(driver: &'static Driver, request: Request, owner: Owner) -> Result<Arc<Self>> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self::from(Origin::Fresh, driver, request, owner)
+    }
+
+    pub fn from(
+        origin: Origin,
+        driver: &'static Driver,
+        request: Request,
+        owner: Owner,
+    ) -> Result<Arc<Self>> {
         let Request { size, placement, .. } = request;
-        let charge = |device: &Device| {
+        let is_borrowed = matches!(origin, Origin::Borrowed(_));
+        ensure!(
+            !is_borrowed || matches!(placement, Placement::Host),
+            InvalidArgument,
+            "only a host allocation can be made of system memory"
+        );
+        let mut charges = Vec::new();
+        if let Some(device) = placement.device() {
             device.card.status()?;
-            device.charge(size.next_multiple_of(PAGE))
-        };
-        let charges = placement.device().map(charge).transpose()?.unwrap_or_default();
+            // Imported memory is on its exporter's account.
+            if matches!(origin, Origin::Fresh | Origin::ForExport) {
+                charges = device.charge(size.next_multiple_of(PAGE))?;
+            }
+        }
         // Intel's driver accepts an alignment that is not a power of two.
-        let alignment = request.alignment.next_power_of_two().max(placement.page_size());
-        let block = Block::new(size, alignment).map_err(|why| {
-            error!(OutOfHostMemory, "the host cannot back {size} more bytes: {why}")
-        })?;
-        let is_remote =
-            matches!(placement, Placement::Device(device) if !device.card.facts.is_integrated());
-        Ok(Arc::new(Self {
+        let block =
+            obtain(origin, size, request.alignment.next_power_of_two().max(placement.page_size()))?;
+        let address =
+            Address(block.start() as u64 | if placement.is_remote() { DEVICE_TAG } else { 0 });
+        let allocation = Self::at(address, size, placement, driver, owner, Store::Own(block));
+        Ok(Arc::new(Self { charges: Mutex::new(charges), is_borrowed, ..allocation }))
+    }
+
+    /// `size` bytes from `offset` of this physical block, seen at `address`.
+    pub(super) fn window(self: &Arc<Self>, address: Address, offset: u64, size: u64) -> Arc<Self> {
+        let store = Store::Window { physical: self.clone(), offset };
+        Arc::new(Self::at(address, size, self.placement, self.driver, Owner::Mapping, store))
+    }
+
+    fn at(
+        address: Address,
+        size: u64,
+        placement: Placement,
+        driver: &'static Driver,
+        owner: Owner,
+        store: Store,
+    ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
-            address: Address(block.start() as u64 | if is_remote { DEVICE_TAG } else { 0 }),
+            address,
             size,
             placement,
             driver,
             owner,
-            block,
-            charges: Mutex::new(charges),
+            is_borrowed: false,
+            store,
+            access: Mutex::new(ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE),
+            charges: Mutex::default(),
             is_freed: false.into(),
-        }))
+        }
     }
 
     /// Whether the bytes that were asked for include these.
@@ -110,19 +181,85 @@ impl Allocation {
 
     /// Whether `address` is on one of its pages, which is all that a card could tell.
     pub fn maps(&self, address: Address) -> bool {
-        address.0.wrapping_sub(self.address.0) < self.block.size()
+        address.0.wrapping_sub(self.address.0) < self.size.next_multiple_of(PAGE)
     }
 
     /// Its pages.
     pub fn region(self: &Arc<Self>) -> Region {
+        let writable = self.access() == ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE;
         // SAFETY: the block lives as long as the allocation.
         unsafe {
-            Region::new(self.address, self.block.size(), self.block.start(), true, self.clone())
+            Region::new(
+                self.address,
+                self.size.next_multiple_of(PAGE),
+                self.host(self.address),
+                writable,
+                self.clone(),
+            )
         }
     }
 
     pub(super) fn host(&self, address: Address) -> *mut u8 {
-        self.block.start().wrapping_add((address.0 - self.address.0) as usize)
+        let (block, offset) = self.block();
+        block.start().wrapping_add((offset + (address.0 - self.address.0)) as usize)
+    }
+
+    pub(super) fn extent(&self) -> Option<Extent<'_>> {
+        let (block, offset) = self.block();
+        block.extent().map(|extent| Extent { offset: extent.offset + offset, ..extent })
+    }
+
+    fn block(&self) -> (&Block, u64) {
+        match &self.store {
+            Store::Own(block) => (block, 0),
+            Store::Window { physical, offset } => (physical.block().0, *offset),
+        }
+    }
+
+    /// Only a virtual mapping is ever less than readable and writable.
+    pub fn access(&self) -> ze_memory_access_attribute_t {
+        if self.owner == Owner::Mapping {
+            *self.access.lock()
+        } else {
+            ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE
+        }
+    }
+
+    pub(super) fn set_access(&self, access: ze_memory_access_attribute_t) {
+        *self.access.lock() = access;
+    }
+
+    /// Another card's own memory needs peer access, and another driver's is out of reach.
+    pub fn is_reachable_from(&self, device: &Device) -> bool {
+        match self.placement {
+            Placement::Device(home) => device.can_access(home),
+            Placement::Host | Placement::Shared(_) => true,
+        }
+    }
+
+    pub fn ensure_reachable_from(&self, device: &Device) -> Result<()> {
+        ensure!(
+            self.is_reachable_from(device),
+            InvalidArgument,
+            "card {} has no peer access to {self}",
+            device.card.index
+        );
+        Ok(())
+    }
+
+    pub fn export(&self) -> Result<Ticket> {
+        let content = match self.placement {
+            Placement::Host => Content::HostMemory,
+            Placement::Device(_) => Content::DeviceMemory,
+            Placement::Shared(_) => {
+                return Err(error!(
+                    UnsupportedFeature,
+                    "{self} cannot be exported: only host and device memory can"
+                ));
+            }
+        };
+        let (block, offset) = self.block();
+        export::export(block, offset, self.size, content)
     }
 
     /// Marks it freed, and says whether this was the first call to do so.
@@ -139,6 +276,32 @@ impl Allocation {
     }
 }
 
+fn obtain(origin: Origin, size: u64, alignment: u64) -> Result<Block> {
+    let refused = |why| error!(OutOfHostMemory, "the host cannot back {size} more bytes: {why}");
+    match origin {
+        Origin::Fresh => Block::new(size, alignment).map_err(refused),
+        Origin::ForExport => Block::separate(size, alignment).map_err(refused),
+        Origin::Descriptor(descriptor) => export::import(descriptor, size, alignment),
+        Origin::Ticket(ticket) => ticket.open(alignment),
+        Origin::Borrowed(start) => {
+            ensure!(
+                (start.0 | size).is_multiple_of(PAGE),
+                InvalidArgument,
+                "{size} bytes at {start} are not whole pages"
+            );
+            let is_its_own = is_plain(start)
+                && !super::table::overlaps(start, size)
+                && system::looks_mapped(start, size);
+            ensure!(
+                is_its_own,
+                InvalidArgument,
+                "{size} bytes at {start} are not plain mapped memory"
+            );
+            Ok(Block::borrowed(start.0, size))
+        }
+    }
+}
+
 impl fmt::Display for Allocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self.placement {
@@ -146,6 +309,12 @@ impl fmt::Display for Allocation {
             Placement::Device(_) => "device",
             Placement::Shared(_) => "shared",
         };
-        write!(f, "the {kind} allocation of {} bytes at {}", self.size, self.address)
+        let noun = match self.owner {
+            Owner::Module => "variables",
+            Owner::Mapping => "mapping",
+            Owner::Image => "image",
+            _ => "allocation",
+        };
+        write!(f, "the {kind} {noun} of {} bytes at {}", self.size, self.address)
     }
 }

@@ -1,15 +1,21 @@
 //! The address space: which allocation an address belongs to, and the host bytes behind it.
 //! Copies and kernels reach memory through this module alone.
 
+pub mod export;
+pub mod reservation;
+
 mod allocation;
 mod arena;
+mod block;
 mod ranges;
 mod reach;
 mod span;
 mod system;
 mod table;
 
-pub use allocation::{Allocation, MAX_ALIGNMENT, MAX_SIZE, Owner, Placement, Request};
+pub use allocation::{Allocation, MAX_ALIGNMENT, MAX_SIZE, Origin, Owner, Placement, Request};
+pub use block::{Block, PAGE};
 pub use reach::Reach;
+pub use reservation::PhysicalMemory;
 pub use span::Span;
 pub use table::{Removal, describe, find, insert, is_plain};

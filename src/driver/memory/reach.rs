@@ -14,13 +14,18 @@ pub struct Reach {
     pub named: SmallVec<[Arc<Allocation>; 4]>,
 }
 
+impl Reach {
+    pub fn allows(device: &Device, allocation: &Allocation) -> bool {
+        std::ptr::eq(allocation.driver, device.driver) && allocation.is_reachable_from(device)
+    }
+}
+
 impl Memory for Reach {
     fn region(&self, address: Address) -> Option<Region> {
-        if let Some(named) = self.named.iter().find(|named| named.maps(address)) {
-            return Some(named.region());
-        }
-        if let Some(found) = find(address) {
-            return std::ptr::eq(found.driver, self.device.driver).then(|| found.region());
+        let named = self.named.iter().find(|named| named.maps(address)).cloned();
+        if let Some(found) = named.or_else(|| find(address)) {
+            let is_open = found.access() != zemock_abi::ZE_MEMORY_ACCESS_ATTRIBUTE_NONE;
+            return (is_open && Self::allows(self.device, &found)).then(|| found.region());
         }
         let shares_system_memory = self.device.properties.sharedSystemAllocCapabilities != 0;
         (shares_system_memory && is_plain(address)).then(|| system::mapping(address)).flatten()

@@ -2,16 +2,27 @@
 
 use std::sync::Arc;
 
+use smallvec::{SmallVec, smallvec};
+use zemock_abi::*;
 use zemock_engine::Address;
 
-use super::{Allocation, describe, find, is_plain, system};
+use super::{Allocation, Owner, describe, find, is_plain, system};
 use crate::error::Result;
 
+#[derive(Clone)]
 pub struct Span {
-    host: *mut u8,
+    /// More than one only where the bytes cross from one virtual mapping into the next.
+    pieces: SmallVec<[Piece; 1]>,
+}
+
+#[derive(Clone)]
+struct Piece {
+    /// Its offset in the span.
+    offset: u64,
     size: u64,
+    host: *mut u8,
     /// None for the application's own memory.
-    pub allocation: Option<Arc<Allocation>>,
+    allocation: Option<Arc<Allocation>>,
 }
 
 // SAFETY: the bytes are reached only through raw pointers. An allocation is kept alive here, and
@@ -23,64 +34,127 @@ unsafe impl Sync for Span {}
 impl Span {
     /// `role` names the span in messages. A card would fault or corrupt memory on each error here.
     pub fn new(address: Address, size: u64, role: &str) -> Result<Self> {
+        let mut pieces = SmallVec::new();
         if size == 0 {
-            return Ok(Self { host: std::ptr::dangling_mut(), size, allocation: None });
+            return Ok(Self { pieces });
         }
         ensure!(address.0 != 0, NullPointer, "the {role} is null");
-        if let Some(allocation) = find(address) {
-            let offset = address.0 - allocation.address.0;
+        let Some(mut allocation) = find(address) else {
             ensure!(
-                allocation.holds(address, size),
+                is_plain(address),
                 InvalidArgument,
-                "the {role}, {size} bytes from offset {offset}, runs past the end of {allocation}"
+                "the {role} is {address}: {}",
+                describe(address)
             );
-            return Ok(Self { host: allocation.host(address), size, allocation: Some(allocation) });
+            ensure!(
+                system::looks_mapped(address, size),
+                InvalidArgument,
+                "the {role}, {size} bytes at {address}, is not mapped"
+            );
+            return Ok(Self {
+                pieces: smallvec![Piece {
+                    offset: 0,
+                    size,
+                    host: address.0 as *mut u8,
+                    allocation: None
+                }],
+            });
+        };
+        let mut offset = 0;
+        loop {
+            let at = Address(address.0 + offset);
+            let inside = at.0 - allocation.address.0;
+            let length = allocation.size.saturating_sub(inside).min(size - offset);
+            let is_last = offset + length == size;
+            let next = (!is_last && allocation.owner == Owner::Mapping)
+                .then(|| find(Address(at.0 + length)))
+                .flatten();
+            ensure!(
+                is_last || next.is_some(),
+                InvalidArgument,
+                "the {role}, {} bytes from offset {inside}, runs past the end of {allocation}",
+                size - offset
+            );
+            ensure!(
+                allocation.access() != ZE_MEMORY_ACCESS_ATTRIBUTE_NONE,
+                InvalidArgument,
+                "the {role} is in {allocation}, which allows no access"
+            );
+            pieces.push(Piece {
+                offset,
+                size: length,
+                host: allocation.host(at),
+                allocation: Some(allocation),
+            });
+            let Some(next) = next else { return Ok(Self { pieces }) };
+            (allocation, offset) = (next, offset + length);
         }
-        ensure!(
-            is_plain(address),
-            InvalidArgument,
-            "the {role} is {address}: {}",
-            describe(address)
-        );
-        ensure!(
-            system::looks_mapped(address, size),
-            InvalidArgument,
-            "the {role}, {size} bytes at {address}, is not mapped"
-        );
-        Ok(Self { host: address.0 as *mut u8, size, allocation: None })
+    }
+
+    /// The same for bytes that the command writes.
+    pub fn destination(address: Address, size: u64) -> Result<Self> {
+        let span = Self::new(address, size, "destination")?;
+        let read_only = span
+            .allocations()
+            .find(|used| used.access() != ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE)
+            .cloned();
+        read_only.map_or(Ok(span), |used| {
+            Err(error!(InvalidArgument, "the destination is in {used}, which is read-only"))
+        })
+    }
+
+    pub fn allocations(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.pieces.iter().flat_map(|piece| &piece.allocation)
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
-        let (start, other_start) = (self.host as u64, other.host as u64);
-        start < other_start + other.size && other_start < start + self.size
+        let ([one], [other]) = (&self.pieces[..], &other.pieces[..]) else { return false };
+        let (start, other_start) = (one.host as u64, other.host as u64);
+        start < other_start + other.size && other_start < start + one.size
     }
 
     /// Copies as `memmove` does.
     pub fn copy_from(&self, offset: u64, source: &Self, source_offset: u64, size: u64) {
-        // SAFETY: both ranges are checked, and `copy_from` allows them to overlap.
-        unsafe { self.at(offset, size).copy_from(source.at(source_offset, size), size as usize) }
+        self.each(offset, size, |to, done, size| {
+            source.each(source_offset + done as u64, size as u64, |from, done, size| {
+                // SAFETY: both ranges are checked, and `copy_from` allows them to overlap.
+                unsafe { to.add(done).copy_from(from, size) }
+            });
+        });
     }
 
     pub fn fill(&self, offset: u64, size: u64, byte: u8) {
         // SAFETY: the range is checked.
-        unsafe { self.at(offset, size).write_bytes(byte, size as usize) }
+        self.each(offset, size, |to, _, size| unsafe { to.write_bytes(byte, size) });
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) {
-        // SAFETY: the range is checked, and `bytes` is our own memory.
-        unsafe {
-            self.at(offset, bytes.len() as u64)
-                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
-        }
+        self.each(offset, bytes.len() as u64, |to, done, size| {
+            // SAFETY: the range is checked, and `bytes` is our own memory.
+            unsafe { to.copy_from_nonoverlapping(bytes[done..].as_ptr(), size) }
+        });
     }
 
     pub fn read_u32(&self, offset: u64) -> u32 {
-        // SAFETY: the range is checked.
-        unsafe { self.at(offset, 4).cast::<u32>().read_unaligned() }
+        let mut bytes = [0; 4];
+        self.each(offset, 4, |from, done, size| {
+            // SAFETY: the range is checked, and `bytes` is our own memory.
+            unsafe { from.copy_to_nonoverlapping(bytes[done..].as_mut_ptr(), size) }
+        });
+        u32::from_ne_bytes(bytes)
     }
 
-    fn at(&self, offset: u64, size: u64) -> *mut u8 {
-        assert!(offset <= self.size && size <= self.size - offset, "a command left its span");
-        self.host.wrapping_add(offset as usize)
+    /// Hands `part` each run of host bytes in a range: its start, the bytes before it, and its
+    /// size. A range that leaves the span is a bug, and panics.
+    fn each(&self, offset: u64, size: u64, mut part: impl FnMut(*mut u8, usize, usize)) {
+        let mut index = self.pieces.partition_point(|piece| piece.offset + piece.size <= offset);
+        let mut done = 0;
+        while done < size {
+            let piece = &self.pieces[index];
+            let inside = offset + done - piece.offset;
+            let length = (piece.size - inside).min(size - done);
+            part(piece.host.wrapping_add(inside as usize), done as usize, length as usize);
+            (index, done) = (index + 1, done + length);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use zemock_engine::{Address, Region};
 
-use super::arena::PAGE;
+use super::PAGE;
 
 /// Whether both ends of a range are mapped. Two quick calls catch null, wild and unmapped pointers.
 pub fn looks_mapped(address: Address, size: u64) -> bool {

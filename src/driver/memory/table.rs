@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use zemock_engine::Address;
 
 use super::allocation::DEVICE_TAG;
-use super::{Allocation, arena};
+use super::{Allocation, arena, reservation};
 
 static TABLE: RwLock<BTreeMap<Address, Arc<Allocation>>> = RwLock::new(BTreeMap::new());
 
@@ -32,9 +32,19 @@ pub fn find(address: Address) -> Option<Arc<Allocation>> {
     below.maps(address).then(|| below.clone())
 }
 
+pub(super) fn overlaps(start: Address, size: u64) -> bool {
+    find(start).is_some()
+        || TABLE.read().range(start..Address(start.0.saturating_add(size))).next().is_some()
+}
+
 /// Whether `address` could be the application's own memory, such as its heap or a stack.
 pub fn is_plain(address: Address) -> bool {
-    address.0 & DEVICE_TAG == 0 && !arena::contains(address.0)
+    address.0 & DEVICE_TAG == 0 && !is_ours(address)
+}
+
+/// Whether `address` is where we put allocations, even if none is there now.
+fn is_ours(address: Address) -> bool {
+    arena::extent(address.0 & !DEVICE_TAG).is_some() || reservation::contains(address)
 }
 
 /// Says where an address lies, as a clause for a message.
@@ -58,7 +68,7 @@ pub fn describe(address: Address) -> String {
     let nearest =
         nearest.map(|(distance, side, allocation)| format!("{distance} bytes {side} {allocation}"));
     drop(table);
-    match (arena::contains(address.0 & !DEVICE_TAG), nearest) {
+    match (is_ours(address), nearest) {
         (true, Some(nearest)) => format!("it is freed or was never allocated, and is {nearest}"),
         (true, None) => "it is freed or was never allocated".into(),
         (false, Some(nearest)) => format!("it is not Level Zero memory, and is {nearest}"),

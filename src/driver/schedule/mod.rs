@@ -3,12 +3,14 @@
 //!
 //! No lock here is held while another is taken, or while a command runs.
 
+mod cell;
 mod float_mode;
 mod pool;
 mod run;
 mod signal;
 mod stream;
 
+pub use cell::Cell;
 pub use run::{Failure, Operation, Work};
 pub use signal::{Point, Signal, Timeout};
 pub use stream::{Site, Step, Stream};

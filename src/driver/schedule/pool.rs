@@ -24,7 +24,7 @@ pub static CORES: Lazy<NonZeroUsize> =
 /// For our own work, which comes in short slices and never blocks.
 pub static WORKERS: Lazy<Pool> = Lazy::new(|| Pool::new("zemock-worker", CORES.get()));
 
-/// For the application's functions, which may block for ever and so get a thread each.
+/// For what may block for ever, such as the application's functions. Each job gets a thread.
 pub static CALLERS: Lazy<Pool> = Lazy::new(|| Pool::new("zemock-host", usize::MAX));
 
 pub type Job = Box<dyn FnOnce() + Send>;
@@ -58,8 +58,16 @@ impl Pool {
     }
 
     pub fn push(&'static self, job: Job) {
+        self.add(job, VecDeque::push_back);
+    }
+
+    pub fn push_first(&'static self, job: Job) {
+        self.add(job, VecDeque::push_front);
+    }
+
+    fn add(&'static self, job: Job, insert: fn(&mut VecDeque<Job>, Job)) {
         let mut state = self.state.lock();
-        state.ready.push_back(job);
+        insert(&mut state.ready, job);
         self.ready.store(state.ready.len(), Relaxed);
         if state.ready.len() > state.lingering {
             self.rouse(state);

@@ -1,5 +1,6 @@
 //! Runs one operation: at once if it is small, and otherwise as tasks that take turns on the pool.
 
+use std::any::Any;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -32,7 +33,7 @@ pub enum Work {
 }
 
 /// What a command does. A recorded one is started once for each execution of its list.
-pub trait Operation: Send + Sync {
+pub trait Operation: Any + Send + Sync {
     fn start(self: Arc<Self>, site: Site, threads: NonZeroUsize) -> Result<Work, Failure>;
 
     /// The allocations that it names, and keeps from being reused.

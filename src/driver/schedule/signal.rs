@@ -2,15 +2,20 @@
 //! all points on a [`Signal`].
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{
+    AtomicBool, AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::thread::futex;
 
 use super::Stream;
-use super::pool::{WORKERS, linger};
+use super::cell::{Cell, Home};
+use super::pool::{CALLERS, WORKERS, linger};
 use crate::driver::clock::Interval;
+use crate::driver::memory::Block;
 use crate::error::{Error, Result};
 
 /// A sleep ends this much later than asked on a busy host, so the last of a timeout is spun away.
@@ -37,40 +42,36 @@ enum Kind {
 
 pub struct Signal {
     kind: Kind,
-    value: AtomicU64,
+    cell: Home,
+    is_timed: bool,
     /// The value that a wait begun now is for: the completions promised so far.
     promised: AtomicU64,
-    /// The futex word. It changes with every raise, so even a brief pulse is seen.
-    raises: AtomicU32,
-    sleepers: AtomicU32,
-    /// The first value that stands for work that did not run, or `u64::MAX`.
-    failed_at: AtomicU64,
     has_parked: AtomicBool,
     parked: Mutex<Vec<Arc<Stream>>>,
-    /// When the last command ran, for a signal that keeps time.
-    times: Option<Mutex<Interval>>,
 }
 
 impl Signal {
-    pub fn latch(timed: bool) -> Arc<Self> {
-        Self::new(Kind::Latch, timed)
+    pub fn latch(is_timed: bool) -> Arc<Self> {
+        Self::new(Kind::Latch, Home::Private(Cell::default()), is_timed)
     }
 
-    pub fn counter(timed: bool) -> Arc<Self> {
-        Self::new(Kind::Counter, timed)
+    /// A latch that other processes can see, at `index` among the cells of the block.
+    pub fn shared_latch(block: Arc<Block>, index: usize, is_timed: bool) -> Arc<Self> {
+        Self::new(Kind::Latch, Home::Shared { block, index }, is_timed)
     }
 
-    fn new(kind: Kind, timed: bool) -> Arc<Self> {
+    pub fn counter(is_timed: bool) -> Arc<Self> {
+        Self::new(Kind::Counter, Home::Private(Cell::default()), is_timed)
+    }
+
+    fn new(kind: Kind, cell: Home, is_timed: bool) -> Arc<Self> {
         Arc::new(Self {
             kind,
-            value: 0.into(),
+            cell,
+            is_timed,
             promised: 0.into(),
-            raises: 0.into(),
-            sleepers: 0.into(),
-            failed_at: u64::MAX.into(),
             has_parked: false.into(),
             parked: Mutex::default(),
-            times: timed.then(Mutex::default),
         })
     }
 
@@ -91,27 +92,32 @@ impl Signal {
     }
 
     pub fn is_timed(&self) -> bool {
-        self.times.is_some()
+        self.is_timed
     }
 
     pub fn times(&self) -> Interval {
-        self.times.as_ref().map(|times| *times.lock()).unwrap_or_default()
+        let [start, end, host_start, host_end] =
+            self.cell.times.each_ref().map(|time| time.load(Relaxed));
+        Interval { ticks: [start, end], host: [host_start, host_end] }
     }
 
-    pub fn set_times(&self, interval: Interval) {
-        if let Some(times) = &self.times {
-            *times.lock() = interval;
-        }
+    /// The raise that follows publishes them.
+    pub fn set_times(&self, Interval { ticks, host }: Interval) {
+        self.cell
+            .times
+            .iter()
+            .zip([ticks, host].as_flattened())
+            .for_each(|(cell, &time)| cell.store(time, Relaxed));
     }
 
     pub fn raise(&self) {
         match self.kind {
-            Kind::Latch => self.value.store(1, SeqCst),
-            Kind::Counter => drop(self.value.fetch_add(1, SeqCst)),
+            Kind::Latch => self.cell.value.store(1, SeqCst),
+            Kind::Counter => drop(self.cell.value.fetch_add(1, SeqCst)),
         }
-        self.raises.fetch_add(1, SeqCst);
-        if self.sleepers.load(SeqCst) > 0 {
-            let _ = futex::wake(&self.raises, futex::Flags::PRIVATE, i32::MAX as u32);
+        self.cell.raises.fetch_add(1, SeqCst);
+        if self.cell.sleepers.load(SeqCst) > 0 {
+            let _ = futex::wake(&self.cell.raises, self.cell.futex_flags(), i32::MAX as u32);
         }
         if self.has_parked.load(SeqCst) && self.has_parked.swap(false, SeqCst) {
             let parked = std::mem::take(&mut *self.parked.lock());
@@ -121,14 +127,14 @@ impl Signal {
 
     /// Wakes the waiters with the news that the work will never be done.
     pub fn fail(&self) {
-        let next = if self.kind == Kind::Latch { 1 } else { self.value.load(SeqCst) + 1 };
-        self.failed_at.fetch_min(next, SeqCst);
+        let next = if self.kind == Kind::Latch { 1 } else { self.cell.value.load(SeqCst) + 1 };
+        let _earlier = self.cell.failed_at.compare_exchange(0, next, SeqCst, SeqCst);
         self.raise();
     }
 
     pub fn reset(&self) {
-        self.value.store(0, SeqCst);
-        self.failed_at.store(u64::MAX, SeqCst);
+        self.cell.value.store(0, SeqCst);
+        self.cell.failed_at.store(0, SeqCst);
     }
 }
 
@@ -147,7 +153,7 @@ pub struct Watch {
 
 impl Point {
     pub fn watch(self) -> Watch {
-        Watch { raises_at_start: self.signal.raises.load(SeqCst), point: self }
+        Watch { raises_at_start: self.signal.cell.raises.load(SeqCst), point: self }
     }
 
     /// Blocks the calling thread, which meanwhile does some of the work if there is time.
@@ -166,16 +172,26 @@ impl Watch {
     pub fn is_over(&self) -> bool {
         let Point { signal, value } = &self.point;
         // A latch may be reset again before a waiter gets a core, where a GPU would have seen it.
-        signal.value.load(SeqCst) >= *value
-            || signal.kind == Kind::Latch && signal.raises.load(SeqCst) != self.raises_at_start
+        signal.cell.value.load(SeqCst) >= *value
+            || signal.kind == Kind::Latch && signal.cell.raises.load(SeqCst) != self.raises_at_start
     }
 
     pub fn has_failed(&self) -> bool {
-        self.point.signal.failed_at.load(SeqCst) <= self.point.value
+        (1..=self.point.value).contains(&self.point.signal.cell.failed_at.load(SeqCst))
     }
 
     /// Has the next raise unpark `stream`. The caller then looks again, in case it came first.
-    pub fn enlist(&self, stream: Arc<Stream>) {
+    pub fn enlist(self: &Arc<Self>, stream: Arc<Stream>) {
+        if let Home::Shared { .. } = self.point.signal.cell {
+            // Another process can wake only a thread, so one sleeps on the stream's behalf.
+            let watch = self.clone();
+            return CALLERS.push(Box::new(move || {
+                while !watch.is_over() && !stream.site.device.card.is_lost() {
+                    watch.sleep(Duration::from_secs(1));
+                }
+                stream.unpark();
+            }));
+        }
         self.point.signal.parked.lock().push(stream);
         self.point.signal.has_parked.store(true, SeqCst);
     }
@@ -200,17 +216,17 @@ impl Watch {
 
     fn sleep(&self, at_most: Duration) {
         let signal = &self.point.signal;
-        signal.sleepers.fetch_add(1, SeqCst);
-        let raises = signal.raises.load(SeqCst);
+        signal.cell.sleepers.fetch_add(1, SeqCst);
+        let raises = signal.cell.raises.load(SeqCst);
         if !self.is_over() {
             // Whatever ends the sleep, the caller looks again.
             let _ = futex::wait(
-                &signal.raises,
-                futex::Flags::PRIVATE,
+                &signal.cell.raises,
+                signal.cell.futex_flags(),
                 raises,
                 at_most.try_into().ok().as_ref(),
             );
         }
-        signal.sleepers.fetch_sub(1, SeqCst);
+        signal.cell.sleepers.fetch_sub(1, SeqCst);
     }
 }

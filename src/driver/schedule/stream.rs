@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use zemock_engine::Place;
 
-use super::pool::WORKERS;
+use super::pool::{Pool, WORKERS};
 use super::run::{self, Outcome};
 use super::signal::Watch;
 use super::{Operation, Point, Signal};
@@ -27,6 +27,8 @@ const TURN: Duration = Duration::from_millis(1);
 pub struct Site {
     pub device: &'static Device,
     pub place: Place,
+    /// Its work goes before that of others when it becomes ready, and then takes turns with them.
+    pub is_urgent: bool,
 }
 
 /// A command as submitted, with everything that it waits for.
@@ -115,7 +117,8 @@ impl Stream {
     }
 
     fn schedule(self: Arc<Self>) {
-        WORKERS.push(Box::new(move || self.drive()));
+        let push = if self.site.is_urgent { Pool::push_first } else { Pool::push };
+        push(&WORKERS, Box::new(move || self.drive()));
     }
 
     fn drive(self: &Arc<Self>) {
@@ -140,7 +143,8 @@ impl Stream {
                         None => return,
                     }
                     if turn.elapsed() > TURN && !self.state.lock().steps.is_empty() {
-                        return self.clone().schedule();
+                        let stream = self.clone();
+                        return WORKERS.push(Box::new(move || stream.drive()));
                     }
                 }
             }

@@ -9,8 +9,8 @@ use zemock_abi::*;
 use super::arguments::{Decode, Out, OutList, Parameter};
 use crate::error::Result;
 
-/// Only a chain that loops is longer, and by then every link has been seen.
-const MAX_LINKS: usize = 256;
+/// Ends a chain that loops. The longest real ones have a link for each argument that is updated.
+const MAX_LINKS: usize = 1 << 20;
 
 /// The links after a structure, or those of a bare `pNext` parameter.
 #[derive(Clone, Copy)]
@@ -24,18 +24,41 @@ impl Chain {
         Self(NonNull::new(unsafe { head.cast::<ze_base_properties_t>().read() }.pNext.cast()))
     }
 
-    fn link<T: Tagged>(self) -> Option<NonNull<T>> {
+    /// Each link by itself, for a chain whose links may repeat a type.
+    pub fn links(self) -> impl Iterator<Item = Link> {
         // SAFETY: a chain is only made from what the application vouches for.
-        let links = std::iter::successors(self.0, |&link| unsafe { Self::after(link) }.0);
-        // SAFETY: as above.
-        let is_wanted =
-            |link: &NonNull<ze_base_properties_t>| unsafe { link.read() }.stype.0 == T::STYPE;
-        links.take(MAX_LINKS).find(is_wanted).map(NonNull::cast)
+        std::iter::successors(self.0, |&link| unsafe { Self::after(link) }.0)
+            .take(MAX_LINKS)
+            .map(Link)
+    }
+
+    fn link<T: Tagged>(self) -> Option<NonNull<T>> {
+        self.links().find_map(Link::typed)
     }
 
     pub fn find<T: Tagged>(self) -> Option<T> {
+        self.links().find_map(Link::get)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Link(NonNull<ze_base_properties_t>);
+
+impl Link {
+    fn typed<T: Tagged>(self) -> Option<NonNull<T>> {
+        // SAFETY: every link starts with its tag.
+        (unsafe { self.0.read() }.stype.0 == T::STYPE).then(|| self.0.cast())
+    }
+
+    pub fn get<T: Tagged>(self) -> Option<T> {
         // SAFETY: the tag says what type the link has.
-        self.link().map(|link| unsafe { link.read() })
+        self.typed().map(|link| unsafe { link.read() })
+    }
+}
+
+impl Decode<*mut c_void> for Chain {
+    unsafe fn decode(raw: *mut c_void, _: Parameter) -> Result<Self> {
+        Ok(Self(NonNull::new(raw.cast())))
     }
 }
 
@@ -102,19 +125,24 @@ impl<T: Tagged> Properties<T> {
         Ok(())
     }
 
+    /// The structure as the caller gave it, for those that hold inputs too.
+    pub fn get(&self) -> T {
+        // SAFETY: `decode` vouched for the pointer.
+        unsafe { self.0.read() }
+    }
+
     /// Changes the chained structure of type `E`, if the caller asked for one.
-    pub fn extend<E: Tagged>(&self, change: impl FnOnce(&mut E)) {
+    pub fn extend<E: Tagged, R>(&self, change: impl FnOnce(&mut E) -> R) -> Option<R> {
         // hwloc leaves both `stype` and `pNext` uninitialised, so only a right tag is trusted.
         let stype = self.stype();
         let is_second_tag = T::STYPE == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES.0
             && stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2;
-        if stype.0 == T::STYPE || is_second_tag {
-            // SAFETY: the application vouches for the chain of a structure that it has tagged.
-            if let Some(mut link) = unsafe { Chain::after(self.0) }.link() {
-                // SAFETY: the link's tag says what type it has.
-                change(unsafe { link.as_mut() });
-            }
+        if stype.0 != T::STYPE && !is_second_tag {
+            return None;
         }
+        // SAFETY: the application vouches for the chain of a structure that it has tagged, and
+        // the link's tag says what type it has.
+        unsafe { Chain::after(self.0).link().map(|mut link| change(link.as_mut())) }
     }
 }
 

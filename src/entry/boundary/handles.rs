@@ -9,8 +9,8 @@ use zemock_abi::*;
 use super::arguments::{Decode, Parameter, slice};
 use super::slots::{Slot, Tenant};
 use crate::driver::{
-    BuildLog, Card, Context, Device, Driver, Event, EventPool, Fence, Identity, Image, Kernel,
-    List, MemoryModule, Module, Queue, Sampler, Sysman,
+    BuildLog, Card, Context, Device, Driver, Edge, Event, EventPool, Fence, Identity, Image,
+    Kernel, List, MemoryModule, Module, PhysicalMemory, Queue, Sampler, Sysman, Vertex,
 };
 use crate::error::{Error, Result};
 
@@ -160,6 +160,9 @@ objects! {
     fixed &'static Sysman: Sysman = ze_driver_handle_t, "sysman driver";
     fixed &'static Card: Card = ze_device_handle_t, "sysman device";
     fixed &'static MemoryModule: MemoryModule = zes_mem_handle_t, "memory module";
+    fixed &'static Vertex: Vertex = ze_fabric_vertex_handle_t, "fabric vertex";
+    fixed &'static Edge: Edge = ze_fabric_edge_handle_t, "fabric edge";
+    shared Arc<PhysicalMemory>: PhysicalMemory = ze_physical_mem_handle_t, "physical memory";
     shared Arc<Context>: Context = ze_context_handle_t, "context";
     shared Arc<Queue>: Queue = ze_command_queue_handle_t, "command queue";
     shared Arc<List>: List = ze_command_list_handle_t, "command list";

@@ -1,5 +1,7 @@
 //! Command lists. An immediate list submits each command, and a regular one records it.
 
+mod mutation;
+
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -7,6 +9,8 @@ use smallvec::SmallVec;
 use zemock_abi::*;
 use zemock_engine::Address;
 use zemock_topology::QueueGroup;
+
+pub use mutation::MUTABLE;
 
 use super::command::{Fill, Groups, LaunchKernel};
 use super::module::Settings;
@@ -21,6 +25,7 @@ pub struct Dependencies {
     pub waits: SmallVec<[Arc<Event>; 4]>,
 }
 
+#[derive(Clone)]
 struct Command {
     waits: SmallVec<[Arc<Signal>; 1]>,
     operation: Option<Arc<dyn Operation>>,
@@ -28,21 +33,28 @@ struct Command {
 }
 
 impl Command {
+    /// Makes a counter-based event stand for this command.
+    fn claim_event(&self) {
+        if let Some((event, signal)) = &self.completion {
+            event.follow(signal);
+        }
+    }
+
     /// One execution of the command.
     fn issue(&self) -> Step {
         let waits = self.waits.iter().map(Signal::point).collect();
-        let signal = self.completion.as_ref().map(|(event, signal)| {
-            signal.promise();
-            event.follow(signal);
-            signal.clone()
-        });
+        let signal = self.completion.as_ref().map(|(_, signal)| signal.clone());
+        signal.iter().for_each(|signal| signal.promise());
+        self.claim_event();
         Step { waits, operation: self.operation.clone(), signal }
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Recording {
     commands: Vec<Command>,
+    /// For a mutable list, by command id.
+    permits: Vec<mutation::Permit>,
     is_closed: bool,
 }
 
@@ -57,6 +69,7 @@ pub struct List {
     pub device: &'static Device,
     pub ordinal: u32,
     pub flags: ze_command_list_flags_t,
+    pub is_mutable: bool,
     group: QueueGroup,
     mode: Mode,
 }
@@ -67,10 +80,19 @@ impl List {
         device: &'static Device,
         ordinal: u32,
         flags: ze_command_list_flags_t,
+        is_mutable: bool,
     ) -> Result<Self> {
         context.admit(device)?;
         let group = device.queue_group(ordinal)?;
-        Ok(Self { context, device, ordinal, flags, group, mode: Mode::Regular(Mutex::default()) })
+        Ok(Self {
+            context,
+            device,
+            ordinal,
+            flags,
+            is_mutable,
+            group,
+            mode: Mode::Regular(Mutex::default()),
+        })
     }
 
     pub fn immediate(context: Arc<Context>, engine: Engine) -> Self {
@@ -82,9 +104,29 @@ impl List {
             device: engine.device(),
             ordinal,
             flags,
+            is_mutable: false,
             group,
             mode: Mode::Immediate(engine),
         }
+    }
+
+    pub fn duplicate(&self) -> Result<Self> {
+        let is_cloneable = self.flags & ZE_COMMAND_LIST_FLAG_EXP_CLONEABLE != 0;
+        let recording = match &self.mode {
+            Mode::Regular(recording) if is_cloneable => recording.lock().clone(),
+            _ => {
+                return Err(error!(
+                    InvalidArgument,
+                    "the list was created without the CLONEABLE flag"
+                ));
+            }
+        };
+        ensure!(recording.is_closed, InvalidArgument, "the list is not closed");
+        Ok(Self {
+            context: self.context.clone(),
+            mode: Mode::Regular(Mutex::new(recording)),
+            ..*self
+        })
     }
 
     pub fn is_immediate(&self) -> bool {
@@ -118,6 +160,10 @@ impl List {
     }
 
     pub fn append(&self, operation: impl Operation + 'static, events: Dependencies) -> Result<()> {
+        operation
+            .allocations()
+            .iter()
+            .try_for_each(|used| used.ensure_reachable_from(self.device))?;
         self.push(Some(Arc::new(operation)), events)
     }
 
@@ -158,7 +204,7 @@ impl List {
             "kernel {} was built for a device of another driver",
             kernel.name()
         );
-        self.append(LaunchKernel::new(kernel, settings, self.device, groups)?, events)
+        self.push(Some(Arc::new(LaunchKernel::new(kernel, settings, self.device, groups)?)), events)
     }
 
     /// A launch whose groups all run at once, and so may wait for each other.
@@ -221,7 +267,7 @@ impl List {
             self.ordinal,
             engine.ordinal
         );
-        let Recording { commands, is_closed } = &*recording.lock();
+        let Recording { commands, is_closed, .. } = &*recording.lock();
         ensure!(*is_closed, InvalidArgument, "the list is not closed");
         let operations = commands.iter().filter_map(|command| command.operation.as_ref());
         match operations.flat_map(|operation| operation.allocations()).find(|used| used.is_freed())
@@ -262,9 +308,7 @@ impl List {
                     InvalidArgument,
                     "the list is closed, and needs a reset first"
                 );
-                if let Some((event, signal)) = &command.completion {
-                    event.follow(signal);
-                }
+                command.claim_event();
                 recording.commands.push(command);
                 Ok(())
             }
