@@ -46,7 +46,9 @@ impl Node {
     }
 
     pub fn get() -> Result<&'static Self> {
-        let node = NODE.get().ok_or_else(|| error!(Uninitialized, "no init call has been made"))?;
+        // Loaders and libraries ask for drivers to learn whether anyone has called init yet.
+        let too_early = || error!(Uninitialized, "no init call has been made").quietly();
+        let node = NODE.get().ok_or_else(too_early)?;
         node.as_ref().map_err(|reason| reason.clone().quietly())
     }
 
