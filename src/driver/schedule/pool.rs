@@ -30,7 +30,8 @@ pub static CALLERS: Lazy<Pool> = Lazy::new(|| Pool::new("zemock-host", usize::MA
 pub type Job = Box<dyn FnOnce() + Send>;
 
 thread_local! {
-    static IS_POOLED: Cell<bool> = const { Cell::new(false) };
+    /// The pool that this thread serves, if any.
+    static HOME: Cell<*const Pool> = const { Cell::new(std::ptr::null()) };
 }
 
 pub struct Pool {
@@ -80,7 +81,7 @@ impl Pool {
         let key = (time, state.serial);
         state.timers.insert(key, job);
         // One of our own threads looks at the timers itself before it sleeps.
-        if !IS_POOLED.get() {
+        if !std::ptr::eq(HOME.get(), self) {
             self.rouse(state);
         }
     }
@@ -123,7 +124,7 @@ impl Pool {
     }
 
     fn serve(&self) {
-        IS_POOLED.set(true);
+        HOME.set(self);
         let mut state = self.state.lock();
         let mut was_busy = false;
         loop {
