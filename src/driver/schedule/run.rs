@@ -75,6 +75,8 @@ pub fn start(
         Some(Work::Done) => return Some(Outcome::Done),
         Some(Work::Tasks(tasks)) => tasks,
         Some(Work::Call(call)) => {
+            // What the operation holds, such as a deferred free, must be gone when its step ends.
+            drop(operation);
             let stream = stream.clone();
             CALLERS.push(Box::new(move || {
                 let outcome = guarded(site, call).map_or(Outcome::Failed, |()| Outcome::Done);
