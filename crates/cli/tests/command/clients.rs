@@ -1,24 +1,15 @@
 //! A C program that is linked to the system's loader finds the virtual node.
 
-use crate::{User, outcome, printed};
+use crate::{User, outcome};
+use std::path::Path;
+use zemock_testkit::{Cache, or_skip};
 
 /// A user who has built `./client`, unless the machine lacks the tools.
-fn with_client(compiler: &str, flags: &str) -> Option<User> {
+fn with_client(compilers: &[&str], flags: &[&str]) -> Option<User> {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/command/client.c");
+    let client = or_skip(Cache(env!("CARGO_TARGET_TMPDIR")).client(compilers, flags, &source))?;
     let user = User::new();
-    let compile = |source: &str| {
-        user.write("client.c", source);
-        user.shell(&format!("{compiler} {flags} client.c -o client -lze_loader"))
-    };
-    let probe = outcome(&mut compile("#include <level_zero/ze_api.h>\nint main(void) {}"));
-    if probe.code != Some(0) {
-        assert!(std::env::var_os("CI").is_none(), "{probe:?}");
-        // Past the test harness, which hides what a passing test prints.
-        let skipped = format!("skipped: needs libze-dev and {compiler} {flags}\n");
-        std::io::Write::write_all(&mut std::io::stderr(), skipped.as_bytes())
-            .expect("standard error is open");
-        return None;
-    }
-    printed(&mut compile(include_str!("client.c")));
+    std::os::unix::fs::symlink(client, user.path("client")).expect("the folder is writable");
     Some(user)
 }
 
@@ -34,7 +25,7 @@ fn assert_quietly_sees(user: &User, script: &str, devices: u32) {
 
 #[test]
 fn every_way_to_start_it_reaches_the_node() {
-    let Some(user) = with_client("cc", "") else { return };
+    let Some(user) = with_client(&["cc"], &[]) else { return };
     user.write("my node.toml", "version = 1\ndriver.device = { model = 'max1100', count = 3 }");
     let scripts = [
         (r#""$ZEMOCK" run ./client"#, 2),
@@ -48,8 +39,8 @@ fn every_way_to_start_it_reaches_the_node() {
     }
 }
 
-fn sanitized_program_runs_and_is_still_checked(compiler: &str) {
-    let Some(user) = with_client(compiler, "-fsanitize=address") else { return };
+fn sanitized_program_runs_and_is_still_checked(compilers: &[&str]) {
+    let Some(user) = with_client(compilers, &["-fsanitize=address"]) else { return };
     assert_quietly_sees(&user, r#""$ZEMOCK" run ./client"#, 2);
     let bug = outcome(
         user.zemock(&["run", "./client", "bug"]).env("ASAN_OPTIONS", "exitcode=55:symbolize=0"),
@@ -59,10 +50,10 @@ fn sanitized_program_runs_and_is_still_checked(compiler: &str) {
 
 #[test]
 fn address_sanitizer_of_gcc() {
-    sanitized_program_runs_and_is_still_checked("gcc");
+    sanitized_program_runs_and_is_still_checked(&["gcc"]);
 }
 
 #[test]
 fn address_sanitizer_of_clang() {
-    sanitized_program_runs_and_is_still_checked("$(command -v clang || echo clang-15)");
+    sanitized_program_runs_and_is_still_checked(&["clang", "clang-15"]);
 }

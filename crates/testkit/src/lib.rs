@@ -1,0 +1,65 @@
+//! Finds the toolchains that tests need, and builds with them. For tests only: anything but a
+//! missing toolchain is a panic.
+
+mod build;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+pub use build::Cache;
+
+/// What a test needs and this machine lacks.
+#[derive(Debug)]
+pub struct Missing(String);
+
+pub type Result<T> = std::result::Result<T, Missing>;
+
+impl Missing {
+    /// Why the test is skipped. With `CI` set nothing may be, so this fails the test.
+    #[track_caller]
+    pub fn excuse(self) -> String {
+        assert!(std::env::var_os("CI").is_none(), "CI is set, and this test needs {}", self.0);
+        format!("needs {}", self.0)
+    }
+}
+
+/// For the standard harness, which cannot skip: `let Some(it) = or_skip(..) else { return }`.
+#[track_caller]
+pub fn or_skip<T>(found: Result<T>) -> Option<T> {
+    let skip = |missing: Missing| {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        // Past the harness, which hides what a passing test prints.
+        let _ = writeln!(std::io::stderr(), "skipped {test}: {}", missing.excuse());
+    };
+    found.map_err(skip).ok()
+}
+
+/// The first of these programs that is on `PATH`.
+pub fn program(names: &[&str]) -> Result<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let places = |name| std::env::split_paths(&path).map(move |folder| folder.join(name));
+    names.iter().flat_map(places).find(|file| file.is_file()).ok_or(Missing(names.join(" or ")))
+}
+
+/// A file of the oneAPI prefix that `ZEMOCK_TEST_ONEAPI` names, or else of the one with `icpx`.
+pub fn oneapi(file: &str) -> Result<PathBuf> {
+    let beside_icpx = || Some(program(&["icpx"]).ok()?.ancestors().nth(2)?.to_owned());
+    let prefix = std::env::var_os("ZEMOCK_TEST_ONEAPI").map(PathBuf::from).or_else(beside_icpx);
+    let found = prefix.map(|prefix| prefix.join(file)).filter(|path| path.exists());
+    found.ok_or(Missing(format!("{file} under ZEMOCK_TEST_ONEAPI")))
+}
+
+/// The loader that C clients are linked to.
+pub fn system_loader() -> Result<PathBuf> {
+    let answer = stdout(Command::new(program(&["cc"])?).arg("-print-file-name=libze_loader.so"));
+    PathBuf::from(answer.trim_end()).canonicalize().map_err(|_| Missing("libze-dev".into()))
+}
+
+/// What a command prints. It must succeed.
+#[track_caller]
+pub fn stdout(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().expect("the command starts");
+    assert!(status.success(), "{command:?}: {status}\n{}", String::from_utf8_lossy(&stderr));
+    String::from_utf8_lossy(&stdout).into_owned()
+}

@@ -1,0 +1,121 @@
+/* Copies and fills, against a plain model. */
+#include "client.h"
+
+static uint64_t seed = 1;
+
+static size_t below(size_t limit) {
+    seed = seed * 6364136223846793005 + 1442695040888963407;
+    return (seed >> 33) % limit;
+}
+
+/* Small sizes are as likely as large ones. */
+static size_t up_to(size_t limit) { return below((limit >> below(20)) + 1); }
+
+/* Large enough for a command to be split among threads. */
+#define SIZE (5 * MIB)
+#define KINDS 5
+
+static char *real[KINDS], *model[KINDS];
+
+/* Each kind of memory, a peer's too, with the same noise as its model. */
+static ze_command_list_handle_t prepare(void) {
+    start();
+    real[0] = malloc(SIZE), real[1] = on_host(SIZE), real[2] = shared(SIZE), real[3] = on_device(SIZE);
+    device = devices[device_count - 1];
+    real[4] = on_device(SIZE);
+    for (int kind = 0; kind < KINDS; kind++) {
+        model[kind] = malloc(SIZE);
+        for (size_t i = 0; i < SIZE / 4; i++) ((uint32_t *)model[kind])[i] = below(1u << 31);
+        copy(real[kind], model[kind], SIZE);
+    }
+    return in_order();
+}
+
+/* Called after every few commands, before later ones can cover a mistake. */
+static void compare(ze_command_list_handle_t list) {
+    static char seen[SIZE];
+    OK(finish(list));
+    for (int kind = 0; kind < KINDS; kind++) {
+        copy(seen, real[kind], SIZE);
+        CHECK(!memcmp(seen, model[kind], SIZE));
+    }
+}
+
+CASE(linear, "on=aurora") {
+    ze_command_list_handle_t list = prepare();
+    for (int round = 1; round <= 400; round++) {
+        size_t size = up_to(SIZE), to = below(KINDS), from = below(KINDS);
+        size_t at = below(SIZE - size + 1), source = below(SIZE - size + 1);
+        OK(zeCommandListAppendMemoryCopy(list, real[to] + at, real[from] + source, size, NO_EVENTS));
+        memmove(model[to] + at, model[from] + source, size);
+        if (round % 20 == 0) compare(list);
+    }
+}
+
+CASE(fills) {
+    ze_command_list_handle_t list = prepare();
+    for (int round = 1; round <= 400; round++) {
+        char pattern[128];
+        size_t size = up_to(SIZE), to = below(KINDS), at = below(SIZE - size + 1);
+        size_t length = below(2) ? 1u << below(8) : 1 + below(sizeof pattern);
+        for (size_t i = 0; i < length; i++) pattern[i] = below(256);
+        OK(zeCommandListAppendMemoryFill(list, real[to] + at, pattern, length, size, NO_EVENTS));
+        for (size_t i = 0; i < size; i++) model[to][at + i] = pattern[i % length];
+        if (round % 20 == 0) compare(list);
+    }
+}
+
+typedef struct {
+    ze_copy_region_t region;
+    uint32_t row, slice;
+} box;
+
+static box place(uint32_t width, uint32_t height, uint32_t depth) {
+    ze_copy_region_t region = {below(9), below(5), depth ? below(3) : 0, width, height, depth};
+    uint32_t row = region.originX + width + below(7);
+    return (box){region, row, depth ? row * (region.originY + height + below(3)) : 0};
+}
+
+static size_t row_start(box in, size_t y, size_t z) {
+    return in.region.originX + (in.region.originY + y) * in.row + (in.region.originZ + z) * in.slice;
+}
+
+CASE(regions) {
+    ze_command_list_handle_t list = prepare();
+    for (int round = 1; round <= 300; round++) {
+        uint32_t width = 1 + below(2000 >> below(10)), height = 1 + below(250), depth = below(8);
+        size_t to = below(KINDS), from = (to + 1 + below(KINDS - 1)) % KINDS;
+        box a = place(width, height, depth), b = place(width, height, depth);
+        OK(zeCommandListAppendMemoryCopyRegion(list, real[to], &a.region, a.row, a.slice, real[from], &b.region, b.row, b.slice, NO_EVENTS));
+        for (size_t z = 0; z < (depth ? depth : 1); z++)
+            for (size_t y = 0; y < height; y++) memcpy(model[to] + row_start(a, y, z), model[from] + row_start(b, y, z), width);
+        if (round % 10 == 0) compare(list);
+    }
+}
+
+CASE(bad_copies_are_refused_when_appended) {
+    start();
+    ze_command_list_handle_t list = synchronous();
+    char *block = on_device(100), *freed = on_device(100), plain[200] = "";
+    ze_copy_region_t rows = {.width = 10, .height = 6};
+    OK(zeMemFree(context, freed));
+    FAILS(INVALID_ARGUMENT, "destination, 100 bytes from offset 1, runs past the end of the device allocation of 100 bytes",
+          zeCommandListAppendMemoryCopy(list, block + 1, plain, 100, NO_EVENTS));
+    FAILS(INVALID_ARGUMENT, "source*freed", zeCommandListAppendMemoryCopy(list, plain, freed, 1, NO_EVENTS));
+    FAILS(INVALID_ARGUMENT, "is not mapped", zeCommandListAppendMemoryCopy(list, plain, (void *)64, 1, NO_EVENTS));
+    FAILS(INVALID_NULL_POINTER, "source is null", zeCommandListAppendMemoryCopy(list, plain, NULL, 1, NO_EVENTS));
+    FAILS(INVALID_ARGUMENT, "runs past the end", zeCommandListAppendMemoryFill(list, block, "x", 1, 101, NO_EVENTS));
+    FAILS(INVALID_ARGUMENT, "110 bytes*runs past the end",
+          zeCommandListAppendMemoryCopyRegion(list, block, &rows, 20, 0, plain, &rows, 10, 0, NO_EVENTS));
+    OK(zeDeviceGetStatus(device));
+}
+
+CASE(copy_engines_fill_with_single_bytes) {
+    start();
+    char *block = on_host(4);
+    ze_command_list_handle_t list = immediate(.ordinal = 2, .index = 7);
+    FAILS(INVALID_SIZE, "takes at most 1", zeCommandListAppendMemoryFill(list, block, "xy", 2, 4, NO_EVENTS));
+    OK(zeCommandListAppendMemoryFill(list, block, "z", 1, 3, NO_EVENTS));
+    OK(finish(list));
+    CHECK(!strcmp(block, "zzz"));
+}

@@ -1,0 +1,155 @@
+/* SPIR-V modules, native binaries, and the topology's rules for kernels. */
+#include "client.h"
+#include "../inputs/scalar.h"
+
+static ze_module_handle_t scalar(void) { return module_from(spirv("scalar.spv")); }
+
+CASE(scalar_arithmetic, "with=scalar.cl", "with=scalar.cl via=system-driver") {
+    start();
+    long *out = shared(1000 * sizeof *out);
+    run(KERNEL(scalar(), "integers", ARG(out), ARG(-500), ARG(0xfedcba98u)), 1000);
+    for (int i = 0; i < 1000; i++) EQUAL(out[i], mixed(i - 500, 0xfedcba98u));
+}
+
+CASE(loops_and_calls_that_diverge, "with=scalar.cl") {
+    start();
+    uint32_t *out = shared(4 * 331);
+    run(KERNEL(scalar(), "loops", ARG(out)), 331);
+    for (uint32_t i = 0; i < 331; i++) EQUAL(out[i], primes_below(i));
+}
+
+CASE(three_dimensions_and_an_offset, "with=scalar.cl") {
+    start();
+    uint32_t *out = shared(4 * 15 * 6 * 4);
+    ze_kernel_handle_t kernel = KERNEL(scalar(), "coordinates", ARG(out));
+    OK(zeKernelSetGroupSize(kernel, 5, 3, 2));
+    OK(zeKernelSetGlobalOffsetExp(kernel, 40, 0, 0));
+    OK(zeCommandListAppendLaunchKernel(synchronous(), kernel, &(ze_group_count_t){3, 2, 2}, NO_EVENTS));
+    for (uint32_t i = 0; i < 15 * 6 * 4; i++) EQUAL(out[i], 40 + i % 15 + 1000 * (i / 15 % 3) + 100000 * (i / 180));
+}
+
+CASE(a_required_group_size_is_enforced, "with=scalar.cl") {
+    start();
+    ze_kernel_handle_t kernel = KERNEL(scalar(), "shaped");
+    ze_kernel_properties_t properties = {TAG(KERNEL_PROPERTIES)};
+    OK(zeKernelGetProperties(kernel, &properties));
+    CHECK(properties.numKernelArgs == 1 && properties.requiredGroupSizeX == 8 && properties.requiredGroupSizeY == 2);
+    FAILS(INVALID_GROUP_SIZE_DIMENSION, "requires groups of [8, 2, 1]", zeKernelSetGroupSize(kernel, 16, 1, 1));
+}
+
+CASE(a_wild_access_loses_the_device, "with=scalar.cl") {
+    start();
+    float *x = on_device(8192), *y = on_device(4096);
+    says("is lost: in kernel axpy, work-item [1024, 0, 0]*at %p", (void *)(y + 1024));
+    GIVES(DEVICE_LOST, launch(synchronous(), KERNEL(scalar(), "axpy", ARG(1.f), ARG(x), ARG(y), ARG(1025ul)), 2048));
+}
+
+/* What the kernel `store` of pair.spvasm writes. */
+static uint32_t stored_by(ze_module_handle_t module) {
+    uint32_t *out = on_host(4);
+    run(KERNEL(module, "store", ARG(out)), 1);
+    return *out;
+}
+
+CASE(an_unsupported_instruction_fails_only_its_kernel, "with=pair.spvasm") {
+    start();
+    ze_module_handle_t module = module_from(spirv("pair.spv"));
+    ze_kernel_handle_t kernel;
+    FAILS(MODULE_BUILD_FAILURE, "kernel enqueues*OpGetDefaultQueue", create_kernel(module, "enqueues", &kernel));
+    FAILS(INVALID_KERNEL_NAME, "no kernel named Store", create_kernel(module, "Store", &kernel));
+    EQUAL(stored_by(module), 11);
+}
+
+CASE(a_native_binary_keeps_its_constants_on_another_device, "with=pair.spvasm on=laptop") {
+    start();
+    ze_module_desc_t desc = spirv("pair.spv");
+    desc.pConstants = &(ze_module_constants_t){1, &(uint32_t){5}, &(const void *){&(uint32_t){77}}};
+    desc.pBuildFlags = " -ze-opt-level=2  -unheard-of ";
+    ze_module_handle_t module = module_from(desc);
+    EQUAL(stored_by(module), 77);
+    size_t size = 0;
+    OK(zeModuleGetNativeBinary(module, &size, NULL));
+    uint8_t *binary = malloc(size);
+    OK(zeModuleGetNativeBinary(module, &size, binary));
+
+    ze_driver_handle_t drivers[2];
+    OK(zeDriverGet(&(uint32_t){2}, drivers));
+    use_driver(drivers[1]);
+    EQUAL(stored_by(module_from(module_desc(ZE_MODULE_FORMAT_NATIVE, binary, size))), 77);
+}
+
+static ze_module_build_log_handle_t build_log;
+
+static ze_result_t build(ze_module_desc_t desc) {
+    return zeModuleCreate(context, device, &desc, &(ze_module_handle_t){0}, &build_log);
+}
+
+static int log_has(const char *part) {
+    size_t size = 0;
+    OK(zeModuleBuildLogGetString(build_log, &size, NULL));
+    char text[size];
+    OK(zeModuleBuildLogGetString(build_log, &size, text));
+    EQUAL(strlen(text) + 1, size);
+    return strstr(text, part) != NULL;
+}
+
+/* Users keep these in caches. Never change this layout: add a case for a new version. */
+CASE(format_version_1_opens_for_ever, "with=pair.spvasm") {
+    start();
+    ze_module_desc_t source = spirv("pair.spv");
+    char *binary;
+    size_t size;
+    FILE *file = open_memstream(&binary, &size);
+    fwrite("zemock\0native\0" "\1\0\0\0" "\1\0\0\0", 22, 1, file); /* magic, version, inputs */
+    fwrite(&(uint32_t){source.inputSize}, 4, 1, file);
+    fwrite(source.pInputModule, source.inputSize, 1, file);
+    fwrite("\2\0\0\0" "-g", 6, 1, file);
+    fwrite("\1\0\0\0" "\5\0\0\0" "\4\0\0\0" "\x2a\0\0\0", 16, 1, file); /* one constant: id, size, value */
+    fclose(file);
+    EQUAL(stored_by(module_from(module_desc(ZE_MODULE_FORMAT_NATIVE, binary, size))), 42);
+
+    FAILS(INVALID_NATIVE_BINARY, "cut short", build(module_desc(ZE_MODULE_FORMAT_NATIVE, binary, size - 1)));
+    binary[14] = 99;
+    FAILS(INVALID_NATIVE_BINARY, "format version 99", build(module_desc(ZE_MODULE_FORMAT_NATIVE, binary, size)));
+}
+
+CASE(gpu_machine_code_is_refused_in_the_log) {
+    start();
+    GIVES(INVALID_NATIVE_BINARY, build(module_desc(ZE_MODULE_FORMAT_NATIVE, (char[64]){"\177ELF\2\1\1"}, 64)));
+    CHECK(log_has("cannot run GPU machine code") && log_has("-fsycl-targets=spir64"));
+    OK(zeModuleBuildLogDestroy(build_log));
+}
+
+CASE(damaged_spirv_is_refused, "with=pair.spvasm") {
+    start();
+    ze_module_desc_t desc = spirv("pair.spv");
+    OK(build(desc));
+    CHECK(!log_has("error"));
+    desc.inputSize -= 4;
+    FAILS(MODULE_BUILD_FAILURE, "invalid SPIR-V", build(desc));
+    CHECK(log_has("invalid SPIR-V"));
+    FAILS(MODULE_BUILD_FAILURE, "invalid SPIR-V", build(module_desc(ZE_MODULE_FORMAT_IL_SPIRV, "kernel void source(void) {} ", 28)));
+    FAILS(INVALID_SIZE, "size 0", build(module_desc(ZE_MODULE_FORMAT_IL_SPIRV, "", 0)));
+}
+
+CASE(rules_put_builtins_in_place_of_kernels, "with=scalar.cl with=pair.spvasm") {
+    write_topology("[[kernel]]\nmatch = 'a?py'\nrun = 'scale_f32'\n"
+                   "[[kernel]]\nmatch = 'integers'\nrun = 'scale_f32'\n"
+                   "[[kernel]]\nmatch = 'loops'\nrun = 'sleep'\nduration = '1 h'\n"
+                   "[[kernel]]\nmatch = '*s'\nrun = 'noop'");
+    start();
+    ze_module_handle_t module = scalar(), pair = module_from(spirv("pair.spv"));
+    float *values = shared(8);
+    values[0] = 3, values[1] = 100;
+    run(KERNEL(module, "axpy", ARG(2.f), ARG(values), ARG(values + 1), ARG(1ul)), 1);
+    EQUAL(values[1], 6);
+    run(KERNEL(module, "coordinates", ARG(values)), 2);
+    CHECK(values[0] == 3 && values[1] == 6);
+    run(KERNEL(pair, "enqueues"), 1);
+    EQUAL(stored_by(pair), 11);
+    FAILS(MODULE_BUILD_FAILURE, "rule for \"integers\": builtin scale_f32 takes", create_kernel(module, "integers", &(ze_kernel_handle_t){0}));
+
+    ze_command_list_handle_t list = immediate();
+    OK(launch(list, KERNEL(module, "loops"), 1));
+    PENDING(zeCommandListHostSynchronize(list, 20000000));
+}

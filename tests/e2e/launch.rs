@@ -1,0 +1,90 @@
+//! Turns a case's settings into a process: its program, its files and its way to the library.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use tempfile::TempDir;
+use zemock_testkit::{Result, oneapi, program, system_loader};
+
+use crate::{CACHE, library, source};
+
+/// With a RUNPATH, so that a case can show that it is still followed.
+const C_FLAGS: &[&str] =
+    &["-Wall", "-Wextra", "-Werror", "-pthread", "-ldl", "-Wl,--enable-new-dtags,-rpath,plugins"];
+
+pub struct Launch {
+    command: Command,
+    /// The working folder, which starts empty.
+    folder: TempDir,
+}
+
+impl Launch {
+    pub fn new(file: &Path, settings: &str) -> Result<Self> {
+        let is_sycl = file.starts_with(source("sycl"));
+        let client = match is_sycl {
+            true => CACHE.sycl(&["-O1"], file)?,
+            false => CACHE.client(&["cc"], C_FLAGS, file)?,
+        };
+        let folder = TempDir::new().expect("a temporary folder");
+        let mut launch = Self { command: Command::new(client), folder };
+        launch.command.env_clear().current_dir(&launch.folder).env("LIBRARY", library());
+        if is_sycl {
+            launch.command.env("LD_LIBRARY_PATH", oneapi("lib")?);
+            launch.command.env("ONEAPI_DEVICE_SELECTOR", "level_zero:*");
+        }
+        let mut via = "preload";
+        for setting in settings.split_whitespace() {
+            match setting.split_once('=').expect("a setting is NAME=value") {
+                ("via", way) => via = way,
+                ("on", preset) => _ = launch.command.env("ZEMOCK_TOPOLOGY", preset),
+                ("with", file) => launch.provide(file)?,
+                (name, value) => _ = launch.command.env(name, value),
+            }
+        }
+        launch.load(via)?;
+        Ok(launch)
+    }
+
+    pub fn run(mut self, case: &str) -> Output {
+        self.command.arg(case).output().expect("the client starts")
+    }
+
+    /// Builds a file of `inputs/` into the working folder.
+    fn provide(&self, file: &str) -> Result<()> {
+        let input = source("inputs").join(file);
+        let Some(name) = file.strip_suffix(".c") else {
+            let flags: &[_] = if file.ends_with(".cl") { &["-O1"] } else { &[] };
+            self.link(CACHE.spirv(flags, &input)?, Path::new(file).with_extension("spv"));
+            return Ok(());
+        };
+        let plugin = CACHE.build(&program(&["cc"])?, &["-shared", "-fPIC"], &input, "so");
+        std::fs::create_dir_all(self.folder.path().join("plugins")).expect("a writable folder");
+        self.link(plugin, format!("plugins/{name}.so"));
+        Ok(())
+    }
+
+    fn load(&mut self, via: &str) -> Result<()> {
+        let as_driver = ("ZE_ENABLE_ALT_DRIVERS", library());
+        let (loader, variables) = match via {
+            "preload" => (library(), vec![("LD_PRELOAD", library())]),
+            "loader" => {
+                self.link(library(), "libze_loader.so.1");
+                (library(), vec![("LD_LIBRARY_PATH", self.folder.path().to_owned())])
+            }
+            "system-driver" => (system_loader()?, vec![as_driver]),
+            "current-driver" => (
+                oneapi("lib/libze_loader.so.1")?,
+                vec![as_driver, ("LD_LIBRARY_PATH", oneapi("lib")?)],
+            ),
+            _ => unreachable!("via={via} is not a way to load the library"),
+        };
+        self.command.envs(variables).env("LOADER", loader);
+        self.command.envs(system_loader().ok().map(|path| ("SYSTEM_LOADER", path)));
+        Ok(())
+    }
+
+    fn link(&self, target: PathBuf, name: impl AsRef<Path>) {
+        symlink(target, self.folder.path().join(name)).expect("a writable folder");
+    }
+}

@@ -1,0 +1,39 @@
+//! The library, loaded as applications load it, with a process for each case.
+//!
+//! The cases are the `CASE`s of the programs in `c/` and `sycl/`, which `case.h` describes. A new
+//! case, or a new file, needs no change here.
+
+mod cases;
+mod exports;
+mod launch;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Completion, Trial};
+use zemock_testkit::{Cache, Result};
+
+const CACHE: Cache = Cache(env!("CARGO_TARGET_TMPDIR"));
+
+fn main() -> ExitCode {
+    // SYCL comes first, so that the rest runs while it compiles.
+    let trials = [cases::in_folder("sycl"), cases::in_folder("c"), exports::trials()];
+    libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
+}
+
+/// A test that fails by panicking, and is reported as ignored if it lacks a toolchain.
+fn trial(name: impl Into<String>, test: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
+    Trial::ignorable_test(name, || match test() {
+        Ok(()) => Ok(Completion::Completed),
+        Err(missing) => Ok(Completion::ignored_with(missing.excuse())),
+    })
+}
+
+fn source(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e").join(path)
+}
+
+/// Cargo builds it beside this executable.
+fn library() -> PathBuf {
+    std::env::current_exe().expect("this program has a path").with_file_name("libzemock.so")
+}
