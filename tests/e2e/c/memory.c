@@ -182,7 +182,7 @@ CASE(hints_check_their_range) {
     OK(zeContextEvictMemory(context, device, block + 10, 990));
     OK(zeCommandListAppendMemoryPrefetch(list, block, 1000));
     OK(zeCommandListAppendMemAdvise(list, device, block, 1000, ZE_MEMORY_ADVICE_SET_READ_MOSTLY));
-    FAILS(INVALID_ARGUMENT, "1001 bytes*not within an allocation", zeContextMakeMemoryResident(context, device, block, 1001));
+    FAILS(INVALID_ARGUMENT, "1001 bytes*runs past the end", zeContextMakeMemoryResident(context, device, block, 1001));
     FAILS(INVALID_ARGUMENT, "not Level Zero memory", zeCommandListAppendMemoryPrefetch(list, &out, 8));
     FAILS(INVALID_ENUMERATION, "77 is not an advice", zeCommandListAppendMemAdvise(list, device, block, 1, 77));
 }
