@@ -1,6 +1,7 @@
 //! Work-items run in batches. A batch has up to 64 chunks of 16 lanes, and each chunk has a frame
 //! of registers. An operation is one loop over the chunks that are active.
 
+use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_setzero_si128};
 use std::ops::Range;
 
 pub const LANES: usize = 16;
@@ -18,6 +19,27 @@ pub fn bits(set: impl Into<u64>) -> impl Iterator<Item = usize> + Clone {
         set &= set - 1;
         Some(first)
     })
+}
+
+/// A set of chunks as rows of 16, each with its number. Empty rows are left out.
+#[inline(always)]
+pub fn by_row(mut chunks: u64) -> impl Iterator<Item = (usize, u16)> {
+    std::iter::from_fn(move || {
+        let row = bits(chunks).next()? / LANES;
+        let mask = (chunks >> (row * LANES)) as u16;
+        chunks ^= u64::from(mask) << (row * LANES);
+        Some((row, mask))
+    })
+}
+
+/// The lanes whose bytes are not zero.
+#[inline(always)]
+pub fn truths(bytes: Chunk<u8>) -> u16 {
+    // SAFETY: every x86-64 has these, and the load covers the array.
+    unsafe {
+        let zeros = _mm_cmpeq_epi8(_mm_loadu_si128(bytes.as_ptr().cast()), _mm_setzero_si128());
+        !(_mm_movemask_epi8(zeros) as u16)
+    }
 }
 
 /// A set of the lanes of a batch.
@@ -78,25 +100,33 @@ impl Lanes {
     /// Moves out the lanes that `select` picks in each active chunk.
     #[inline(always)]
     pub fn split_off(&mut self, mut select: impl FnMut(usize) -> u16) -> Self {
-        let (mut taken, mut left) = (Self::NONE, 0);
+        let mut taken = Self::NONE;
         for chunk in bits(self.chunks) {
-            let (mask, picked) = (self.mask(chunk), select(chunk));
-            taken.masks[chunk % MAX_CHUNKS] = mask & picked;
-            taken.chunks |= u64::from(mask & picked != 0) << chunk;
-            self.masks[chunk % MAX_CHUNKS] = mask & !picked;
-            left |= u64::from(mask & !picked != 0) << chunk;
+            taken.masks[chunk % MAX_CHUNKS] = select(chunk);
         }
-        self.chunks = left;
+        for (taken, mask) in taken.masks.iter_mut().zip(&mut self.masks) {
+            *taken &= *mask;
+            *mask ^= *taken;
+        }
+        self.recount();
+        taken.recount();
         taken
+    }
+
+    #[inline(always)]
+    fn recount(&mut self) {
+        self.chunks = 0;
+        for (row, masks) in self.masks.as_chunks::<LANES>().0.iter().enumerate() {
+            let used = truths(each_lane(|chunk| u8::from(masks[chunk] != 0)));
+            self.chunks |= u64::from(used) << (row * LANES);
+        }
     }
 
     /// The set in which lane `i` stands for chunk `i` of this one.
     #[inline(always)]
     pub fn rows(&self) -> Self {
         let mut rows = Self::NONE;
-        for row in 0..MAX_CHUNKS / LANES {
-            rows.set(row, (self.chunks >> (row * LANES)) as u16);
-        }
+        by_row(self.chunks).for_each(|(row, mask)| rows.set(row, mask));
         rows
     }
 
@@ -138,6 +168,12 @@ impl Registers {
     pub fn chunk<T>(self, register: Register, chunk: usize) -> *mut Chunk<T> {
         let frame = (chunk as u32).wrapping_mul(self.frame) & register.in_frame;
         self.base.wrapping_add(register.offset as usize).wrapping_add(frame as usize).cast()
+    }
+
+    /// Quicker than [`Registers::chunk`]. Results outside the frames are computed in chunk 0 only.
+    #[inline(always)]
+    pub fn result<T>(self, register: Register, chunk: usize) -> *mut Chunk<T> {
+        self.chunk(Register { in_frame: u32::MAX, ..register }, chunk)
     }
 
     #[inline(always)]

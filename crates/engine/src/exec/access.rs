@@ -8,7 +8,9 @@ use super::machine::{Machine, Window};
 use super::moves::{Flag, No, Whole, Yes, write_lanes};
 use crate::Access;
 use crate::ir::{Atomic, Op};
-use crate::lanes::{Chunk, Isa, LANES, Lanes, Operands, Registers, bits, each_lane, for_each_isa};
+use crate::lanes::{
+    Chunk, Isa, LANES, Lanes, Operands, Registers, bits, by_row, each_lane, for_each_isa, truths,
+};
 use crate::ops::{Bits, Width, by_width};
 
 /// The first argument of a load or store is a base for each chunk, the second an index for each
@@ -43,6 +45,8 @@ pub fn handler(addressing: Addressing, store: bool, width: Width, isa: Isa) -> H
 trait Index {
     /// What `first` needs to know of the step, if its accesses can be contiguous at all.
     type Pattern: Copy;
+    /// Whether a pattern alone says that the lanes follow the base.
+    const AT_BASE: bool = false;
 
     fn pattern(step: &Step, size: u64) -> Option<Self::Pattern>;
     /// The first lane's offset, if the others follow it.
@@ -59,6 +63,7 @@ struct Strided;
 
 impl Index for Strided {
     type Pattern = ();
+    const AT_BASE: bool = true;
 
     #[inline(always)]
     fn pattern(step: &Step, size: u64) -> Option<()> {
@@ -119,35 +124,74 @@ fn shared_room(window: &Window, size: usize) -> u64 {
     if window.per_lane == 0 { window.room(size as u64) } else { 0 }
 }
 
+/// Calls `each` with every chunk and the host's address for its base, a row of chunks at a time,
+/// while the step's window has `size` bytes at all of them. Returns the chunks that are left.
+#[inline(always)]
+unsafe fn in_window(
+    step: &Step,
+    machine: &Machine,
+    mut chunks: u64,
+    size: usize,
+    mut each: impl FnMut(usize, *mut u8),
+) -> u64 {
+    let window = machine.context.windows[step.site];
+    let (room, shift) = (shared_room(&window, size), step.offset.wrapping_sub(window.start));
+    for (row, active) in by_row(chunks) {
+        // SAFETY: see `Handler`.
+        let bases = unsafe { machine.registers.chunk::<u64>(step.operands.args[0], row).read() };
+        let mut offsets = each_lane(|place| bases[place].wrapping_add(shift));
+        if truths(each_lane(|place| u8::from(offsets[place] >= room))) & active != 0 {
+            break;
+        }
+        if window.per_group != 0 {
+            let locals = &machine.context.locals.as_chunks::<LANES>().0[row];
+            offsets = each_lane(|place| offsets[place].wrapping_add(locals[place]));
+        }
+        for place in bits(active) {
+            each(row * LANES + place, window.host.wrapping_add(offsets[place % LANES] as usize));
+        }
+        chunks ^= u64::from(active) << (row * LANES);
+    }
+    chunks
+}
+
 for_each_isa! {
     fn transfer<T: Bits, I: Index, Store: Flag>(step: &Step, machine: &mut Machine, lanes: &Lanes) -> Outcome {
         let (Operands { result, args: [base, _, stored] }, registers) = (step.operands, machine.registers);
         let register = if Store::SET { stored } else { result };
         let pattern = I::pattern(step, size_of::<T>() as u64);
+        // SAFETY: it is given a whole chunk within the window. Lanes that are not active may be read
+        // there, but are never written.
+        let whole = |chunk, host: *mut u8| unsafe {
+            if Store::SET {
+                write_lanes(ISA, host.cast(), registers.chunk::<T>(stored, chunk).read(), lanes.mask(chunk));
+            } else {
+                registers.result(result, chunk).write(host.cast::<Chunk<T>>().read_unaligned());
+            }
+        };
+        let mut chunks = lanes.chunks();
+        if I::AT_BASE && pattern.is_some() {
+            // SAFETY: see `Handler`.
+            chunks = unsafe { in_window(step, machine, chunks, size_of::<Chunk<T>>(), whole) };
+        }
         let mut window = machine.context.windows[step.site];
         let mut room = shared_room(&window, size_of::<Chunk<T>>());
-        for chunk in bits(lanes.chunks()) {
-            // SAFETY: see `Handler`. Memory is reached only within the window. Lanes that are not
-            // active may be read there, but are never written.
+        for chunk in bits(chunks) {
+            // SAFETY: see `Handler`.
             unsafe {
                 let base = registers.lane::<u64>(base, chunk).read().wrapping_add(step.offset);
-                let register = registers.chunk::<T>(register, chunk);
                 if let Some(pattern) = pattern
                     && let Some(first) = I::first(step, pattern, registers, chunk)
                     && let offset = base.wrapping_add(first).wrapping_sub(window.start)
                     && offset < room
                 {
                     let own = machine.group(chunk) * window.per_group;
-                    let host = window.host.add(own + offset as usize).cast::<Chunk<T>>();
-                    if Store::SET {
-                        write_lanes(ISA, host, register.read(), lanes.mask(chunk));
-                    } else {
-                        register.write(host.read_unaligned());
-                    }
+                    whole(chunk, window.host.add(own + offset as usize));
                     continue;
                 }
                 let offsets = I::offsets(step, registers, chunk);
                 let addresses = each_lane(|lane| base.wrapping_add(offsets[lane]));
+                let register = registers.chunk::<T>(register, chunk);
                 by_lane::<T, Store>(step, machine, chunk, lanes.mask(chunk), &addresses, register)?;
                 window = machine.context.windows[step.site];
                 room = shared_room(&window, size_of::<Chunk<T>>());
@@ -199,26 +243,21 @@ unsafe fn by_lane<T: Bits, Store: Flag>(
 for_each_isa! {
     fn load_flat<T: Bits, Spread: Flag>(step: &Step, machine: &mut Machine, lanes: &Lanes) -> Outcome {
         let (Operands { result, args: [base, ..] }, registers) = (step.operands, machine.registers);
-        let size = size_of::<T>() as u64;
-        let mut window = machine.context.windows[step.site];
-        let mut room = window.room(size);
-        for chunk in bits(lanes.chunks()) {
-            // SAFETY: see `Handler`. Memory is reached only within the window.
-            unsafe {
+        // SAFETY: it is given an element within the window.
+        let load = |chunk, host: *mut u8| unsafe {
+            let value = host.cast::<T>().read_unaligned();
+            if Spread::SET {
+                registers.result(result, chunk).write([value; LANES]);
+            } else {
+                registers.lane::<T>(result, chunk).write(value);
+            }
+        };
+        // SAFETY: see `Handler`.
+        unsafe {
+            for chunk in bits(in_window(step, machine, lanes.chunks(), size_of::<T>(), load)) {
                 let address = registers.lane::<u64>(base, chunk).read().wrapping_add(step.offset);
-                if address.wrapping_sub(window.start) >= room {
-                    let lane = chunk * LANES + lanes.mask(chunk).trailing_zeros() as usize;
-                    window = machine.open(step.site, lane, Access::Read, address, size)?;
-                    room = window.room(size);
-                }
-                let offset = address.wrapping_sub(window.start) as usize;
-                let host = window.host.add(machine.group(chunk) * window.per_group + offset);
-                let value = host.cast::<T>().read_unaligned();
-                if Spread::SET {
-                    registers.chunk(result, chunk).write([value; LANES]);
-                } else {
-                    registers.lane::<T>(result, chunk).write(value);
-                }
+                let lane = chunk * LANES + lanes.mask(chunk).trailing_zeros() as usize;
+                load(chunk, machine.host(step.site, lane, Access::Read, address, size_of::<T>() as u64)?);
             }
         }
         Ok(())
@@ -247,13 +286,68 @@ pub unsafe fn fence(_: &Step, _: &mut Machine, _: &Lanes) -> Outcome {
     Ok(())
 }
 
-pub fn atomic(width: Width) -> Handler {
-    by_width!(width, T => atomic_lanes::<T>)
+/// `tally` is for an addition whose result nobody reads.
+pub fn atomic(width: Width, tally: bool) -> Handler {
+    by_width!(width, T => if tally { tally_lanes::<T> } else { atomic_lanes::<T> })
+}
+
+#[inline(always)]
+fn atomic_host<T>(
+    step: &Step,
+    machine: &mut Machine,
+    lane: usize,
+    address: u64,
+) -> Outcome<*mut T> {
+    let access = if step.op == Op::Atomic(Atomic::Load) { Access::Read } else { Access::Write };
+    let host = machine.host(step.site, lane, access, address, size_of::<T>() as u64)?.cast::<T>();
+    if !host.is_aligned() {
+        return Err(machine.trap(lane, format!("made a misaligned atomic access at {address:#x}")));
+    }
+    Ok(host)
+}
+
+/// Sums what the batch adds to each address, so that a histogram takes few atomic operations.
+unsafe fn tally_lanes<T: Shared + Whole>(
+    step: &Step,
+    machine: &mut Machine,
+    lanes: &Lanes,
+) -> Outcome {
+    const SLOTS: usize = 256;
+    if (lanes.chunks().count_ones() as usize) < SLOTS / LANES {
+        // SAFETY: the caller's promise is the same.
+        return unsafe { atomic_lanes::<T>(step, machine, lanes) };
+    }
+    let ([pointer, value, _], registers) = (step.operands.args, machine.registers);
+    let mut sums = [(std::ptr::null_mut::<T>(), T::default()); SLOTS];
+    let flush = |(host, sum): (*mut T, T)| {
+        if sum != T::default() {
+            // SAFETY: the address has been checked, and its region is kept until the step ends.
+            unsafe { T::add(host, sum) };
+        }
+    };
+    for chunk in bits(lanes.chunks()) {
+        let (addresses, values) =
+            (registers.chunk::<u64>(pointer, chunk), registers.chunk::<T>(value, chunk));
+        for lane in bits(lanes.mask(chunk)) {
+            // SAFETY: see `Handler`.
+            let (address, value) = unsafe { ((*addresses)[lane % LANES], (*values)[lane % LANES]) };
+            let host = atomic_host::<T>(step, machine, chunk * LANES + lane, address)?;
+            let slot = &mut sums[host.addr() / size_of::<T>() % SLOTS];
+            if slot.0 != host {
+                flush(std::mem::replace(slot, (host, T::default())));
+            }
+            slot.1 = slot.1.plus(value);
+        }
+    }
+    sums.into_iter().for_each(flush);
+    machine.context.progressed = true;
+    Ok(())
 }
 
 trait Shared: Bits + Eq {
     /// Replaces the value in one step, and returns the old one. It writes only to change it.
     unsafe fn update(place: *mut Self, next: impl Fn(Self) -> Self) -> Self;
+    unsafe fn add(place: *mut Self, value: Self);
 }
 
 macro_rules! shared {
@@ -266,6 +360,12 @@ macro_rules! shared {
                 let change = |old| Some(next(old)).filter(|&new| new != old);
                 atomic.fetch_update(SeqCst, SeqCst, change).unwrap_or_else(|old| old)
             }
+
+            #[inline(always)]
+            unsafe fn add(place: *mut Self, value: Self) {
+                // SAFETY: as above.
+                unsafe { <$atomic>::from_ptr(place) }.fetch_add(value, SeqCst);
+            }
         }
     )*};
 }
@@ -277,8 +377,6 @@ unsafe fn atomic_lanes<T: Shared>(step: &Step, machine: &mut Machine, lanes: &La
     let Op::Atomic(atomic) = step.op else { return Ok(()) };
     let (Operands { result, args: [pointer, value, expected] }, registers) =
         (step.operands, machine.registers);
-    let access = if atomic == Atomic::Load { Access::Read } else { Access::Write };
-    let size = size_of::<T>() as u64;
     // SAFETY: see `Handler`.
     let apply = |old: T, lane: usize| unsafe {
         registers.lane::<T>(result, lane).write(old);
@@ -297,12 +395,7 @@ unsafe fn atomic_lanes<T: Shared>(step: &Step, machine: &mut Machine, lanes: &La
         let mut left = lanes.mask(chunk);
         while let Some(first) = bits(left).next() {
             let (address, lane) = (addresses[first % LANES], chunk * LANES + first);
-            let host = machine.host(step.site, lane, access, address, size)?.cast::<T>();
-            if !host.is_aligned() {
-                return Err(
-                    machine.trap(lane, format!("made a misaligned atomic access at {address:#x}"))
-                );
-            }
+            let host = atomic_host::<T>(step, machine, lane, address)?;
             let window = &machine.context.windows[step.site];
             let mut run = 1 << first;
             if window.per_lane == 0 {

@@ -71,6 +71,7 @@ impl Draft {
             positions: Vec::new(),
             uniform_size: 0,
             frame_size: 0,
+            lane_size: 0,
             spare_row: Register::default(),
             sites: 0,
             privates: Vec::new(),
@@ -216,7 +217,12 @@ impl Draft {
                 busy.pop();
             }
             let (class, width) = pool(index);
-            let fresh = || take(&mut frame_size, self.virtuals[index].width);
+            let fresh = || {
+                let Virtual { class, width, .. } = self.virtuals[index];
+                self.code.lane_size +=
+                    u32::from(class == Class::Lane) * LANES as u32 * width.bytes() as u32;
+                take(&mut frame_size, width)
+            };
             offsets[index] = free[class][width].pop().unwrap_or_else(fresh);
             busy.push(Reverse((end, index)));
         }

@@ -4,14 +4,16 @@ use std::ops::Range;
 
 use super::code::{Action, Exit, Outcome, Preset, Step, Way};
 use super::machine::{Context, Machine, Plan, Window};
-use super::moves::truths;
+
 use crate::ir::{Input, Scope};
-use crate::lanes::{LANES, Lanes, MAX_CHUNKS, Operands, Registers, bits, for_each_isa};
+use crate::lanes::{
+    LANES, Lanes, MAX_CHUNKS, Operands, Registers, bits, by_row, for_each_isa, truths,
+};
 use crate::ops::{Bits, by_width};
 use crate::{Argument, Fault, Launch};
 
 /// How often lanes go round a polling loop before they let the others run.
-const PATIENCE: u32 = 128;
+const PATIENCE: u32 = 16;
 /// See [`Registers`].
 const SPARE_BYTES: usize = 128;
 
@@ -52,6 +54,8 @@ struct Schedule {
     ready: Queue,
     at_barrier: Queue,
     suspended: Queue,
+    /// Times round a polling loop since lanes were last suspended.
+    polls: u32,
 }
 
 #[derive(Default)]
@@ -92,6 +96,7 @@ impl Batch {
         if plan.code.grouped {
             let groups = context.groups[..plan.chunks].chunks_mut(plan.grid.group_chunks as usize);
             groups.zip(0..).for_each(|(chunks, group)| chunks.fill(group));
+            context.locals = context.groups.map(|group| u64::from(group) * plan.local_size);
         }
 
         for &(register, width, preset) in &plan.code.presets {
@@ -112,7 +117,7 @@ impl Batch {
 
     /// Lets go of all that belongs to the launch, and returns how many bytes are left for reuse.
     pub fn clear(&mut self) -> usize {
-        let Schedule { ready, at_barrier, suspended } = &mut self.schedule;
+        let Schedule { ready, at_barrier, suspended, .. } = &mut self.schedule;
         [ready, at_barrier, suspended].into_iter().for_each(|queue| queue.0.clear());
         self.context.regions.clear();
         size_of_val(&self.storage[..])
@@ -209,7 +214,7 @@ impl Schedule {
     #[inline(always)]
     unsafe fn run(&mut self, machine: &mut Machine, fuel: &mut i64) -> Outcome<Pause> {
         let code = &*machine.plan.code;
-        let mut patience = PATIENCE;
+
         'lanes: loop {
             let Some((mut at, mut lanes)) = self.ready.0.pop() else {
                 match self.wake(machine) {
@@ -242,12 +247,12 @@ impl Schedule {
                 };
 
                 let Some(target) = way.target else { continue 'lanes };
-                patience -= u32::from(way.polls && patience > 0);
+                self.polls = self.polls.saturating_add(way.polls.into());
                 let alone = elsewhere == 0 && self.suspended.0.is_empty();
                 let queue = if matches!(block.exit, Exit::Barrier(_)) && !alone {
                     &mut self.at_barrier
-                } else if way.polls && patience == 0 {
-                    patience = PATIENCE;
+                } else if way.polls && self.polls >= PATIENCE {
+                    self.polls = 0;
                     &mut self.suspended
                 } else if self.ready.0.last().is_some_and(|next| next.0 <= target) {
                     &mut self.ready
@@ -283,8 +288,9 @@ impl Schedule {
         let leaving = if per_lane {
             lanes.split_off(leaves)
         } else {
-            let rows = bits(row_set(lanes.chunks()));
-            let chunks = rows.fold(0, |set, row| set | u64::from(leaves(row)) << (row * LANES));
+            let rows = by_row(lanes.chunks());
+            let chunks =
+                rows.fold(0, |set, (row, _)| set | u64::from(leaves(row)) << (row * LANES));
             match chunks & lanes.chunks() {
                 0 => return Ok(&ways[1 - later]),
                 all if all == lanes.chunks() => return Ok(&ways[later]),

@@ -97,6 +97,8 @@ pub struct Code {
     /// Bytes of registers before the first frame, and in each frame.
     pub uniform_size: u32,
     pub frame_size: u32,
+    /// The part of a frame that every chunk uses, which is what fills the cache.
+    pub lane_size: u32,
     /// For a result that only some chunks are to get.
     pub spare_row: Register,
     pub sites: usize,

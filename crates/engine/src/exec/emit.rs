@@ -8,7 +8,9 @@ use super::allocate::{Class, Draft, DraftBlock, Virtual};
 use super::code::{Action, Code, Exit, Preset, Step, Way};
 use super::{collective, image, moves, report};
 use crate::Space;
-use crate::ir::{Block, Edge, End, Function, Loops, Mode, Op, Shape, Shapes, TooLarge, Value};
+use crate::ir::{
+    Atomic, Block, Edge, End, Function, Loops, Mode, Op, Shape, Shapes, TooLarge, Value,
+};
 use crate::lanes::{Isa, Operands, Register};
 use crate::ops::{Func, Width};
 
@@ -209,16 +211,14 @@ impl Emitter<'_> {
     /// the loop cares.
     fn updatable_in_place(&mut self, edge: &Edge, only_edge: bool) -> Vec<Register> {
         let header = self.loops.rank(edge.target);
-        let index = self.loops.around(header).next();
-        let Some(index) =
-            index.filter(|_| header <= self.rank && self.shapes.mode != Mode::Independent)
-        else {
+        if header > self.rank || self.shapes.mode == Mode::Independent {
             return Vec::new();
-        };
+        }
+        // Lanes that have left this loop, or one around it, may still need what they had.
+        let divergent = self.loops.around(header).any(|index| self.shapes.is_divergent(index));
         let mut params = self.f[edge.target].params.clone();
         params.retain(|param| {
-            let together =
-                self.shapes.of(*param) != Shape::Lane || !self.shapes.is_divergent(index);
+            let together = self.shapes.of(*param) != Shape::Lane || !divergent;
             self.forms[param.index()].own.is_none() || (only_edge && together)
         });
         params.into_iter().map(|param| self.own(param)).collect()
@@ -290,7 +290,9 @@ impl Emitter<'_> {
             }
             Op::Converge => return true,
             Op::Copy => access::copy,
-            Op::Atomic(_) => access::atomic(inst.width),
+            Op::Atomic(atomic) => {
+                access::atomic(inst.width, atomic == Atomic::Update(Func::Add) && wanted.is_none())
+            }
             Op::Fence => access::fence,
             Op::Shuffle(_) => collective::shuffle(inst.width),
             Op::Scan(..) => collective::scan(inst.width),
@@ -301,7 +303,7 @@ impl Emitter<'_> {
         let result = self.own(value);
         let mut step = self.step(value, Action::Call(handler), result, &args);
         step.site = self.draft.sites(2);
-        if let Op::Scan(_, func, _) | Op::Atomic(crate::ir::Atomic::Update(func)) = inst.op
+        if let Op::Scan(_, func, _) | Op::Atomic(Atomic::Update(func)) = inst.op
             && let Some(routine) = crate::ops::routine(func, inst.width, inst.width)
         {
             step.scalar = routine.scalar;

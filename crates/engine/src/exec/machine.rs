@@ -58,6 +58,8 @@ pub struct Context {
     pub first: u64,
     /// Each chunk's work-group, counted within the batch.
     pub groups: [u8; MAX_CHUNKS],
+    /// Where that group's local memory starts.
+    pub locals: [u64; MAX_CHUNKS],
     pub windows: Vec<Window>,
     pub regions: Vec<Region>,
     pub local: *mut u8,
@@ -74,8 +76,18 @@ impl Default for Context {
     fn default() -> Self {
         let (windows, regions, output) = Default::default();
         let (local, private) = (std::ptr::null_mut(), std::ptr::null_mut());
-        let groups = [0; MAX_CHUNKS];
-        Self { first: 0, groups, windows, regions, local, private, progressed: false, output }
+        let (groups, locals) = ([0; MAX_CHUNKS], [0; MAX_CHUNKS]);
+        Self {
+            first: 0,
+            groups,
+            locals,
+            windows,
+            regions,
+            local,
+            private,
+            progressed: false,
+            output,
+        }
     }
 }
 

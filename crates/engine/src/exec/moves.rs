@@ -1,15 +1,15 @@
 //! Steps that write only the active lanes of a register.
 
 use std::arch::x86_64::{
-    _mm_cmpeq_epi8, _mm_loadu_si128, _mm_mask_storeu_epi8, _mm_movemask_epi8, _mm_setzero_si128,
-    _mm256_mask_storeu_epi16, _mm512_mask_storeu_epi32, _mm512_mask_storeu_epi64,
+    _mm_mask_storeu_epi8, _mm256_mask_storeu_epi16, _mm512_mask_storeu_epi32,
+    _mm512_mask_storeu_epi64,
 };
 use std::mem::transmute_copy;
 
 use super::code::{Handler, Outcome, Step};
 use super::machine::Machine;
 use crate::lanes::{
-    Chunk, FULL, Isa, LANES, Lanes, MAX_CHUNKS, Operands, bits, each_lane, for_each_isa,
+    Chunk, FULL, Isa, LANES, Lanes, Operands, bits, by_row, each_lane, for_each_isa,
 };
 use crate::ops::{Bits, Width, by_width};
 
@@ -52,16 +52,6 @@ unsafe fn blend<T: Bits>(isa: Isa, target: *mut Chunk<T>, value: Chunk<T>, mask:
     }
 }
 
-/// The lanes whose bytes are not zero.
-#[inline(always)]
-pub fn truths(bytes: Chunk<u8>) -> u16 {
-    // SAFETY: every x86-64 has these, and the load covers the array.
-    unsafe {
-        let zeros = _mm_cmpeq_epi8(_mm_loadu_si128(bytes.as_ptr().cast()), _mm_setzero_si128());
-        !(_mm_movemask_epi8(zeros) as u16)
-    }
-}
-
 pub fn lanes(width: Width, isa: Isa) -> Handler {
     by_width!(width, T => move_lanes::<T>(isa))
 }
@@ -98,7 +88,7 @@ for_each_isa! {
             // SAFETY: see `Handler`.
             unsafe {
                 let value = registers.chunk::<T>(from, chunk).read();
-                blend(ISA, registers.chunk(result, chunk), value, lanes.mask(chunk));
+                blend(ISA, registers.result(result, chunk), value, lanes.mask(chunk));
             }
         }
         Ok(())
@@ -108,14 +98,11 @@ for_each_isa! {
 for_each_isa! {
     fn move_rows<T: Bits>(step: &Step, machine: &mut Machine, lanes: &Lanes) -> Outcome {
         let (Operands { result, args: [from, ..] }, registers) = (step.operands, machine.registers);
-        for row in 0..MAX_CHUNKS / LANES {
-            let mask = (lanes.chunks() >> (row * LANES)) as u16;
-            if mask != 0 {
-                // SAFETY: see `Handler`. A batch with chunks in this row has this many frames.
-                unsafe {
-                    let value = registers.chunk::<T>(from, row).read();
-                    blend(ISA, registers.chunk(result, row), value, mask);
-                }
+        for (row, mask) in by_row(lanes.chunks()) {
+            // SAFETY: see `Handler`. A batch with chunks in this row has this many frames.
+            unsafe {
+                let value = registers.chunk::<T>(from, row).read();
+                blend(ISA, registers.chunk(result, row), value, mask);
             }
         }
         Ok(())
@@ -126,15 +113,19 @@ for_each_isa! {
     fn spread_rows<T: Whole, Masked: Flag>(step: &Step, machine: &mut Machine, lanes: &Lanes) -> Outcome {
         let (Operands { result, args: [from, ..] }, registers) = (step.operands, machine.registers);
         let steps = each_lane(|lane| T::of(step.stride.wrapping_mul(lane as u64)));
-        for chunk in bits(lanes.chunks()) {
-            // SAFETY: see `Handler`.
-            unsafe {
-                let first = registers.lane::<T>(from, chunk).read();
-                let value = each_lane(|lane| first.plus(steps[lane]));
-                if Masked::SET {
-                    blend(ISA, registers.chunk(result, chunk), value, lanes.mask(chunk));
-                } else {
-                    registers.chunk(result, chunk).write(value);
+        for (row, active) in by_row(lanes.chunks()) {
+            let firsts = registers.chunk::<T>(from, row).cast::<T>();
+            for place in bits(active) {
+                let chunk = row * LANES + place;
+                // SAFETY: see `Handler`.
+                unsafe {
+                    let first = firsts.add(place).read();
+                    let value = each_lane(|lane| first.plus(steps[lane]));
+                    if Masked::SET {
+                        blend(ISA, registers.result(result, chunk), value, lanes.mask(chunk));
+                    } else {
+                        registers.result(result, chunk).write(value);
+                    }
                 }
             }
         }

@@ -123,7 +123,7 @@ impl Interpreted {
         let (frame, private) = (u64::from(code.frame_size), LANES as u64 * code.private_size);
         let mut chunks = if code.polls { POLLING_CHUNKS } else { MAX_CHUNKS as u64 };
         while chunks > 1
-            && (chunks > MIN_CHUNKS && chunks * frame > REGISTER_BYTES
+            && (chunks > MIN_CHUNKS && chunks * u64::from(code.lane_size) > REGISTER_BYTES
                 || chunks * (frame + private) > 4 * STORAGE_BYTES
                 || chunks * local_size > STORAGE_BYTES * unit
                 || tasks > 1 && chunks * tasks > grid.chunks)
@@ -181,6 +181,7 @@ impl Kernel for Interpreted {
                 stalled: VecDeque::new(),
                 idle_turns: 0,
                 turns: 0,
+                allowance: 0,
             })
         };
         std::iter::repeat_n(shared, tasks as usize).map(task).collect()
@@ -212,6 +213,8 @@ struct Share {
     /// Stalls since memory last changed, and since a batch last started.
     idle_turns: usize,
     turns: usize,
+    /// Batches that may start at once. Doubling their number keeps a large grid from crawling.
+    allowance: usize,
 }
 
 impl Share {
@@ -233,7 +236,9 @@ impl Share {
         stalled == 0
             || stalled * plan.chunks < MAX_RESIDENT_CHUNKS
                 && stalled * plan.storage()[2] < MAX_RESIDENT_BYTES
-                && (self.idle_turns >= stalled || self.turns >= ROUNDS_BEFORE_GROWTH * stalled)
+                && (self.allowance > 0
+                    || self.idle_turns >= stalled
+                    || self.turns >= ROUNDS_BEFORE_GROWTH * stalled)
     }
 
     /// Runs one batch until it pauses. Returns whether there was one to run.
@@ -243,6 +248,7 @@ impl Share {
             start = if self.may_grow() { self.next_chunks() } else { None };
             if start.is_some() {
                 self.turns = 0;
+                self.allowance = self.allowance.checked_sub(1).unwrap_or(self.stalled.len());
             } else if let Some(batch) = self.stalled.pop_front() {
                 self.current = Some((batch, true));
             } else {

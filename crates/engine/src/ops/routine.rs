@@ -102,7 +102,7 @@ for_each_isa! {
                 let a = registers.chunk(a, chunk).read_unaligned();
                 let b = registers.chunk(b, chunk).read_unaligned();
                 let c = registers.chunk(c, chunk).read_unaligned();
-                registers.chunk(result, chunk).write_unaligned(conjure::<F>()(a, b, c));
+                registers.result(result, chunk).write_unaligned(conjure::<F>()(a, b, c));
             }
         }
     }
