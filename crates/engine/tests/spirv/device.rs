@@ -1,0 +1,116 @@
+//! Just enough of a driver to launch kernels.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use zemock_engine::spirv::{BuildError, Program, Source, Target, Tuning};
+use zemock_engine::{
+    Address, Argument, Fault, Kernel, Launch, Memory, Parameter, Region, Step, Task,
+};
+
+pub const TUNINGS: [Tuning; 3] = [Tuning::Best, Tuning::Narrow, Tuning::Reference];
+
+pub fn target() -> Target {
+    let sub_group_sizes = vec![8, 16, 32];
+    Target { fp16: true, fp64: true, sub_group_sizes, local_memory: 1 << 16, group_size: 1024 }
+}
+
+#[derive(Clone, Default)]
+pub struct Device(Vec<Region>);
+
+impl Memory for Device {
+    fn region(&self, address: Address) -> Option<Region> {
+        self.0.iter().find(|region| region.host(address, 1).is_some()).cloned()
+    }
+}
+
+impl Device {
+    pub fn allocate(&mut self, bytes: &[u8]) -> Region {
+        let words: Arc<Vec<AtomicU64>> =
+            Arc::new((0..=bytes.len() / 8).map(|_| 0.into()).collect());
+        let start = Address(!0 << 47 | (self.0.len() as u64 + 1) << 36);
+        let host = words.as_ptr().cast::<u8>().cast_mut();
+        // SAFETY: the words cover the bytes, may be written while shared, and belong to the region.
+        let region = unsafe {
+            host.copy_from(bytes.as_ptr(), bytes.len());
+            Region::new(start, bytes.len() as u64, host, true, words)
+        };
+        self.0.push(region.clone());
+        region
+    }
+
+    pub fn load(&mut self, sources: &[Source]) -> Result<Program, BuildError> {
+        let program = Program::new(sources, &target())?;
+        if let Some(block) = program.globals().filter(|block| block.size < 1 << 20) {
+            program.bind_globals(self.allocate(&vec![0; block.size as usize]))?;
+        }
+        Ok(program)
+    }
+
+    pub fn load_one(&mut self, bytes: &[u8]) -> Result<Program, BuildError> {
+        self.load(&[Source { bytes, constants: &[] }])
+    }
+
+    pub fn launch(&self, groups: [u32; 3], size: [u32; 3], arguments: Vec<Argument>) -> Launch {
+        Launch {
+            group_count: groups,
+            group_size: size,
+            global_offset: [0; 3],
+            sub_group_size: 16,
+            arguments: arguments.into(),
+            memory: Arc::new(self.clone()),
+            place: Default::default(),
+        }
+    }
+}
+
+pub fn pointer(region: &Region) -> Argument {
+    Argument::Bytes(region.start().0.to_le_bytes()[..].into())
+}
+
+pub fn contents(region: &Region) -> Vec<u8> {
+    let host = region.host(region.start(), region.size()).expect("the whole region");
+    // SAFETY: the region holds these bytes, and no kernel is running.
+    unsafe { std::slice::from_raw_parts(host, region.size() as usize) }.to_vec()
+}
+
+pub fn words(region: &Region) -> Vec<u32> {
+    contents(region).as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+}
+
+pub fn start(kernel: &Arc<dyn Kernel>, launch: Launch) -> Vec<Box<dyn Task>> {
+    kernel.clone().start(launch, NonZeroUsize::new(3).expect("not zero"))
+}
+
+/// Gives the tasks turns on this thread.
+pub fn run(kernel: &Arc<dyn Kernel>, launch: Launch) -> Result<(), Fault> {
+    let mut tasks = std::collections::VecDeque::from(start(kernel, launch));
+    for _ in 0..20_000 {
+        let Some(mut task) = tasks.pop_front() else { break };
+        if task.resume()? != Step::Done {
+            tasks.push_back(task);
+        }
+    }
+    assert!(tasks.is_empty(), "{} does not end", kernel.signature().name);
+    Ok(())
+}
+
+/// Gives each kernel of a module a turn, with made-up arguments. Returns how many could be built.
+pub fn exercise(bytes: &[u8]) -> usize {
+    let mut device = Device::default();
+    let Ok(program) = device.load_one(bytes) else { return 0 };
+    let kernels: Vec<_> =
+        program.kernel_names().iter().flat_map(|name| program.kernel(name)).collect();
+    let buffer = device.allocate(&[1; 4096]);
+    for kernel in &kernels {
+        let arguments = kernel.signature().parameters.iter().map(|parameter| match *parameter {
+            Parameter::Value { size } => Argument::Bytes(vec![1; size as usize].into()),
+            Parameter::Pointer => pointer(&buffer),
+            Parameter::Local => Argument::Local { size: 256 },
+        });
+        let launch = device.launch([2, 1, 1], [10, 2, 1], arguments.collect());
+        start(kernel, launch).iter_mut().for_each(|task| drop(task.resume()));
+    }
+    kernels.len()
+}

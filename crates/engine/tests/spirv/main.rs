@@ -1,0 +1,6 @@
+mod cases;
+mod device;
+mod linking;
+mod mutation;
+mod random;
+mod toolchain;

@@ -1,0 +1,11 @@
+//! Parses, lowers and briefly runs any bytes as a module.
+
+#![no_main]
+
+#[allow(dead_code)]
+#[path = "../../crates/engine/tests/spirv/device.rs"]
+mod device;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    device::exercise(bytes);
+});
