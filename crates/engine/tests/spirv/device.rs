@@ -108,6 +108,8 @@ pub fn exercise(bytes: &[u8]) -> usize {
             Parameter::Value { size } => Argument::Bytes(vec![1; size as usize].into()),
             Parameter::Pointer => pointer(&buffer),
             Parameter::Local => Argument::Local { size: 256 },
+            Parameter::Image(_) => Argument::Image(None),
+            Parameter::Sampler => Argument::Bytes([0; 8][..].into()),
         });
         let launch = device.launch([2, 1, 1], [10, 2, 1], arguments.collect());
         start(kernel, launch).iter_mut().for_each(|task| drop(task.resume()));

@@ -79,7 +79,8 @@ impl Dice {
     }
 
     fn kernel(&mut self, index: usize) -> String {
-        let part = |label| format!("l{label}: {}", self.statements(3, false, index % 4 == 0));
+        let part =
+            |label| format!("l{label}: {}", self.statements(3, false, index.is_multiple_of(4)));
         let body: String = (0..3).map(part).collect();
         format!(
             "KERNEL(k{index}) {{ uint x = X, y = Y, a = 0, b = n, c = y, d = 1, fuel = 0, own[4] = {{0}};

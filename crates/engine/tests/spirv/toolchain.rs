@@ -5,6 +5,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 /// Whether the tools are installed. Without them a test is skipped, unless this is CI.
+#[allow(clippy::print_stderr)]
 pub fn present() -> bool {
     static PRESENT: OnceLock<bool> = OnceLock::new();
     let runs = |tool| Command::new(tool).arg("--version").output().is_ok();
