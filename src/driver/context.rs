@@ -77,7 +77,7 @@ impl Context {
         let is_whole = size.is_multiple_of(page) || matches!(origin, Origin::Descriptor(_));
         ensure!(is_whole, UnsupportedSize, "{size} bytes are not whole pages of {page}");
         let request = Request { size: size.next_multiple_of(memory::PAGE), ..request };
-        Allocation::from(origin, self.driver, request, Owner::Physical).map(PhysicalMemory)
+        Allocation::new(origin, self.driver, request, Owner::Physical).map(PhysicalMemory)
     }
 
     pub fn open_ipc(&self, device: &'static Device, ticket: Ticket) -> Result<Address> {
@@ -97,7 +97,7 @@ impl Context {
     }
 
     fn publish(&self, origin: Origin, request: Request, owner: Owner) -> Result<Address> {
-        let allocation = Allocation::from(origin, self.driver, request, owner)?;
+        let allocation = Allocation::new(origin, self.driver, request, owner)?;
         memory::insert(&allocation);
         Ok(allocation.address)
     }

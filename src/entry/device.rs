@@ -176,10 +176,13 @@ impl Api {
     }
 
     pub fn zeDeviceGetExternalMemoryProperties(
-        _: &'static Device,
+        device: &'static Device,
         out: Properties<ze_device_external_memory_properties_t>,
     ) -> Result<()> {
+        let for_images = if device.has_images() { EXTERNAL } else { 0 };
         out.set(ze_device_external_memory_properties_t {
+            imageImportTypes: for_images,
+            imageExportTypes: for_images,
             memoryAllocationImportTypes: EXTERNAL,
             memoryAllocationExportTypes: EXTERNAL,
             ..Default::default()

@@ -2,6 +2,7 @@
 
 use zemock_engine::{Argument, Parameter as Declared};
 
+use super::memory::{export_to, origin};
 use super::prelude::*;
 use crate::driver::image::{Backing, Direction, Region, Shape};
 
@@ -31,12 +32,9 @@ impl Api {
     ) -> Result<()> {
         out.set(Default::default())?;
         let shape = shape(device, &desc)?;
-        let is_external = desc.chain.find::<ze_external_memory_import_fd_t>().is_some()
-            || desc.chain.find::<ze_external_memory_export_desc_t>().is_some();
-        ensure!(!is_external, UnsupportedFeature, "an image cannot be imported or exported");
         let backing = match desc.chain.find::<ze_image_pitched_exp_desc_t>() {
             Some(pitched) if !pitched.ptr.is_null() => Backing::Buffer(Address(pitched.ptr as u64)),
-            _ => Backing::Fresh,
+            _ => Backing::Own(origin(&[desc.chain])?),
         };
         out.set(handles::create(Image::new(&context, device, shape, backing)?)?)
     }
@@ -86,7 +84,9 @@ impl Api {
         image: Arc<Image>,
         out: Properties<ze_image_allocation_ext_properties_t>,
     ) -> Result<()> {
-        out.set(ze_image_allocation_ext_properties_t { id: image.id(), ..Default::default() })
+        let allocation = image.allocation();
+        out.extend(|request| export_to(request, allocation)).transpose()?;
+        out.set(ze_image_allocation_ext_properties_t { id: allocation.id, ..Default::default() })
     }
 
     pub fn zeContextMakeImageResident(

@@ -1,6 +1,7 @@
 //! Generators for the files that the repository commits.
 
 mod abi;
+mod coverage;
 
 use std::path::{Path, PathBuf};
 
@@ -17,8 +18,8 @@ enum Task {
         #[arg(required = true)]
         loaders: Vec<PathBuf>,
     },
-    /// Regenerates include/zemock.h
-    Header,
+    /// Regenerates include/zemock.h and docs/coverage.md
+    Refresh,
 }
 
 fn main() -> Result<()> {
@@ -27,7 +28,7 @@ fn main() -> Result<()> {
         Task::Abi { tree, loaders } => {
             abi::generate(&tree, &loaders, &root.join("crates/abi/src/generated"))
         }
-        Task::Header => header(root),
+        Task::Refresh => header(root).and_then(|()| coverage::generate(root)),
     }
 }
 

@@ -16,7 +16,7 @@ pub use sampler::Sampler;
 use shape::Placed;
 pub use shape::Shape;
 
-use super::memory::{self, Allocation, Owner, Placement, Removal, Request};
+use super::memory::{self, Allocation, Origin, Owner, Placement, Removal, Request};
 use super::{Context, Device};
 use crate::error::Result;
 
@@ -46,7 +46,7 @@ impl Drop for Storage {
 
 /// Where a new image keeps its texels.
 pub enum Backing {
-    Fresh,
+    Own(Origin),
     /// In an allocation of the application's, from this address on.
     Buffer(Address),
 }
@@ -71,8 +71,8 @@ impl Image {
         let (planes, slice_pitch) = shape.place();
         let size = slice_pitch * u64::from(shape.size[2]);
         let (storage, start) = match backing {
-            Backing::Fresh => {
-                let allocation = allocate(device, size)?;
+            Backing::Own(origin) => {
+                let allocation = allocate(device, size, origin)?;
                 let start = allocation.address;
                 (Storage::Own(Removal(allocation)), start)
             }
@@ -124,8 +124,8 @@ impl Image {
     }
 
     /// The same for an image and its views.
-    pub fn id(&self) -> u64 {
-        self.storage.allocation().id
+    pub fn allocation(&self) -> &Allocation {
+        self.storage.allocation()
     }
 
     pub fn size(&self) -> u64 {
@@ -167,7 +167,7 @@ impl Image {
     }
 }
 
-fn allocate(device: &'static Device, size: u64) -> Result<Arc<Allocation>> {
+fn allocate(device: &'static Device, size: u64, origin: Origin) -> Result<Arc<Allocation>> {
     let limit = device.properties.totalSize.min(memory::MAX_SIZE);
     if size > limit {
         let why = error!(OutOfDeviceMemory, "the image has {size} bytes, and the device {limit}");
@@ -175,7 +175,7 @@ fn allocate(device: &'static Device, size: u64) -> Result<Arc<Allocation>> {
     }
     let request =
         Request { size, alignment: 0, placement: Placement::Device(device), relaxed: true };
-    let allocation = Allocation::new(device.driver, request, Owner::Image)?;
+    let allocation = Allocation::new(origin, device.driver, request, Owner::Image)?;
     memory::insert(&allocation);
     Ok(allocation)
 }

@@ -109,11 +109,7 @@ pub struct Allocation {
 
 impl Allocation {
     /// The size and alignment are within the limits of this module.
-    pub fn new(driver: &'static Driver, request: Request, owner: Owner) -> Result<Arc<Self>> {
-        Self::from(Origin::Fresh, driver, request, owner)
-    }
-
-    pub fn from(
+    pub fn new(
         origin: Origin,
         driver: &'static Driver,
         request: Request,

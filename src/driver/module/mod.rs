@@ -17,7 +17,7 @@ pub use kernel::{Body, Kernel, Settings};
 pub use native::Input;
 pub use registry::{HostKernel, register};
 
-use super::memory::{self, Allocation, Owner, Placement, Removal, Request};
+use super::memory::{self, Allocation, Origin, Owner, Placement, Removal, Request};
 use super::{Context, Device, Node};
 use crate::error::{Error, Result};
 
@@ -192,7 +192,7 @@ fn allocate_globals(program: &Program, device: &'static Device) -> Result<Option
         placement: Placement::Device(device),
         relaxed: true,
     };
-    let allocation = Allocation::new(device.driver, request, Owner::Module)?;
+    let allocation = Allocation::new(Origin::Fresh, device.driver, request, Owner::Module)?;
     program.bind_globals(allocation.region())?;
     memory::insert(&allocation);
     Ok(Some(Arc::new(Removal(allocation))))

@@ -1,0 +1,258 @@
+/* Memory and events shared between processes, and external memory. */
+#include "client.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#define zeMemPutIpcHandle LATER(zeMemPutIpcHandle, ze_context_handle_t, ze_ipc_mem_handle_t)
+#define zeEventPoolPutIpcHandle LATER(zeEventPoolPutIpcHandle, ze_context_handle_t, ze_ipc_event_pool_handle_t)
+
+/* This process's end of the connection to its peer. */
+static int wire;
+
+/* Forks before either side starts the driver. The child runs `body`. */
+static pid_t peer(void (*body)(void)) {
+    int ends[2];
+    EQUAL(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    pid_t child = fork();
+    wire = ends[!child];
+    close(ends[!!child]);
+    start();
+    if (child) return child;
+    alarm(120);
+    body();
+    _exit(0);
+}
+
+static void join(pid_t child) {
+    int status;
+    EQUAL(waitpid(child, &status, 0), child);
+    EQUAL(status, 0);
+}
+
+/* Sends or receives a handle. With BY=descriptor, its first four bytes travel as a descriptor. */
+static void pass(char *handle, int is_sender) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){handle, ZE_MAX_IPC_HANDLE_SIZE}, .msg_iovlen = 1};
+    struct cmsghdr *rights = (struct cmsghdr *)control;
+    if (is_set("BY", "descriptor")) message.msg_control = control, message.msg_controllen = sizeof control;
+    *rights = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), handle, sizeof(int));
+    EQUAL(is_sender ? sendmsg(wire, &message, 0) : recvmsg(wire, &message, 0), ZE_MAX_IPC_HANDLE_SIZE);
+    if (message.msg_control && !is_sender) memcpy(handle, CMSG_DATA(rights), sizeof(int));
+}
+
+static void meet(void) {
+    EQUAL(write(wire, "", 1), 1);
+    EQUAL(read(wire, &(char){0}, 1), 1);
+}
+
+static int load(const int *from) {
+    int value;
+    copy(&value, from, sizeof value);
+    return value;
+}
+
+static void store(int *to, int value) { copy(to, &value, sizeof value); }
+
+static ze_ipc_mem_handle_t offer(int *memory, int value) {
+    ze_ipc_mem_handle_t handle;
+    store(memory, value);
+    OK(zeMemGetIpcHandle(context, memory, &handle));
+    return handle;
+}
+
+static int *open_next(void) {
+    ze_ipc_mem_handle_t handle;
+    void *memory;
+    pass(handle.data, 0);
+    OK(zeMemOpenIpcHandle(context, devices[1], handle, 0, &memory));
+    return memory;
+}
+
+static void doubles_two_blocks(void) {
+    int *remote = open_next(), *local = open_next();
+    size_t size;
+    OK(zeMemGetAddressRange(context, remote, NULL, &size));
+    EQUAL(size, 1000);
+    store(remote, 2 * load(remote));
+    *local *= 2;
+    OK(zeMemCloseIpcHandle(context, remote));
+}
+
+CASE(both_sides_see_the_same_memory, "BY=bytes", "BY=descriptor") {
+    pid_t child = peer(doubles_two_blocks);
+    on_device(MIB); /* so that neither block starts its file */
+    int *remote = on_device(1000), *local = on_host(1000);
+    ze_ipc_mem_handle_t handles[] = {offer(remote, 21), offer(local, 4)};
+    pass(handles[0].data, 1);
+    pass(handles[1].data, 1);
+    join(child);
+    EQUAL(load(remote), 42);
+    EQUAL(*local, 8);
+}
+
+static void reads_after_the_free(void) {
+    int *memory = open_next();
+    meet();
+    meet();
+    EQUAL(load(memory), 7);
+}
+
+CASE(a_freed_block_lasts_while_it_is_open, "BY=bytes", "BY=descriptor") {
+    pid_t child = peer(reads_after_the_free);
+    int *memory = on_device(MIB);
+    ze_ipc_mem_handle_t handle = offer(memory, 7);
+    pass(handle.data, 1);
+    meet();
+    OK(zeMemFree(context, memory));
+    for (int i = 0; i < 10; i++) CHECK(on_device(MIB) != memory);
+    meet();
+    join(child);
+    int is_reused = 0;
+    for (int i = 0; i < 10; i++) is_reused |= on_device(MIB) == memory;
+    CHECK(is_reused);
+    EQUAL(load(memory), 0);
+}
+
+static void exports_and_ends(void) {
+    ze_ipc_mem_handle_t handle = offer(on_device(64), 5);
+    pass(handle.data, 1);
+}
+
+CASE(only_a_descriptor_outlives_its_exporter, "BY=bytes", "BY=descriptor") {
+    join(peer(exports_and_ends));
+    if (is_set("BY", "descriptor")) return EQUAL(load(open_next()), 5);
+    ze_ipc_mem_handle_t handle;
+    pass(handle.data, 0);
+    FAILS(INVALID_ARGUMENT, "that process has ended", zeMemOpenIpcHandle(context, device, handle, 0, &(void *){0}));
+}
+
+CASE(bad_handles) {
+    start();
+    void *memory = on_device(64), *opened;
+    ze_ipc_mem_handle_t handle = offer(memory, 1), garbage;
+    memset(&garbage, 0x5a, sizeof garbage);
+    FAILS(INVALID_ARGUMENT, "not an IPC handle", zeMemOpenIpcHandle(context, device, garbage, 0, &opened));
+    ze_ipc_event_pool_handle_t mistaken;
+    memcpy(&mistaken, &handle, sizeof handle);
+    FAILS(INVALID_ARGUMENT, "not an event pool's", zeEventPoolOpenIpcHandle(context, mistaken, &(ze_event_pool_handle_t){0}));
+    OK(zeMemFree(context, memory));
+    FAILS(INVALID_ARGUMENT, "cannot be opened", zeMemOpenIpcHandle(context, device, handle, 0, &opened));
+    FAILS(INVALID_ARGUMENT, "is not allocated", zeMemGetIpcHandle(context, memory, &handle));
+    FAILS(UNSUPPORTED_FEATURE, "only host and device memory", zeMemGetIpcHandle(context, shared(64), &handle));
+}
+
+static int descriptor_of(ze_ipc_mem_handle_t handle) {
+    int descriptor;
+    memcpy(&descriptor, handle.data, sizeof descriptor);
+    return descriptor;
+}
+
+static int is_open(int descriptor) { return fcntl(descriptor, F_GETFD) != -1; }
+
+CASE(the_last_put_closes_the_descriptor) {
+    start();
+    int *memory = on_device(64);
+    ze_ipc_mem_handle_t handle = offer(memory, 1);
+    EQUAL(descriptor_of(offer(memory, 1)), descriptor_of(handle));
+    OK(zeMemPutIpcHandle(context, handle));
+    CHECK(is_open(descriptor_of(handle)));
+    OK(zeMemPutIpcHandle(context, handle));
+    CHECK(!is_open(descriptor_of(handle)));
+
+    /* A client that closes it itself must not lose the file that takes its number. */
+    int number = descriptor_of(offer(memory, 1));
+    EQUAL(dup2(STDOUT_FILENO, number), number);
+    OK(zeMemFree(context, memory));
+    CHECK(is_open(number));
+}
+
+CASE(each_open_has_an_address_and_no_descriptor) {
+    start();
+    ze_ipc_mem_handle_t handle = offer(on_device(64), 9);
+    int lowest = dup(0);
+    close(lowest);
+    void *last = NULL, *next;
+    for (int i = 0; i < 100; i++, last = next) {
+        OK(zeMemOpenIpcHandle(context, device, handle, 0, &next));
+        CHECK(next != last);
+    }
+    EQUAL(load(last), 9);
+    EQUAL(dup(0), lowest);
+}
+
+static ze_event_handle_t event_at(ze_event_pool_handle_t pool, uint32_t index) {
+    ze_event_handle_t event;
+    OK(zeEventCreate(pool, &(ze_event_desc_t){TAG(EVENT_DESC), .index = index}, &event));
+    return event;
+}
+
+static void answers_from_a_queue(void) {
+    ze_ipc_event_pool_handle_t handle;
+    ze_event_pool_handle_t pool;
+    pass(handle.data, 0);
+    OK(zeEventPoolOpenIpcHandle(context, handle, &pool));
+    OK(zeEventQueryStatus(event_at(pool, 0)));
+    ze_event_handle_t question = event_at(pool, 1), answer = event_at(pool, 199);
+    ze_command_list_handle_t list = immediate();
+    OK(zeCommandListAppendBarrier(list, answer, 1, &question));
+    PENDING(zeEventHostSynchronize(answer, 1000000));
+    meet();
+    OK(finish(list));
+    ze_kernel_timestamp_result_t times;
+    OK(zeEventQueryKernelTimestamp(answer, &times));
+    EQUAL(write(wire, &times, sizeof times), sizeof times);
+    OK(zeEventPoolCloseIpcHandle(pool));
+}
+
+CASE(a_queue_wakes_on_another_process_s_signal, "BY=bytes", "BY=descriptor") {
+    pid_t child = peer(answers_from_a_queue);
+    ze_event_pool_desc_t desc = {TAG(EVENT_POOL_DESC), .flags = ZE_EVENT_POOL_FLAG_IPC | ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, .count = 200};
+    ze_event_pool_handle_t pool;
+    ze_ipc_event_pool_handle_t handle;
+    OK(zeEventPoolCreate(context, &desc, 0, NULL, &pool));
+    ze_event_handle_t question = event_at(pool, 1), answer = event_at(pool, 199);
+    OK(zeEventHostSignal(event_at(pool, 0)));
+    OK(zeEventPoolGetIpcHandle(pool, &handle));
+    pass(handle.data, 1);
+    meet();
+    OK(zeEventHostSignal(question));
+    OK(zeEventHostSynchronize(answer, FOREVER));
+    ze_kernel_timestamp_result_t ours, theirs;
+    OK(zeEventQueryKernelTimestamp(answer, &ours));
+    EQUAL(read(wire, &theirs, sizeof theirs), sizeof theirs);
+    CHECK(ours.global.kernelEnd != ours.global.kernelStart && !memcmp(&ours, &theirs, sizeof ours));
+    join(child);
+    OK(zeEventPoolPutIpcHandle(context, handle));
+}
+
+static ze_result_t allocate_with(const void *chain, size_t size, int **memory) {
+    ze_device_mem_alloc_desc_t desc = {TAG(DEVICE_MEM_ALLOC_DESC), chain, 0, 0};
+    return zeMemAllocDevice(context, &desc, size, 0, device, (void **)memory);
+}
+
+CASE(external_memory_is_a_descriptor, "FLAGGED=1", "FLAGGED=0") {
+    start();
+    on_device(MIB);
+    int *memory, *imported, is_flagged = is_set("FLAGGED", "1");
+    ze_external_memory_export_desc_t flag = {TAG(EXTERNAL_MEMORY_EXPORT_DESC), .flags = ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF};
+    OK(allocate_with(is_flagged ? &flag : NULL, 8 * KIB, &memory));
+    store(memory + 1, 11);
+    ze_external_memory_export_fd_t out = {TAG(EXTERNAL_MEMORY_EXPORT_FD), .flags = flag.flags};
+    OK(zeMemGetAllocProperties(context, memory, &(ze_memory_allocation_properties_t){TAG(MEMORY_ALLOCATION_PROPERTIES), .pNext = &out}, NULL));
+    if (is_flagged) EQUAL(((int *)mmap(NULL, 8 * KIB, PROT_READ, MAP_SHARED, out.fd, 0))[1], 11);
+
+    uint64_t before = free_memory(device);
+    ze_external_memory_import_fd_t in = {TAG(EXTERNAL_MEMORY_IMPORT_FD), .flags = flag.flags, .fd = out.fd};
+    OK(allocate_with(&in, 8 * KIB, &imported));
+    EQUAL(free_memory(device), before);
+    FAILS(INVALID_ARGUMENT, "cannot be imported", allocate_with(&in, 16 * KIB, &(int *){0}));
+    OK(zeMemFree(context, memory));
+    EQUAL(load(imported + 1), 11);
+    in.fd = 999;
+    FAILS(INVALID_ARGUMENT, "descriptor 999", allocate_with(&in, KIB, &imported));
+    flag.flags = 1 << 2;
+    FAILS(UNSUPPORTED_ENUMERATION, "only OPAQUE_FD and DMA_BUF", allocate_with(&flag, KIB, &imported));
+}
