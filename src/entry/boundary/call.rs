@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use zemock_abi::*;
 
@@ -18,11 +18,12 @@ const MAX_MESSAGES: u32 = 10;
 pub struct Function {
     name: &'static str,
     messages: AtomicU32,
+    has_refused: AtomicBool,
 }
 
 impl Function {
     pub const fn new(name: &'static str) -> Self {
-        Self { name, messages: AtomicU32::new(0) }
+        Self { name, messages: AtomicU32::new(0), has_refused: AtomicBool::new(false) }
     }
 }
 
@@ -82,11 +83,14 @@ fn report(function: &Function, error: &Error) -> ze_result_t {
     let text = format!("{}: {error}", function.name);
     if !error.quiet {
         let name = code.name().unwrap_or_default();
-        let earlier = function.messages.fetch_add(1, Relaxed);
         // Clients probe for features and retry their start-up, and once says it all.
-        let once = matches!(error.kind, Kind::UnsupportedFeature | Kind::Uninitialized);
+        let earlier = match error.kind {
+            Kind::UnsupportedFeature | Kind::Uninitialized => {
+                if function.has_refused.swap(true, Relaxed) { u32::MAX } else { 0 }
+            }
+            _ => function.messages.fetch_add(1, Relaxed),
+        };
         match earlier {
-            1.. if once => {}
             ..MAX_MESSAGES => say(format_args!("{text} ({name})")),
             MAX_MESSAGES => say(format_args!("{}: further errors are not shown", function.name)),
             _ => {}

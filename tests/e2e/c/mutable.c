@@ -2,7 +2,12 @@
 #include "client.h"
 
 enum { ARGUMENTS = 0x1, COUNTS = 0x2, SIZES = 0x4, SIGNAL = 0x10, WAITS = 0x20, INSTRUCTION = 0x40 };
-enum { LIST_DESC = 0x20016, ID_DESC, UPDATE_DESC, NEW_ARGUMENT, NEW_COUNT, NEW_SIZE };
+#define LIST_DESC 0x20016
+#define ID_DESC 0x20017
+#define UPDATE_DESC 0x20018
+#define NEW_ARGUMENT 0x20019
+#define NEW_COUNT 0x2001a
+#define NEW_SIZE 0x2001b
 typedef ze_command_list_handle_t list_t;
 
 #define next_id LATER(zeCommandListGetNextCommandIdWithKernelsExp, list_t, tagged_u32 *, uint32_t, ze_kernel_handle_t *, uint64_t *)
