@@ -31,10 +31,12 @@ fn floats(values: [f32; 4]) -> Texel {
 }
 
 fn all_formats() -> Vec<Format> {
-    let plain = [8, 16, 32].into_iter().flat_map(|bits| (1..=4).map(move |count| plain(bits, count)));
+    let plain =
+        [8, 16, 32].into_iter().flat_map(|bits| (1..=4).map(move |count| plain(bits, count)));
     let layouts = plain.chain([R10G10B10A2, B5G6R5, B5G5R5A1, Nv12, Yuyv, Yvyu, Uyvy, Vyuy]);
     let numbers = [Unsigned, Signed, Unorm, Snorm, Srgb, Float];
-    let formats = layouts.flat_map(|it| numbers.map(|number| Format::new(it, number, Select::RGBA)));
+    let formats =
+        layouts.flat_map(|it| numbers.map(|number| Format::new(it, number, Select::RGBA)));
     formats.flatten().collect()
 }
 
@@ -92,7 +94,8 @@ fn what_was_read_is_written_back_unchanged() {
             let (seen, again) = (format.decode(stored), format.encode(format.decode(stored)));
             // Two codes mean -1, and a NaN may become quiet.
             let is_special = |bits| f32::from_bits(bits) == -1.0 || f32::from_bits(bits).is_nan();
-            let excused = matches!(format.number(), Snorm | Float) && seen.map(is_special) != [false; 4];
+            let excused =
+                matches!(format.number(), Snorm | Float) && seen.map(is_special) != [false; 4];
             assert!(again == stored || excused, "{format:?} {stored:#x} {again:#x}");
         }
     }
@@ -147,7 +150,8 @@ fn neighbours_share_their_chroma() {
         (Vyuy, vec![102, 0, 51, 255]),
         (Nv12, vec![0, 255, 51, 102]),
     ] {
-        let (pair, mut memory) = (surface(Kind::Plane, [2, 1, 1], rgba(channels, Unorm)), Memory(bytes));
+        let (pair, mut memory) =
+            (surface(Kind::Plane, [2, 1, 1], rgba(channels, Unorm)), Memory(bytes));
         let seen = [0, 1].map(|x| pair.read(&memory, [x, 0, 0]));
         assert_eq!(seen, [0.0, 1.0].map(|y| Ok(floats([0.4, y, 0.2, 1.0]))), "{channels:?}");
         assert_eq!(pair.write(&mut memory, [0; 3], [0; 4]), Err(Misuse::SharedChroma));

@@ -77,18 +77,6 @@ impl Image {
             (Kind::LineArray, [_, slice]) if slice > 0 => [slice, 0],
             (_, pitches) => pitches,
         };
-        let [width, height, depth] = region.size.map(u64::from);
-        let row = width * pixels.texel();
-        let slice = height.saturating_sub(1) * row_pitch.max(row) + row;
-        for (pitch, needed, count, what) in
-            [(row_pitch, row, height, "row"), (slice_pitch, slice, depth, "slice")]
-        {
-            ensure!(
-                pitch == 0 || pitch >= needed || count <= 1,
-                InvalidArgument,
-                "a {what} of the region has {needed} bytes, but its pitch is {pitch}"
-            );
-        }
         let memory = Layout { base: memory, origin: [0; 3], row_pitch, slice_pitch };
         match direction {
             Direction::ToMemory => self.transfer(memory, self.layout(region)?, region),
@@ -98,15 +86,16 @@ impl Image {
 
     fn region(&self, given: Option<Region>, role: &str) -> Result<Region> {
         let whole = self.shape.size;
-        let region @ Region { origin, size } =
-            given.unwrap_or(Region { origin: [0; 3], size: whole });
+        let Region { mut origin, size } = given.unwrap_or(Region { origin: [0; 3], size: whole });
+        // A card ignores the coordinates that an image lacks, and programs leave anything in them.
+        origin[self.shape.kind.coordinates()..].fill(0);
         ensure!(
             (0..3).all(|i| origin[i].checked_add(size[i]).is_some_and(|end| end <= whole[i])),
             InvalidArgument,
             "the {role} region of {size:?} at {origin:?} leaves {}",
             self.shape
         );
-        Ok(region)
+        Ok(Region { origin, size })
     }
 
     fn layout(&self, Region { origin: [x, y, z], .. }: Region) -> Result<Layout> {

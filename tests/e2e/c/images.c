@@ -140,6 +140,32 @@ CASE(regions_and_pitches, "on=arc-a770") {
     CHECK(!memcmp(bytes_of(rows), (uint8_t[]){0, 1, 32, 33, 10, 11, 40, 41}, 8));
 }
 
+CASE(copies_take_what_a_card_takes, "on=arc-a770") {
+    start();
+    ze_command_list_handle_t list = synchronous();
+    image square = create(flat(FORMAT(8, UINT), 3, 2), NULL);
+    /* Rows of the source that overlap, then an origin in a dimension that the image lacks. */
+    OK(zeCommandListAppendImageCopyFromMemoryExt(list, square, ramp(), NULL, 1, 0, NO_EVENTS));
+    OK(zeCommandListAppendImageCopyFromMemory(list, square, ramp() + 9, REGION(2, 1, 1, 1, 1, 1), NO_EVENTS));
+    CHECK(!memcmp(bytes_of(square), (uint8_t[]){0, 1, 2, 1, 2, 9}, 6));
+}
+
+CASE(a_descriptor_shares_an_image, "on=arc-a770") {
+    start();
+    ze_image_desc_t desc = flat(FORMAT(8, UINT), 16, 16);
+    ze_external_memory_type_flags_t type = ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF;
+    ze_external_memory_export_desc_t wanted = {TAG(EXTERNAL_MEMORY_EXPORT_DESC), .flags = type};
+    ze_external_memory_export_fd_t out = {TAG(EXTERNAL_MEMORY_EXPORT_FD), .flags = type};
+    image first = create(chained(desc, &wanted), NULL);
+    ze_image_allocation_ext_properties_t properties = {TAG(IMAGE_ALLOCATION_EXT_PROPERTIES), .pNext = &out};
+    OK(zeImageGetAllocPropertiesExt(context, first, &properties));
+    ze_external_memory_import_fd_t in = {TAG(EXTERNAL_MEMORY_IMPORT_FD), .flags = type, .fd = out.fd};
+    image second = create(chained(desc, &in), NULL);
+    upload(first, ramp());
+    OK(zeImageDestroy(first));
+    CHECK(!memcmp(bytes_of(second), ramp(), 256));
+}
+
 CASE(copies_are_checked, "on=arc-a770") {
     start();
     ze_command_list_handle_t list = regular();
@@ -149,8 +175,6 @@ CASE(copies_are_checked, "on=arc-a770") {
           zeCommandListAppendImageCopyToMemory(list, memory, a, REGION(UINT32_MAX, 0, 0, 2, 1, 1), NO_EVENTS));
     FAILS(INVALID_ARGUMENT, "128 bytes from offset 0, runs past the end",
           zeCommandListAppendImageCopyToMemory(list, memory, b, NULL, NO_EVENTS));
-    FAILS(INVALID_ARGUMENT, "a row of the region has 8 bytes, but its pitch is 7",
-          zeCommandListAppendImageCopyToMemoryExt(list, memory, a, NULL, 7, 0, NO_EVENTS));
     FAILS(INVALID_ARGUMENT, "differ in size", zeCommandListAppendImageCopy(list, a, b, NO_EVENTS));
     FAILS(INVALID_ARGUMENT, "has [2, 2, 1] texels, and the destination [8, 8, 1]",
           zeCommandListAppendImageCopyRegion(list, a, b, NULL, REGION(0, 0, 0, 2, 2, 1), NO_EVENTS));
