@@ -125,3 +125,26 @@ CASE(free_memory, "via=preload", "via=current-driver", "SYCL_UR_USE_LEVEL_ZERO_V
     sycl::free(block, queue);
     EQUAL(left(), before);
 }
+
+CASE(images_are_sampled, "on=arc-a770", "on=arc-b580") {
+    sycl::queue queue(gpus().at(0));
+    CHECK(queue.get_device().has(sycl::aspect::ext_intel_legacy_image));
+    sycl::float4 texels[3] = {sycl::float4(0), sycl::float4(0.5f), sycl::float4(1)};
+    uint32_t between[2] = {};
+    {
+        using type = sycl::image_channel_type;
+        sycl::image<2> from(texels, sycl::image_channel_order::rgba, type::fp32, {3, 1});
+        sycl::image<2> to(between, sycl::image_channel_order::rgba, type::unorm_int8, {2, 1});
+        sycl::sampler linear(sycl::coordinate_normalization_mode::unnormalized, sycl::addressing_mode::clamp_to_edge,
+                             sycl::filtering_mode::linear);
+        queue.submit([&](sycl::handler &handler) {
+            auto in = from.get_access<sycl::float4, sycl::access::mode::read>(handler);
+            auto out = to.get_access<sycl::float4, sycl::access::mode::write>(handler);
+            handler.parallel_for(sycl::range<1>(2), [=](sycl::id<1> i) {
+                out.write(sycl::int2(int(i[0]), 0), in.read(sycl::float2(i[0] + 1.f, 0.5f), linear));
+            });
+        });
+    }
+    EQUAL(between[0], 0x40404040);
+    EQUAL(between[1], 0xbfbfbfbf);
+}
