@@ -2,15 +2,15 @@
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Once, Weak};
 
 use parking_lot::Mutex;
 use zemock_engine::Place;
 use zemock_node::{Charge, Ledger, TileId};
 use zemock_topology::{self as topology, Topology};
 
-use super::Identity;
 use super::schedule::Stream;
+use super::{Identity, assertion};
 use crate::error::Result;
 use crate::message::say;
 
@@ -23,6 +23,7 @@ pub struct Card {
     /// One for each tile.
     pub memory: Vec<MemoryModule>,
     is_lost: AtomicBool,
+    announcement: Once,
     streams: Mutex<Vec<Weak<Stream>>>,
 }
 
@@ -67,6 +68,7 @@ impl Card {
                 })
                 .collect(),
             is_lost: false.into(),
+            announcement: Once::new(),
             streams: Mutex::default(),
         };
         topology.cards.iter().enumerate().map(card).collect()
@@ -83,16 +85,24 @@ impl Card {
 
     pub fn status(&self) -> Result<()> {
         if self.is_lost() {
+            assertion::abort_if_failed();
             // The cause was printed when it happened.
             return Err(error!(DeviceLost, "card {} is lost", self.index).quietly());
         }
         Ok(())
     }
 
-    /// From now on nothing runs on the card, and all that waits for its work is woken.
     pub(super) fn lose(&self, place: Place, cause: impl Display) {
+        // The message comes first, since a waiter that wakes may end the process.
+        self.announcement.call_once(|| {
+            say(format_args!("card {} tile {} is lost: {cause}", place.card, place.tile))
+        });
+        self.stop();
+    }
+
+    /// From now on nothing runs on the card, and all that waits for its work is woken.
+    pub(super) fn stop(&self) {
         if !self.is_lost.swap(true, SeqCst) {
-            say(format_args!("card {} tile {} is lost: {cause}", place.card, place.tile));
             self.streams().into_iter().for_each(Stream::unpark);
         }
     }

@@ -7,6 +7,7 @@ pub mod memory;
 pub mod module;
 pub mod process;
 
+mod assertion;
 mod card;
 mod context;
 mod device;

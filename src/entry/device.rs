@@ -104,6 +104,14 @@ impl Api {
         out: Properties<ze_device_module_properties_t>,
     ) -> Result<()> {
         let facts = &device.properties;
+        out.extend(|atomics: &mut ze_float_atomic_ext_properties_t| {
+            // Every operation, in global and in local memory, for each type that the device has.
+            let all =
+                ze_device_fp_atomic_ext_flag_t::NAMES.iter().fold(0, |all, (_, flag)| all | flag);
+            [atomics.fp16Flags, atomics.fp32Flags, atomics.fp64Flags] =
+                [facts.fp16flags, facts.fp32flags, facts.fp64flags]
+                    .map(|has| if has == 0 { 0 } else { all });
+        });
         out.set(copied!(ze_device_module_properties_t from facts {
             spirvVersionSupported, fp16flags, fp32flags, fp64flags, maxArgumentsSize, printfBufferSize;
             flags: facts.moduleFlags,

@@ -7,7 +7,9 @@ impl Api {
     pub fn zeInit(flags: ze_init_flags_t) -> Result<()> {
         let wants = |flag| flags == 0 || flags & flag != 0;
         let kinds = Kinds { gpu: wants(ZE_INIT_FLAG_GPU_ONLY), npu: wants(ZE_INIT_FLAG_VPU_ONLY) };
-        Node::start()?.init(kinds).map(drop)
+        let node = Node::start()?;
+        // A loader repeats the first call's success, whatever a later one asks for.
+        node.init(kinds).or_else(|why| node.started_drivers().map_err(|_| why)).map(drop)
     }
 
     pub fn zeInitDrivers(

@@ -67,12 +67,6 @@ pub fn float_to_int<S: Real, T: Integer>(value: S, rounding: Rounding) -> T {
     T::from_wide((whole + f64::ROUNDER).to_bits().into())
 }
 
-/// The saturated conversion between integer types.
-#[inline(always)]
-pub fn saturate<S: Integer, T: Integer>(value: S) -> T {
-    T::from_wide(value.to_wide().max(T::min_value().to_wide()).min(T::max_value().to_wide()))
-}
-
 /// Moves a result that was rounded to nearest, and so fell `below` or `above` the exact value, to
 /// its neighbour if the mode asks for the other side.
 #[inline(always)]

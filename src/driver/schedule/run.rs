@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use zemock_engine::{Step, Task};
+use zemock_engine::{Fault, Step, Task};
 
 use super::float_mode::DefaultFloatMode;
 use super::pool::{CALLERS, CORES, WORKERS};
 use super::{Site, Stream};
+use crate::driver::assertion;
 use crate::driver::clock::HostTime;
 use crate::driver::memory::Allocation;
 
@@ -52,7 +53,7 @@ pub trait Operation: Any + Send + Sync {
     }
 
     /// Says what went wrong in one of its tasks.
-    fn explain(&self, fault: &zemock_engine::Fault) -> Failure {
+    fn explain(&self, fault: &Fault) -> Failure {
         fault.to_string()
     }
 }
@@ -168,7 +169,15 @@ impl Share {
 
 fn resume(site: Site, operation: &dyn Operation, task: &mut dyn Task) -> Option<Step> {
     let _mode = DefaultFloatMode::enter();
-    guarded(site, || task.resume().map_err(|fault| operation.explain(&fault)))
+    let step = || match task.resume() {
+        Err(Fault::Assert { text }) => {
+            assertion::record(text);
+            site.device.card.stop();
+            Ok(None)
+        }
+        other => other.map(Some).map_err(|fault| operation.explain(&fault)),
+    };
+    guarded(site, step).flatten()
 }
 
 /// A failure loses the device, and so does a panic: a dead worker must still wake its waiters.

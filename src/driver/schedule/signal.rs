@@ -14,6 +14,7 @@ use rustix::thread::futex;
 use super::Stream;
 use super::cell::{Cell, Home};
 use super::pool::{CALLERS, WORKERS, linger};
+use crate::driver::assertion;
 use crate::driver::clock::Interval;
 use crate::driver::memory::Block;
 use crate::error::{Error, Result};
@@ -162,9 +163,12 @@ impl Point {
         if !watch.is_over() {
             watch.block(timeout)?;
         }
-        // The cause was printed when the device was lost.
-        let lost = || error!(DeviceLost, "a device was lost before this work was done").quietly();
-        if watch.has_failed() { Err(lost()) } else { Ok(()) }
+        if watch.has_failed() {
+            assertion::abort_if_failed();
+            // The cause was printed when the device was lost.
+            return Err(error!(DeviceLost, "a device was lost before this work was done").quietly());
+        }
+        Ok(())
     }
 }
 

@@ -36,8 +36,6 @@ widened! {
     fclamp(x, low, high) { smaller(larger(x, low), high) }
     maxmag(x, y) { if x.abs() > y.abs() { x } else if y.abs() > x.abs() { y } else { larger(x, y) } }
     minmag(x, y) { if x.abs() < y.abs() { x } else if y.abs() < x.abs() { y } else { smaller(x, y) } }
-    /// Not fused, so that it is quick on every host.
-    mad(x, y, z) { x * y + z }
     mix(x, y, share) { x + (y - x) * share }
     step(edge, x) { if x < edge { T::Work::zero() } else { T::Work::one() } }
     smoothstep(low, high, x) {

@@ -54,7 +54,14 @@ pub fn lgamma_r<T: Real>(x: T) -> (T, i32) {
 }
 
 pub fn pown<T: Real>(x: T, n: i32) -> T {
-    T::from_f64(libm::pow(x.to_f64(), n.into()))
+    let x = x.to_f64();
+    // Most powers in kernels are these, and `pow` is slow.
+    T::from_f64(match n {
+        2 => x * x,
+        3 => x * x * x,
+        4 => (x * x) * (x * x),
+        _ => libm::pow(x, n.into()),
+    })
 }
 
 pub fn rootn<T: Real>(x: T, n: i32) -> T {

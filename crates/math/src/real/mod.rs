@@ -5,10 +5,8 @@
 
 mod basic;
 mod elementary;
-mod geometric;
 mod vector;
 
 pub use basic::*;
 pub use elementary::*;
-pub use geometric::*;
 pub use vector::*;

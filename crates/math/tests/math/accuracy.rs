@@ -193,22 +193,3 @@ fn dense_f32() {
         println!("{:8} {:.3}", f.name, f.worst(f.bound, inputs, |x, y| f.error(f.single, x, y)));
     }
 }
-
-#[test]
-fn lengths_are_accurate_at_any_scale() {
-    fn check<T: Real>() {
-        for (x, y) in pairs::<T>(400).filter(|(x, y)| (x.to_f64() - y.to_f64()).is_normal()) {
-            let near = x.to_f64().hypot(y.to_f64());
-            assert!(ulps(real::length(&[x, y]), near, |_| 0.0) <= 2.0);
-            assert!(
-                ulps(real::distance(&[x, T::default()], &[T::default(), y]), near, |_| 0.0) <= 2.0
-            );
-            let mut unit = [x, y];
-            real::normalize(&mut unit);
-            assert!(ulps(unit[1], y.to_f64() / near, |_| 0.0) <= 3.0);
-        }
-    }
-    check::<Half>();
-    check::<f32>();
-    check::<f64>();
-}

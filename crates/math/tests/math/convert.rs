@@ -131,11 +131,3 @@ fn integers_and_floats_convert_in_every_mode() {
     all::<f32>();
     all::<f64>();
 }
-
-#[test]
-fn integers_saturate() {
-    assert_eq!(saturate::<i64, u64>(-1), 0);
-    assert_eq!(saturate::<u64, i64>(u64::MAX), i64::MAX);
-    assert_eq!(saturate::<i32, i8>(-200), -128);
-    assert_eq!(saturate::<u8, i32>(200), 200);
-}

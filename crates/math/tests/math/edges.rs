@@ -99,7 +99,6 @@ fn check<T: Real>() {
         minmag: (-3, 2) = 2., (2, -2) = -2., (1, NAN) = 1.;
         fclamp: (5, 0, 2) = 2., (-5, 0, 2) = 0., (NAN, 1, 2) = 1.;
         fma: (above_one, above_one, -(2.0 * above_one - 1.0)) = (above_one - 1.0).powi(2), (2, 3, 4) = 10.;
-        mad: (2, 3, 4) = 10.;
         mix: (2, 6, 0.25) = 3.;
         step: (1, 0.5) = 0., (1, 1) = 1.;
         smoothstep: (0, 2, -1) = 0., (0, 2, 1) = 0.5, (0, 2, 0.5) = 0.15625, (0, 2, 3) = 1.;
@@ -121,17 +120,6 @@ fn check<T: Real>() {
             (1, 0) = below_one, (-1, -2) = -above_one, (max, INF) = INF, (INF, 0) = max, (1, NAN) = NAN;
     }
 
-    let normalize = |x, y| {
-        let mut vector = [x, y];
-        normalize(&mut vector);
-        (vector[0], vector[1])
-    };
-    let length = |x, y| length(&[x, y]);
-    exactly! {
-        normalize: (0, -0.) = (0., -0.), (-INF, -3) = (-1., -0.), (INF, NAN) = (NAN, NAN),
-            (1, NAN) = (NAN, NAN), (max, 0) = (1., 0.), (0, -tiny) = (0., -1.);
-        length: (3.0 * tiny, 4.0 * tiny) = 5.0 * tiny, (max, 0) = max, (-INF, 1) = INF, (NAN, 1) = NAN;
-    }
     assert!([0, 5, u64::MAX].iter().all(|&code| nan::<T>(code).to_f64().is_nan()));
     assert_eq!(nan::<T>(5).to_raw() % 16, 5);
 }

@@ -19,7 +19,7 @@ fn compute<T: Real>(x: &[T; LANES], y: &[T; LANES]) -> Vec<[T; LANES]> {
         )*};
     }
     each!(sin(x), cos(x), exp(x), exp2(x), log(x), log2(x), erf(x), tanh(x), rsqrt(x));
-    each!(pow(x, y), mad(x, y, x), fma(x, y, x), fmax(x, y), round(x));
+    each!(pow(x, y), fma(x, y, x), fmax(x, y), round(x));
     results
 }
 
