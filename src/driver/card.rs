@@ -1,15 +1,17 @@
 //! A physical card: what all the handles of it share.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Once, Weak};
 
 use parking_lot::Mutex;
+use zemock_abi::*;
 use zemock_engine::Place;
 use zemock_node::{Charge, Ledger, TileId};
 use zemock_topology::{self as topology, Topology};
 
-use super::schedule::Stream;
+use super::schedule::{Ring, Stream};
 use super::{Identity, assertion};
 use crate::error::Result;
 use crate::message::say;
@@ -25,6 +27,16 @@ pub struct Card {
     is_lost: AtomicBool,
     announcement: Once,
     streams: Mutex<Vec<Weak<Stream>>>,
+    rings: Mutex<BTreeMap<Lane, &'static Ring>>,
+}
+
+/// Queues that agree on all of this share an engine's order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Lane {
+    pub tile: u32,
+    pub ordinal: u32,
+    pub index: u32,
+    pub priority: ze_command_queue_priority_t,
 }
 
 /// The memory of one tile.
@@ -70,6 +82,7 @@ impl Card {
             is_lost: false.into(),
             announcement: Once::new(),
             streams: Mutex::default(),
+            rings: Mutex::default(),
         };
         topology.cards.iter().enumerate().map(card).collect()
     }
@@ -105,6 +118,11 @@ impl Card {
         if !self.is_lost.swap(true, SeqCst) {
             self.streams().into_iter().for_each(Stream::unpark);
         }
+    }
+
+    pub(super) fn ring(&self, lane: Lane) -> &'static Ring {
+        let is_urgent = lane.priority == ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH;
+        self.rings.lock().entry(lane).or_insert_with(|| Box::leak(Box::new(Ring::new(is_urgent))))
     }
 
     pub(super) fn enrol(&self, stream: &Arc<Stream>) {

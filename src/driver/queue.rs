@@ -6,12 +6,12 @@ use zemock_abi::*;
 use zemock_engine::Place;
 use zemock_topology::QueueGroup;
 
+use super::card::Lane;
 use super::schedule::{Point, Site, Step, Stream};
 use super::{Context, Device, Fence, List, Timeout};
 use crate::error::Result;
 
-/// A stream of its own on one of a device's engines. On a card, queues with the same ordinal and
-/// index share a ring and can block each other; here they never do.
+/// A stream of its own on one of a device's engines.
 pub struct Engine {
     pub ordinal: u32,
     pub index: u32,
@@ -44,6 +44,7 @@ impl Engine {
             tile: device.facts.tiles[0],
             cslice: if group.computes() { index } else { 0 },
         };
+        let ring = device.card.ring(Lane { tile: place.tile, ordinal, index, priority });
         Ok(Self {
             ordinal,
             index,
@@ -51,11 +52,7 @@ impl Engine {
             mode,
             priority,
             group,
-            stream: Stream::new(Site {
-                device,
-                place,
-                is_urgent: priority == ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH,
-            }),
+            stream: Stream::new(Site { device, place, ring }),
         })
     }
 

@@ -8,6 +8,7 @@ use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 use rustix::process::{Resource, getrlimit};
 
+use super::allocation::DEVICE_PAGE;
 use super::{arena, export};
 
 pub const PAGE: u64 = 4096;
@@ -46,7 +47,8 @@ impl Block {
 
     /// The same in a file of its own, which others can map from its start as they would a dma-buf.
     pub fn separate(size: u64, alignment: u64) -> io::Result<Self> {
-        let size = size.next_multiple_of(PAGE);
+        // Importers round up to the device's page.
+        let size = size.next_multiple_of(DEVICE_PAGE);
         let file = memfd_create("zemock-export", MemfdFlags::CLOEXEC)?;
         grow_file(file.as_fd(), size)?;
         Self::of_file(file, 0, size, alignment, true)

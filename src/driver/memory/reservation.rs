@@ -99,12 +99,11 @@ pub fn map(
     Ok(())
 }
 
+/// As in Intel's driver, a range with nothing in it is no error.
 pub fn unmap(start: Address, size: u64) -> Result<()> {
     let mut space = SPACE.lock();
     space.check(start, size)?;
-    let count = space.take(start, size)?;
-    ensure!(count > 0, InvalidArgument, "nothing is mapped in the {size} bytes at {start}");
-    Ok(())
+    space.take(start, size)
 }
 
 /// Changes all the mappings that the range touches.
@@ -172,8 +171,8 @@ impl Space {
             .take_while(move |Mapping(Removal(window))| window.address.0 + window.size > start.0)
     }
 
-    /// Unmaps the mappings in a range, and counts them.
-    fn take(&mut self, start: Address, size: u64) -> Result<usize> {
+    /// Unmaps the mappings in a range.
+    fn take(&mut self, start: Address, size: u64) -> Result<()> {
         let windows: Vec<_> = self.within(start, size).map(|mapping| mapping.0.0.clone()).collect();
         let sticks_out = |window: &&Arc<Allocation>| {
             window.address < start || window.address.0 + window.size > start.0 + size
@@ -185,7 +184,7 @@ impl Space {
             ));
         }
         windows.iter().for_each(|window| _ = self.mapped.remove(&window.address.0));
-        Ok(windows.len())
+        Ok(())
     }
 }
 

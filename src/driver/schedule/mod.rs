@@ -6,11 +6,13 @@
 mod cell;
 mod float_mode;
 mod pool;
+mod ring;
 mod run;
 mod signal;
 mod stream;
 
 pub use cell::Cell;
+pub use ring::Ring;
 pub use run::{Failure, Operation, Work};
 pub use signal::{Point, Signal, Timeout};
 pub use stream::{Site, Step, Stream};

@@ -4,13 +4,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use zemock_engine::Place;
 
-use super::pool::{Pool, WORKERS};
+use super::ring::{Ring, Ticket};
 use super::run::{self, Outcome};
 use super::signal::Watch;
 use super::{Operation, Point, Signal};
@@ -19,16 +19,12 @@ use crate::driver::clock::{HostTime, Interval};
 use crate::driver::memory::Allocation;
 use crate::error::Result;
 
-/// How long a stream keeps its thread before others get a turn.
-const TURN: Duration = Duration::from_millis(1);
-
 /// The engine that a stream stands for.
 #[derive(Clone, Copy)]
 pub struct Site {
     pub device: &'static Device,
     pub place: Place,
-    /// Its work goes before that of others when it becomes ready, and then takes turns with them.
-    pub is_urgent: bool,
+    pub ring: &'static Ring,
 }
 
 /// A command as submitted, with everything that it waits for.
@@ -50,7 +46,7 @@ pub struct Stream {
 #[derive(Default)]
 struct State {
     /// The first stays here while it runs, so that a free can see what it uses.
-    steps: VecDeque<Step>,
+    steps: VecDeque<(Ticket, Step)>,
     submitted: u64,
     is_driven: bool,
     /// The wait that the first step is in.
@@ -61,9 +57,14 @@ struct State {
 
 enum Next {
     Rest,
+    /// Another stream's turn has come.
+    Defer(Ticket),
     Wait(Arc<Watch>),
     Skip,
-    Run { operation: Option<Arc<dyn Operation>>, is_timed: bool },
+    Run {
+        operation: Option<Arc<dyn Operation>>,
+        is_timed: bool,
+    },
 }
 
 impl Stream {
@@ -83,16 +84,14 @@ impl Stream {
     ) -> Result<Point> {
         self.site.device.card.status()?;
         let mut state = self.state.lock();
-        let before = state.steps.len();
-        state.steps.extend(steps);
+        let (before, ticket) = (state.steps.len(), self.site.ring.ticket());
+        state.steps.extend(steps.into_iter().map(|step| (ticket, step)));
         state.submitted += (state.steps.len() - before) as u64;
         let end = self.progress.point_at(state.submitted);
         let was_driven = std::mem::replace(&mut state.is_driven, true);
         drop(state);
-        match (was_driven, drive_here) {
-            (true, _) => {}
-            (false, true) => self.drive(),
-            (false, false) => self.clone().schedule(),
+        if !was_driven {
+            self.site.ring.admit(ticket, self.clone(), drive_here);
         }
         Ok(end)
     }
@@ -106,26 +105,33 @@ impl Stream {
     pub fn end_of_use(&self, allocation: &Arc<Allocation>) -> Option<Point> {
         let uses = |step: &Step| step.operation.as_ref().is_some_and(|op| op.may_use(allocation));
         let state = self.state.lock();
-        let after = state.steps.iter().rev().position(uses)?;
+        let after = state.steps.iter().rev().position(|(_, step)| uses(step))?;
         Some(self.progress.point_at(state.submitted - after as u64))
     }
 
     pub fn unpark(self: Arc<Self>) {
         if self.parked.swap(false, SeqCst) {
-            self.schedule();
+            self.schedule(false);
         }
     }
 
-    fn schedule(self: Arc<Self>) {
-        let push = if self.site.is_urgent { Pool::push_first } else { Pool::push };
-        push(&WORKERS, Box::new(move || self.drive()));
+    fn schedule(self: Arc<Self>, drive_here: bool) {
+        let mut state = self.state.lock();
+        let first = state.steps.front().map(|&(ticket, _)| ticket);
+        state.is_driven = first.is_some();
+        drop(state);
+        if let Some(ticket) = first {
+            self.site.ring.admit(ticket, self, drive_here);
+        }
     }
 
-    fn drive(self: &Arc<Self>) {
-        let turn = Instant::now();
+    /// Runs steps until the stream is empty, has to wait, or has to let others go first.
+    pub(super) fn drive(self: Arc<Self>, end_of_turn: Instant) {
+        let mut is_late = false;
         loop {
-            match self.next() {
+            match self.next(is_late) {
                 Next::Rest => return,
+                Next::Defer(ticket) => return self.site.ring.admit(ticket, self, false),
                 Next::Wait(watch) => {
                     self.parked.store(true, SeqCst);
                     watch.enlist(self.clone());
@@ -137,26 +143,26 @@ impl Stream {
                 Next::Skip => self.retire(Outcome::Failed, None),
                 Next::Run { operation, is_timed } => {
                     let started = is_timed.then(HostTime::now);
-                    match operation.map_or(Some(Outcome::Done), |op| run::start(self, op, started))
+                    match operation.map_or(Some(Outcome::Done), |op| run::start(&self, op, started))
                     {
                         Some(outcome) => self.retire(outcome, started),
                         None => return,
                     }
-                    if turn.elapsed() > TURN && !self.state.lock().steps.is_empty() {
-                        let stream = self.clone();
-                        return WORKERS.push(Box::new(move || stream.drive()));
-                    }
+                    is_late = Instant::now() > end_of_turn;
                 }
             }
         }
     }
 
-    fn next(&self) -> Next {
+    fn next(&self, is_late: bool) -> Next {
         let state = &mut *self.state.lock();
-        let Some(step) = state.steps.front_mut() else {
+        let Some((ticket, step)) = state.steps.front_mut() else {
             state.is_driven = false;
             return Next::Rest;
         };
+        if is_late || self.site.ring.has_older_than(*ticket) {
+            return Next::Defer(*ticket);
+        }
         while !state.is_broken && !self.site.device.card.is_lost() {
             if let Some(watch) = &state.watch {
                 if !watch.is_over() {
@@ -182,12 +188,12 @@ impl Stream {
         drive_here: bool,
     ) {
         self.retire(outcome, started);
-        if drive_here { self.drive() } else { self.schedule() }
+        self.schedule(drive_here);
     }
 
     fn retire(&self, outcome: Outcome, started: Option<HostTime>) {
         let step = self.state.lock().steps.pop_front();
-        let signal = step.and_then(|step| step.signal);
+        let signal = step.and_then(|(_, step)| step.signal);
         if let (Some(signal), Some(start)) = (&signal, started) {
             signal.set_times(Interval::new(self.site.device.clock, start, HostTime::now()));
         }

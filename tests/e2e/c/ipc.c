@@ -242,13 +242,14 @@ CASE(external_memory_is_a_descriptor, "FLAGGED=1", "FLAGGED=0") {
     store(memory + 1, 11);
     ze_external_memory_export_fd_t out = {TAG(EXTERNAL_MEMORY_EXPORT_FD), .flags = flag.flags};
     OK(zeMemGetAllocProperties(context, memory, &(ze_memory_allocation_properties_t){TAG(MEMORY_ALLOCATION_PROPERTIES), .pNext = &out}, NULL));
-    if (is_flagged) EQUAL(((int *)mmap(NULL, 8 * KIB, PROT_READ, MAP_SHARED, out.fd, 0))[1], 11);
+    if (is_flagged) EQUAL(((int *)mmap(NULL, 64 * KIB, PROT_READ, MAP_SHARED, out.fd, 0))[1], 11);
+    if (is_flagged) EQUAL(lseek(out.fd, 0, SEEK_END), 64 * KIB);
 
     uint64_t before = free_memory(device);
     ze_external_memory_import_fd_t in = {TAG(EXTERNAL_MEMORY_IMPORT_FD), .flags = flag.flags, .fd = out.fd};
     OK(allocate_with(&in, 8 * KIB, &imported));
     EQUAL(free_memory(device), before);
-    FAILS(INVALID_ARGUMENT, "cannot be imported", allocate_with(&in, 16 * KIB, &(int *){0}));
+    FAILS(INVALID_ARGUMENT, "cannot be imported", allocate_with(&in, 128 * KIB, &(int *){0}));
     OK(zeMemFree(context, memory));
     EQUAL(load(imported + 1), 11);
     in.fd = 999;

@@ -146,6 +146,7 @@ CASE(init_for_an_absent_kind_fails_quietly) {
     GIVES(UNINITIALIZED, zeInit(ZE_INIT_FLAG_VPU_ONLY));
     GIVES(UNINITIALIZED, zeInitDrivers(&(uint32_t){0}, NULL, &npu));
     OK(zeInit(ZE_INIT_FLAG_GPU_ONLY | ZE_INIT_FLAG_VPU_ONLY));
+    OK(zeInit(ZE_INIT_FLAG_VPU_ONLY));
     EQUAL(driver_count(), 1);
 }
 

@@ -298,3 +298,18 @@ CASE(a_program_may_exit_with_work_pending) {
     hold(immediate());
     OK(launch(immediate(), BUILTIN("wait_u32", ARG(on_host(4)), ARG(1u)), 1));
 }
+
+/* Nothing orders the reset before the second wait but the engine that both lists use. */
+CASE(queues_of_one_engine_start_their_commands_in_order) {
+    start();
+    ze_command_list_handle_t first = immediate(), second = immediate();
+    ze_event_handle_t event = new_event();
+    char *byte = on_host(1);
+    for (int round = 1; round < 100; round++) {
+        OK(zeCommandListAppendEventReset(first, event));
+        OK(zeCommandListAppendMemoryFill(first, byte, &(char){round}, 1, 1, event, 0, NULL));
+        OK(zeCommandListAppendWaitOnEvents(second, 1, &event));
+        OK(finish(second));
+        EQUAL(*byte, round);
+    }
+}

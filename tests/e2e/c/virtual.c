@@ -59,6 +59,7 @@ CASE(a_block_keeps_its_data_wherever_it_is_mapped) {
     map(whole, 2 * PAGE, memory, 0);
     OK(fill(whole + PAGE, 7, 1));
     OK(zeVirtualMemUnmap(context, whole, 2 * PAGE));
+    OK(zeVirtualMemUnmap(context, whole, 2 * PAGE));
     FAILS(INVALID_ARGUMENT, "is freed", fill(whole, 1, 1));
     map(half, PAGE, memory, PAGE);
     OK(zePhysicalMemDestroy(context, memory));

@@ -1,0 +1,1 @@
+__attribute__((intel_reqd_sub_group_size(8))) kernel void third(global double *x) { *x /= 3; }

@@ -1,0 +1,3 @@
+global int calls = 100;
+
+int scaled(int x) { return atomic_inc(&calls), 3 * x; }
