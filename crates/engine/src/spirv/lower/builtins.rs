@@ -2,6 +2,7 @@
 
 use spirv::{BuiltIn, LinkageType};
 
+use super::intrinsics::Intrinsic;
 use super::{Lowering, one};
 use crate::ir::{End, Function, Input, Op, Report, Value, Values};
 use crate::ops::{Func, Std, Width};
@@ -16,9 +17,13 @@ enum Provided {
     Assert,
     ToBFloat,
     FromBFloat,
+    Intrinsic(Intrinsic),
 }
 
 fn provided(symbol: &str) -> Option<Provided> {
+    if let Some(intrinsic) = Intrinsic::named(symbol) {
+        return Some(Provided::Intrinsic(intrinsic));
+    }
     // A mangled name is `_Z`, a length, the name, and the types of the parameters.
     let unmangled = symbol.strip_prefix("_Z").and_then(|rest| {
         let digits = rest.find(|c: char| !c.is_ascii_digit())?;
@@ -70,6 +75,9 @@ impl<'a> Lowering<'a> {
         if !matches!(function, Provided::Assert) && (!imported || self.scope.find(&name).is_some())
         {
             return Ok(None);
+        }
+        if let Provided::Intrinsic(intrinsic) = function {
+            return intrinsic.lower(&mut self.f, arguments).map(Some);
         }
         let arguments: Values = arguments.iter().flatten().copied().collect();
         let f = &mut self.f;

@@ -9,6 +9,7 @@ mod convert;
 mod flow;
 mod group;
 mod image;
+mod intrinsics;
 mod memory;
 mod opencl;
 
