@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use once_cell::sync::{Lazy, OnceCell};
 use parking_lot::Mutex;
-use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::fs::{MemfdFlags, SeekFrom, memfd_create, seek};
 use rustix::mm::{Advice, madvise};
 
 use super::block::{Extent, PAGE, READ_WRITE, file_size_limit, grow_file, map_file, reserve};
@@ -22,6 +22,8 @@ const SEGMENT: u64 = 256 << 20;
 const SMALL: u64 = 256 << 10;
 /// Freed small blocks wait their turn, so that a stale pointer does not at once look valid again.
 const QUARANTINE: usize = 64;
+/// Clearing is quicker for a larger block too, if it has all its pages. This many bytes are kept.
+const WARM: u64 = 256 << 20;
 
 static FILE: OnceCell<OwnedFd> = OnceCell::new();
 static ARENA: Lazy<Mutex<Arena>> = Lazy::new(Mutex::default);
@@ -35,6 +37,8 @@ struct Arena {
     free: FreeRanges,
     /// Address and size of small blocks that still hold their pages, oldest first.
     recent: VecDeque<(u64, u64)>,
+    /// The same for large blocks.
+    warm: VecDeque<(u64, u64)>,
     /// Freed blocks that another process may still have open.
     lent: VecDeque<(u64, u64)>,
 }
@@ -62,17 +66,33 @@ pub fn give(start: u64, size: u64, was_exported: bool) {
     if was_exported && extent(start).is_some_and(|extent| export::is_held(&extent, size)) {
         return ARENA.lock().lent.push_back((start, size));
     }
-    let mut evicted = Some((start, size));
+    let is_warm = (SMALL + 1..=WARM / 4).contains(&size)
+        && extent(start).is_some_and(|extent| is_solid(&extent, size));
+    let mut arena = ARENA.lock();
+    let mut evicted = Vec::new();
     if size <= SMALL {
-        let recent = &mut ARENA.lock().recent;
-        recent.push_back((start, size));
-        evicted = if recent.len() > 2 * QUARANTINE { recent.pop_front() } else { None };
+        arena.recent.push_back((start, size));
+        let excess = arena.recent.len().saturating_sub(2 * QUARANTINE);
+        evicted.extend(arena.recent.drain(..excess));
+    } else if is_warm {
+        arena.warm.push_back((start, size));
+        while arena.warm.iter().map(|(_, size)| size).sum::<u64>() > WARM {
+            evicted.extend(arena.warm.pop_front());
+        }
+    } else {
+        evicted.push((start, size));
     }
-    let Some((start, size)) = evicted else { return };
-    // SAFETY: nothing refers to the range any more.
-    if unsafe { madvise(start as _, size as usize, Advice::LinuxRemove) }.is_ok() {
-        ARENA.lock().free.give(start, size + RED_ZONE);
+    drop(arena);
+    for (start, size) in evicted {
+        // SAFETY: nothing refers to the range any more.
+        if unsafe { madvise(start as _, size as usize, Advice::LinuxRemove) }.is_ok() {
+            ARENA.lock().free.give(start, size + RED_ZONE);
+        }
     }
+}
+
+fn is_solid(extent: &Extent, size: u64) -> bool {
+    seek(extent.file, SeekFrom::Hole(extent.offset)).is_ok_and(|hole| hole >= extent.offset + size)
 }
 
 /// Looks at two lent blocks for each block taken, which keeps up with any rate of lending.
@@ -93,9 +113,11 @@ pub fn extent(address: u64) -> Option<Extent<'static>> {
 
 impl Arena {
     fn reuse(&mut self, size: u64, alignment: u64) -> Option<u64> {
-        let mut rested = self.recent.iter().take(self.recent.len().saturating_sub(QUARANTINE));
+        let (blocks, resting) =
+            if size <= SMALL { (&mut self.recent, QUARANTINE) } else { (&mut self.warm, 0) };
+        let mut rested = blocks.iter().take(blocks.len().saturating_sub(resting));
         let index = rested.position(|&(start, length)| length == size && start % alignment == 0)?;
-        self.recent.remove(index).map(|(start, _)| start)
+        blocks.remove(index).map(|(start, _)| start)
     }
 
     fn grow(&mut self, at_least: u64) -> io::Result<()> {

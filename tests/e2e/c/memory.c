@@ -211,3 +211,12 @@ CASE(a_child_forked_before_init_has_a_driver) {
     in_child(start);
     start();
 }
+
+CASE(a_large_block_that_is_reused_is_zero_again) {
+    start();
+    char *block = on_host(4 * MIB);
+    memset(block, 1, 4 * MIB);
+    OK(zeMemFree(context, block));
+    block = on_host(4 * MIB);
+    CHECK(!memchr(block, 1, 4 * MIB));
+}
