@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::Fault;
+
 /// A pointer as the application and its kernels see it. Only a [`Region`] says where it leads.
 ///
 /// Allocations have their top 17 bits all clear or all set. The engine keeps the other patterns
@@ -21,6 +23,11 @@ impl fmt::Display for Address {
 pub trait Memory: Send + Sync {
     /// The region that holds `address`. This may take a lock, so tasks keep what they find.
     fn region(&self, address: Address) -> Option<Region>;
+
+    /// Whether a SPIR-V kernel's read outside every region gives zeros, and not this fault.
+    fn forgives(&self, _read: &Fault) -> bool {
+        false
+    }
 }
 
 /// A run of addresses and the host bytes behind it, which stay mapped while this value lives.

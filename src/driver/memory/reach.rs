@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use zemock_engine::{Address, Memory, Region};
+use zemock_engine::{Address, Fault, Memory, Region};
 
-use super::{Allocation, find, is_plain, system};
+use super::{Allocation, PAGE, find, is_plain, system};
 use crate::driver::Device;
 
 pub struct Reach {
@@ -29,5 +29,11 @@ impl Memory for Reach {
         }
         let shares_system_memory = self.device.properties.sharedSystemAllocCapabilities != 0;
         (shares_system_memory && is_plain(address)).then(|| system::mapping(address)).flatten()
+    }
+
+    /// oneMKL's gemm loads one step beyond its buffers and drops the values, which cards allow.
+    fn forgives(&self, read: &Fault) -> bool {
+        let before = read.address().and_then(|address| find(Address(address.0.checked_sub(PAGE)?)));
+        before.is_some_and(|found| Self::allows(self.device, &found))
     }
 }

@@ -44,6 +44,17 @@ CASE(a_wild_access_loses_the_device, "with=scalar.cl") {
     GIVES(DEVICE_LOST, launch(synchronous(), KERNEL(scalar(), "axpy", ARG(1.f), ARG(x), ARG(y), ARG(1025ul)), 2048));
 }
 
+/* oneMKL's gemm depends on this. */
+CASE(a_read_just_past_the_end_gives_zero, "with=scalar.cl") {
+    start();
+    float *x = shared(64 * KIB), *y = shared(128 * KIB);
+    for (int i = 0; i < 32768; i++) y[i] = x[i / 2] = 1;
+    run(KERNEL(scalar(), "axpy", ARG(1.f), ARG(x), ARG(y), ARG(17408ul)), 32768);
+    CHECK(y[16383] == 2 && y[16384] == 1 && y[17407] == 1);
+    says("is lost: in kernel axpy, work-item [17408, 0, 0] made an invalid read");
+    GIVES(DEVICE_LOST, launch(synchronous(), KERNEL(scalar(), "axpy", ARG(1.f), ARG(x), ARG(y), ARG(17409ul)), 32768));
+}
+
 /* What the kernel `store` of pair.spvasm writes. */
 static uint32_t stored_by(ze_module_handle_t module) {
     uint32_t *out = on_host(4);

@@ -7,7 +7,7 @@ use std::ops::{Index, Range};
 use rustc_hash::FxHashMap;
 
 use super::code::{Action, Block, Code, Exit, Preset, Step};
-use crate::ir::{Function, Loops, Mode, Op, TooLarge};
+use crate::ir::{Function, Line, Loops, Mode, Op, TooLarge};
 use crate::lanes::{LANES, Register};
 use crate::ops::Width;
 
@@ -73,7 +73,7 @@ impl Draft {
             frame_size: 0,
             lane_size: 0,
             spare_row: Register::default(),
-            sites: 0,
+            sites: Vec::new(),
             privates: Vec::new(),
             private_size: 0,
             grouped: false,
@@ -100,9 +100,9 @@ impl Draft {
         register
     }
 
-    pub fn sites(&mut self, count: usize) -> usize {
-        self.code.sites += count;
-        self.code.sites - count
+    pub fn sites(&mut self, count: usize, line: Line) -> usize {
+        self.code.sites.extend(std::iter::repeat_n(line, count));
+        self.code.sites.len() - count
     }
 
     pub fn finish(mut self, f: &Function, loops: &Loops) -> Result<Code, TooLarge> {

@@ -91,7 +91,7 @@ impl Batch {
         context.local = registers.base.wrapping_add(local);
         context.private = registers.base.wrapping_add(private);
         context.windows.clear();
-        context.windows.resize(plan.code.sites, Window::EMPTY);
+        context.windows.resize(plan.code.sites.len(), Window::EMPTY);
         context.groups = [0; MAX_CHUNKS];
         if plan.code.grouped {
             let groups = context.groups[..plan.chunks].chunks_mut(plan.grid.group_chunks as usize);
@@ -162,7 +162,7 @@ unsafe fn run_steps(steps: &[Step], machine: &mut Machine, lanes: &Lanes, idle: 
                     blend(&Step { operands, ..step.clone() }, machine, lanes)?;
                 }
                 Action::Call(handler) => {
-                    handler(step, machine, lanes).map_err(|fault| located(fault, step, machine))?;
+                    handler(step, machine, lanes).map_err(|fault| machine.located(step.line, fault))?;
                 }
             }
         }
@@ -175,17 +175,6 @@ unsafe fn run_steps(steps: &[Step], machine: &mut Machine, lanes: &Lanes, idle: 
 fn row_set(chunks: u64) -> u64 {
     (0..MAX_CHUNKS / LANES)
         .fold(0, |set, row| set | u64::from((chunks >> (row * LANES)) as u16 != 0) << row)
-}
-
-#[cold]
-fn located(fault: Box<Fault>, step: &Step, machine: &Machine) -> Box<Fault> {
-    let function = &machine.plan.function;
-    match step.line.map(|line| function.lines[line.get() as usize]) {
-        Some((file, line)) if !matches!(*fault, Fault::Assert { .. }) => {
-            Box::new(Fault::At { file: function.files[file].clone(), line, fault })
-        }
-        _ => fault,
-    }
 }
 
 for_each_isa! {

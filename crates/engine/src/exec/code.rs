@@ -101,7 +101,8 @@ pub struct Code {
     pub lane_size: u32,
     /// For a result that only some chunks are to get.
     pub spare_row: Register,
-    pub sites: usize,
+    /// The source line of each window on memory.
+    pub sites: Vec<Line>,
     /// The bytes of each private variable, among those of a work-item.
     pub privates: Vec<Range<u64>>,
     pub private_size: u64,

@@ -302,7 +302,7 @@ impl Emitter<'_> {
         let args: Vec<Register> = inst.args.iter().map(|&arg| self.lanes(arg)).collect();
         let result = self.own(value);
         let mut step = self.step(value, Action::Call(handler), result, &args);
-        step.site = self.draft.sites(2);
+        step.site = self.draft.sites(2, inst.line);
         if let Op::Scan(_, func, _) | Op::Atomic(Atomic::Update(func)) = inst.op
             && let Some(routine) = crate::ops::routine(func, inst.width, inst.width)
         {
@@ -361,7 +361,7 @@ impl Emitter<'_> {
         let stored = inst.args.get(1).map(|&stored| self.lanes(stored)).unwrap_or_default();
         let handler = access::handler(addressing, inst.op == Op::Store, inst.width, self.isa);
         let step = self.step(value, Action::Call(handler), result, &[base, index, stored]);
-        self.steps.push(Step { stride, offset, site: self.draft.sites(1), ..step });
+        self.steps.push(Step { stride, offset, site: self.draft.sites(1, inst.line), ..step });
     }
 
     /// Finds `base + (index << shift)` in an address that differs between lanes.

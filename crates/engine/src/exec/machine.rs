@@ -5,12 +5,18 @@ use std::sync::Arc;
 
 use super::code::{Code, Outcome};
 use super::grid::Grid;
-use crate::ir::Function;
+use crate::ir::{Function, Line};
 use crate::lanes::{LANES, MAX_CHUNKS, Registers};
 use crate::{Access, Address, Fault, Launch, Region, Space};
 
 /// How many regions a batch keeps before it starts again.
 const MAX_REGIONS: usize = 64;
+
+/// What a forgiven read finds. It has room for the widest vector.
+#[repr(align(128))]
+struct Zeros(#[allow(dead_code)] [u8; 128]);
+
+static ZEROS: Zeros = Zeros([0; 128]);
 
 /// All that is settled when a launch starts.
 pub struct Plan {
@@ -158,13 +164,31 @@ impl Machine<'_> {
             return Ok(window);
         }
         let work_item = self.work_item(lane);
-        Err(Box::new(match variable {
-            Some((space, Window { start, size: length, .. })) => {
-                let offset = address.wrapping_sub(start) as i64;
-                Fault::Variable { work_item, access, space, offset, size, length }
+        if let Some((space, Window { start, size: length, .. })) = variable {
+            let offset = address.wrapping_sub(start) as i64;
+            return Err(Fault::Variable { work_item, access, space, offset, size, length }.into());
+        }
+        let fault = Fault::Memory { work_item, access, address: Address(address), size };
+        let is_small_read = access == Access::Read && size <= size_of::<Zeros>() as u64;
+        let located = || self.located(self.plan.code.sites[site], fault.clone().into());
+        if !(is_small_read && self.plan.launch.memory.forgives(&located())) {
+            return Err(fault.into());
+        }
+        let host = (&raw const ZEROS).cast_mut().cast();
+        self.context.windows[site] = Window { start: address, size, host, ..Window::EMPTY };
+        Ok(self.context.windows[site])
+    }
+
+    /// Adds the source line, if the kernel has them.
+    #[cold]
+    pub fn located(&self, line: Line, fault: Box<Fault>) -> Box<Fault> {
+        let function = &self.plan.function;
+        match line.map(|line| function.lines[line.get() as usize]) {
+            Some((file, line)) if !matches!(*fault, Fault::Assert { .. }) => {
+                Box::new(Fault::At { file: function.files[file].clone(), line, fault })
             }
-            None => Fault::Memory { work_item, access, address: Address(address), size },
-        }))
+            _ => fault,
+        }
     }
 
     fn variable(&self, address: u64) -> Option<(Space, Window)> {
