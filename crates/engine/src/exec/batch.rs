@@ -192,6 +192,8 @@ for_each_isa! {
         unsafe {
             if let Some(Range { start, end }) = start {
                 context.first = start;
+                // oneMKL's Cholesky adds up local memory that it has not written.
+                context.local.write_bytes(0, context.private.offset_from_unsigned(context.local));
                 schedule.ready.add(0, &plan.grid.fill(&plan.code, registers, start, (end - start) as usize));
             }
             schedule.run(&mut Machine { registers, plan, context }, fuel)

@@ -89,3 +89,14 @@ int factorial(int n) { return n < 2 ? 1 : factorial(n - 1) * n + factorial(n - 2
 //! run recursive
 //!   fails recursion (in factorial) is not supported
 kernel void recursive(global int *out) { *out = factorial(*out); }
+
+//! run fresh_local groups=200 size=16
+//!   buffer i32 1*3200 => 0*3200
+kernel void fresh_local(global int *out) {
+  local int scratch[16];
+  out[get_global_id(0)] = scratch[15 - get_local_id(0)];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  scratch[get_local_id(0)] = 7;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  out[get_global_id(0)] += scratch[0] - 7;
+}
