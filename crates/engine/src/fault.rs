@@ -38,6 +38,11 @@ pub enum Fault {
         size: u64,
         length: u64,
     },
+    #[error(
+        "work-item {work_item:?} waited at a barrier that only {arrived} of the {size} work-items \
+         of its group reached"
+    )]
+    Barrier { work_item: [u64; 3], arrived: u32, size: u32 },
     /// `text` is what Intel's driver writes to standard error before it aborts the process.
     #[error("failed an assertion:\n{}", text.trim_end())]
     Assert { text: String },

@@ -7,7 +7,7 @@ use std::time::Instant;
 use smallvec::SmallVec;
 use zemock_image::Surface;
 
-use crate::{Address, Fault, Memory};
+use crate::{Address, Fault, Memory, Observer};
 
 /// What a kernel expects in one argument position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +76,7 @@ pub struct Launch {
     pub arguments: Arc<[Argument]>,
     pub memory: Arc<dyn Memory>,
     pub place: Place,
+    pub observer: Option<Arc<dyn Observer>>,
 }
 
 impl Launch {

@@ -119,6 +119,7 @@ impl Operation for LaunchKernel {
             arguments: self.settings.arguments.clone(),
             memory: self.reach.clone(),
             place: site.place,
+            observer: None,
         };
         Ok(match &self.kernel.body {
             Body::Engine(body) => Work::Tasks(body.clone().start(launch, threads)),

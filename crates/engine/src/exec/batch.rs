@@ -162,7 +162,8 @@ unsafe fn run_steps(steps: &[Step], machine: &mut Machine, lanes: &Lanes, idle: 
                     blend(&Step { operands, ..step.clone() }, machine, lanes)?;
                 }
                 Action::Call(handler) => {
-                    handler(step, machine, lanes).map_err(|fault| machine.located(step.line, fault))?;
+                    handler(step, machine, lanes)
+                        .map_err(|fault| machine.located(step.line, fault))?;
                 }
             }
         }

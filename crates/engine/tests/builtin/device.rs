@@ -49,6 +49,7 @@ impl Device {
             arguments: kernel.signature().parameters.iter().zip(arguments).map(encode).collect(),
             memory: Arc::new(self.clone()),
             place: Place { card: 5, tile: 1, cslice: 3 },
+            observer: None,
         }
     }
 }

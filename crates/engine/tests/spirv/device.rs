@@ -61,6 +61,7 @@ impl Device {
             arguments: arguments.into(),
             memory: Arc::new(self.clone()),
             place: Default::default(),
+            observer: None,
         }
     }
 }
