@@ -60,4 +60,13 @@ impl Fault {
             _ => None,
         }
     }
+
+    /// What the work-item did at that address, or to a variable.
+    pub fn access(&self) -> Option<Access> {
+        match self {
+            Self::Memory { access, .. } | Self::Variable { access, .. } => Some(*access),
+            Self::At { fault, .. } => fault.access(),
+            _ => None,
+        }
+    }
 }

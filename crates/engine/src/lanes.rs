@@ -43,11 +43,17 @@ pub fn truths(bytes: Chunk<u8>) -> u16 {
 }
 
 /// A set of the lanes of a batch.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lanes {
     masks: [u16; MAX_CHUNKS],
     /// The chunks whose masks are not empty.
     chunks: u64,
+}
+
+impl Default for Lanes {
+    fn default() -> Self {
+        Self::NONE
+    }
 }
 
 impl Lanes {

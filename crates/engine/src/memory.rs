@@ -24,8 +24,9 @@ pub trait Memory: Send + Sync {
     /// The region that holds `address`. This may take a lock, so tasks keep what they find.
     fn region(&self, address: Address) -> Option<Region>;
 
-    /// Whether a SPIR-V kernel's read outside every region gives zeros, and not this fault.
-    fn forgives(&self, _read: &Fault) -> bool {
+    /// Whether a SPIR-V kernel goes on after this access of up to 128 bytes, which no region
+    /// allows. If so, a read gives zeros and a write is lost.
+    fn forgives(&self, _stray: &Fault) -> bool {
         false
     }
 }

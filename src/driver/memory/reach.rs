@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use zemock_engine::{Address, Fault, Memory, Region};
+use zemock_engine::{Access, Address, Fault, Memory, Region};
 
 use super::{Allocation, PAGE, find, is_plain, system};
 use crate::driver::Device;
@@ -32,8 +32,9 @@ impl Memory for Reach {
     }
 
     /// oneMKL's gemm loads one step beyond its buffers and drops the values, which cards allow.
-    fn forgives(&self, read: &Fault) -> bool {
-        let before = read.address().and_then(|address| find(Address(address.0.checked_sub(PAGE)?)));
+    fn forgives(&self, stray: &Fault) -> bool {
+        let read = stray.address().filter(|_| stray.access() == Some(Access::Read));
+        let before = read.and_then(|address| find(Address(address.0.checked_sub(PAGE)?)));
         before.is_some_and(|found| Self::allows(self.device, &found))
     }
 }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::LaunchExt;
 use super::element::Element;
-use crate::{Access, Address, Fault, Launch, Region};
+use crate::{Access, Address, Fault, Launch, Region, Touch};
 
 /// The part of an array that a launch may touch, which can span adjacent regions.
 pub(super) struct Buffer<T> {
@@ -41,6 +41,19 @@ pub(super) fn check(
             Err(Fault::Memory { work_item: launch.global_id(item), access, address, size })
         }
     }
+}
+
+/// Tells the observer of arrays that a launch uses in full. One that is updated in place counts as
+/// written only.
+pub(super) fn report<'a, T: Element>(
+    launch: &Launch,
+    inputs: impl IntoIterator<Item = &'a Buffer<T>>,
+    output: &'a Buffer<T>,
+) {
+    let Some(observer) = &launch.observer else { return };
+    let apart = |input: &&Buffer<T>| !input.starts_with(output) || input.valid > output.valid;
+    let used = inputs.into_iter().filter(apart).chain([output]).filter(|array| array.valid > 0);
+    observer.touched(&mut used.map(|array| array.touch(0..array.valid)));
 }
 
 impl<T: Element> Buffer<T> {
@@ -85,6 +98,11 @@ impl<T: Element> Buffer<T> {
     /// For kernels in which work-item `i` touches element `i`.
     pub fn stray_element(&self) -> Option<Stray> {
         self.stray(|element| (element, element))
+    }
+
+    pub fn touch(&self, elements: Range<u64>) -> Touch {
+        let addresses = self.address_of(elements.start).0..self.address_of(elements.end).0;
+        Touch { addresses, access: self.access, source: None }
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU8, AtomicU32, Ordering, fence};
 use std::time::{Duration, Instant};
 
 use super::LaunchExt;
-use super::buffer::Buffer;
-use crate::{Access, Fault, Launch, Place, Step, Task};
+use super::buffer::{Buffer, report};
+use crate::{Access, Fault, Handshake, Launch, Place, Step, Task};
 
 struct Resume<F>(F);
 
@@ -31,9 +31,13 @@ pub(super) fn sleep(duration: Duration) -> Box<dyn Task> {
 }
 
 pub(super) fn wait(launch: Launch) -> Box<dyn Task> {
+    let mut observer = launch.observer.clone();
     Box::new(Resume(move || {
         // Looked up at each poll, so that freeing the flag is a fault and not a hang.
         let flag = Buffer::whole(&launch, 0, 1, Access::Read)?;
+        if let Some(observer) = observer.take() {
+            observer.synchronised(Handshake::Listens);
+        }
         Ok(if u64::from(load(&flag)) == launch.value(1) { Step::Done } else { Step::Spin })
     }))
 }
@@ -62,7 +66,9 @@ fn load(flag: &Buffer<u32>) -> u32 {
 pub(super) fn whereami(launch: Launch) -> Box<dyn Task> {
     Box::new(Resume(move || {
         let Place { card, tile, cslice } = launch.place;
-        Buffer::whole(&launch, 0, 3, Access::Write)?.write(0, &[card, tile, cslice]);
+        let output = Buffer::whole(&launch, 0, 3, Access::Write)?;
+        report(&launch, [], &output);
+        output.write(0, &[card, tile, cslice]);
         Ok(Step::Done)
     }))
 }

@@ -6,7 +6,7 @@
 
 use std::num::NonZeroUsize;
 
-use super::buffer::{Buffer, check};
+use super::buffer::{Buffer, check, report};
 use super::element::Element;
 use super::isa::{Isa, Loop, keep_iterations_apart};
 use super::job::{Job, share};
@@ -21,6 +21,7 @@ const REGISTER_ROWS: usize = 4;
 const MOST_REGISTER_COLUMNS: usize = 32;
 /// Added to the length of scratch rows, so that a column does not crowd into a few cache sets.
 const ROW_PADDING: usize = 16;
+const SAMPLED_ROWS: u64 = 1024;
 const PRODUCTS_PER_TASK: u64 = 1 << 21;
 
 pub(super) fn start<T: Element>(
@@ -47,6 +48,12 @@ pub(super) fn start<T: Element>(
         c.stray_element(),
     ];
     check(launch, strays)?;
+    report(launch, [&a].into_iter().chain((columns == n).then_some(&b)), &c);
+    if let Some(observer) = launch.observer.as_ref().filter(|_| (1..n).contains(&columns)) {
+        // Too few work-items for a row of `c` read only the start of each row of `b`.
+        let rows = 0..k.min(SAMPLED_ROWS);
+        observer.touched(&mut rows.map(|row| b.touch(row * n..row * n + columns)));
+    }
 
     let racy = c.overlaps(&a) || c.overlaps(&b);
     let worthwhile = if racy { 1 } else { len.saturating_mul(k.max(16)) / PRODUCTS_PER_TASK };

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use super::buffer::{Buffer, check};
+use super::buffer::{Buffer, check, report};
 use super::element::Element;
 use super::isa::{Isa, Loop, keep_iterations_apart, prefetch};
 use super::job::{Job, share};
@@ -61,6 +61,7 @@ pub(super) fn start<T: Element>(
     });
     let output = Buffer::<T>::find(launch, last - 1, len, Access::Write);
     check(launch, inputs.iter().flatten().chain([&output]).map(Buffer::stray_element))?;
+    report(launch, inputs.iter().flatten(), &output);
 
     let in_order =
         inputs.iter().flatten().any(|input| input.overlaps(&output) && !input.starts_with(&output));

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::buffer::{Buffer, check};
+use super::buffer::{Buffer, check, report};
 use super::element::Element;
 use super::isa::{Isa, Loop, keep_iterations_apart};
 use super::job::{Job, share};
@@ -26,6 +26,7 @@ pub(super) fn start<T: Element, const INPUTS: usize>(
         std::array::from_fn(|input| Buffer::find(launch, input, len, Access::Read));
     let output = Buffer::find(launch, INPUTS, 1, Access::Write);
     check(launch, inputs.iter().chain([&output]).map(Buffer::stray_element))?;
+    report(launch, &inputs, &output);
 
     let pieces = len.div_ceil(PIECE);
     let sums = Mutex::new(vec![T::default(); pieces as usize]);

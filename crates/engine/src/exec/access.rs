@@ -9,7 +9,8 @@ use super::moves::{Flag, No, Whole, Yes, write_lanes};
 use crate::Access;
 use crate::ir::{Atomic, Op};
 use crate::lanes::{
-    Chunk, Isa, LANES, Lanes, Operands, Registers, bits, by_row, each_lane, for_each_isa, truths,
+    Chunk, FULL, Isa, LANES, Lanes, Operands, Registers, bits, by_row, each_lane, for_each_isa,
+    truths,
 };
 use crate::ops::{Bits, Width, by_width};
 
@@ -198,7 +199,36 @@ for_each_isa! {
             }
         }
         machine.context.progressed |= Store::SET && !window.is_own();
+        if machine.is_recording(step.site) {
+            // SAFETY: see `Handler`.
+            unsafe { record::<I>(step, machine, lanes) };
+        }
         Ok(())
+    }
+}
+
+/// Records what a step has reached.
+#[inline(never)]
+unsafe fn record<I: Index>(step: &Step, machine: &mut Machine, lanes: &Lanes) {
+    let (registers, size) = (machine.registers, step.width.bytes());
+    let pattern = I::pattern(step, size);
+    for chunk in bits(lanes.chunks()) {
+        let mask = lanes.mask(chunk);
+        // SAFETY: see `Handler`.
+        unsafe {
+            let base = registers.lane::<u64>(step.operands.args[0], chunk).read();
+            let base = base.wrapping_add(step.offset);
+            if mask == FULL
+                && let Some(first) = pattern.and_then(|it| I::first(step, it, registers, chunk))
+            {
+                machine.touch(step.site, base.wrapping_add(first), size, LANES as u64);
+            } else if machine.is_recording(step.site) {
+                let offsets = I::offsets(step, registers, chunk);
+                for lane in bits(mask) {
+                    machine.touch(step.site, base.wrapping_add(offsets[lane % LANES]), size, 1);
+                }
+            }
+        }
     }
 }
 
@@ -259,6 +289,12 @@ for_each_isa! {
                 let lane = chunk * LANES + lanes.mask(chunk).trailing_zeros() as usize;
                 load(chunk, machine.host(step.site, lane, Access::Read, address, size_of::<T>() as u64)?);
             }
+            if machine.is_recording(step.site) {
+                for chunk in bits(lanes.chunks()) {
+                    let address = registers.lane::<u64>(base, chunk).read().wrapping_add(step.offset);
+                    machine.touch(step.site, address, size_of::<T>() as u64, 1);
+                }
+            }
         }
         Ok(())
     }
@@ -271,9 +307,14 @@ pub unsafe fn copy(step: &Step, machine: &mut Machine, lanes: &Lanes) -> Outcome
             let [to, from, size] =
                 step.operands.args.map(|arg| machine.registers.lane::<u64>(arg, lane).read());
             if size > 0 {
-                let from = machine.host(step.site, lane, Access::Read, from, size)?;
-                let to = machine.host(step.site + 1, lane, Access::Write, to, size)?;
-                to.copy_from(from, size as usize);
+                let source = machine.host(step.site, lane, Access::Read, from, size)?;
+                let target = machine.host(step.site + 1, lane, Access::Write, to, size)?;
+                target.copy_from(source, size as usize);
+                for (site, address) in [(step.site, from), (step.site + 1, to)] {
+                    if machine.is_recording(site) {
+                        machine.touch(site, address, size, 1);
+                    }
+                }
             }
         }
     }

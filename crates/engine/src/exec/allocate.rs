@@ -6,7 +6,7 @@ use std::ops::{Index, Range};
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Action, Block, Code, Exit, Preset, Step};
+use super::code::{Action, Block, Code, Exit, Preset, Role, Site, Step};
 use crate::ir::{Function, Line, Loops, Mode, Op, TooLarge};
 use crate::lanes::{LANES, Register};
 use crate::ops::Width;
@@ -100,9 +100,9 @@ impl Draft {
         register
     }
 
-    pub fn sites(&mut self, count: usize, line: Line) -> usize {
-        self.code.sites.extend(std::iter::repeat_n(line, count));
-        self.code.sites.len() - count
+    pub fn sites(&mut self, roles: &[Role], line: Line) -> usize {
+        self.code.sites.extend(roles.iter().map(|&role| Site { line, role }));
+        self.code.sites.len() - roles.len()
     }
 
     pub fn finish(mut self, f: &Function, loops: &Loops) -> Result<Code, TooLarge> {
@@ -254,7 +254,7 @@ fn registers(step: &Step) -> impl Iterator<Item = Register> {
 fn cost(step: &Step) -> u64 {
     match (step.action, step.op) {
         (Action::Lanes(_) | Action::Rows(..), _) | (_, Op::Param) => 1,
-        (_, Op::Load { .. } | Op::Store) => 2,
+        (_, Op::Load { .. } | Op::Store { .. }) => 2,
         _ => 32,
     }
 }

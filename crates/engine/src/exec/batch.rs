@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::code::{Action, Exit, Outcome, Preset, Step, Way};
 use super::machine::{Context, Machine, Plan, Window};
-
+use super::record::Recorder;
 use crate::ir::{Input, Scope};
 use crate::lanes::{
     LANES, Lanes, MAX_CHUNKS, Operands, Registers, bits, by_row, for_each_isa, truths,
@@ -54,6 +54,10 @@ struct Schedule {
     ready: Queue,
     at_barrier: Queue,
     suspended: Queue,
+    /// For an observer: the lanes that the batch started with, and those that have come to a
+    /// barrier, by the block that it ends.
+    everyone: Lanes,
+    arrived: Queue,
     /// Times round a polling loop since lanes were last suspended.
     polls: u32,
 }
@@ -109,7 +113,8 @@ impl Batch {
                 by_width!(width, T => registers.chunk(register, 0).write([T::of(bits); LANES]))
             };
         }
-        let (mut machine, mut lanes) = (Machine { registers, plan, context }, Lanes::NONE);
+        let (mut machine, mut lanes) =
+            (Machine { registers, plan, context, recorder: None }, Lanes::NONE);
         lanes.fill(0..1);
         // SAFETY: as above.
         unsafe { run_steps(&plan.code.prologue, &mut machine, &lanes, 0) }
@@ -117,8 +122,8 @@ impl Batch {
 
     /// Lets go of all that belongs to the launch, and returns how many bytes are left for reuse.
     pub fn clear(&mut self) -> usize {
-        let Schedule { ready, at_barrier, suspended, .. } = &mut self.schedule;
-        [ready, at_barrier, suspended].into_iter().for_each(|queue| queue.0.clear());
+        let Schedule { ready, at_barrier, suspended, arrived, .. } = &mut self.schedule;
+        [ready, at_barrier, suspended, arrived].into_iter().for_each(|queue| queue.0.clear());
         self.context.regions.clear();
         size_of_val(&self.storage[..])
     }
@@ -185,6 +190,7 @@ for_each_isa! {
         batch: &mut Batch,
         plan: &Plan,
         start: Option<Range<u64>>,
+        recorder: Option<&mut Recorder>,
         fuel: &mut i64,
     ) -> Outcome<Pause> {
         let registers = batch.registers(plan);
@@ -195,9 +201,10 @@ for_each_isa! {
                 context.first = start;
                 // oneMKL's Cholesky adds up local memory that it has not written.
                 context.local.write_bytes(0, context.private.offset_from_unsigned(context.local));
-                schedule.ready.add(0, &plan.grid.fill(&plan.code, registers, start, (end - start) as usize));
+                schedule.everyone = plan.grid.fill(&plan.code, registers, start, (end - start) as usize);
+                schedule.ready.add(0, &schedule.everyone);
             }
-            schedule.run(&mut Machine { registers, plan, context }, fuel)
+            schedule.run(&mut Machine { registers, plan, context, recorder }, fuel)
         }
     }
 }
@@ -238,10 +245,17 @@ impl Schedule {
                     way
                 };
 
+                let is_barrier = matches!(block.exit, Exit::Barrier(..));
+                let alone = elsewhere == 0 && self.suspended.0.is_empty();
+                if is_barrier && machine.recorder.is_some() && lanes != self.everyone {
+                    self.arrived.add(at, &lanes);
+                    if alone {
+                        self.check_barriers(machine, 0);
+                    }
+                }
                 let Some(target) = way.target else { continue 'lanes };
                 self.polls = self.polls.saturating_add(way.polls.into());
-                let alone = elsewhere == 0 && self.suspended.0.is_empty();
-                let queue = if matches!(block.exit, Exit::Barrier(_)) && !alone {
+                let queue = if is_barrier && !alone {
                     &mut self.at_barrier
                 } else if way.polls && self.polls >= PATIENCE {
                     self.polls = 0;
@@ -269,7 +283,7 @@ impl Schedule {
     ) -> Outcome<&'a Way> {
         let (condition, per_lane, ways) = match exit {
             Exit::Trap(what) => return Err(machine.trap(lanes.iter().next().unwrap_or(0), *what)),
-            Exit::Jump(way) | Exit::Barrier(way) => return Ok(way),
+            Exit::Jump(way) | Exit::Barrier(way, _) => return Ok(way),
             Exit::Branch { condition, per_lane, ways } => (*condition, *per_lane, ways),
         };
         let rank = |way: &Way| way.target.unwrap_or(usize::MAX);
@@ -305,13 +319,12 @@ impl Schedule {
     /// With no lane ready: opens the barriers of the groups that are complete. Work-items that
     /// have returned count as having arrived, as on a card.
     #[inline(never)]
-    fn wake(&mut self, machine: &Machine) -> Option<Pause> {
+    fn wake(&mut self, machine: &mut Machine) -> Option<Pause> {
         let late =
             bits(self.suspended.chunks()).fold(0u64, |set, chunk| set | 1 << machine.group(chunk));
+        self.check_barriers(machine, late);
         self.at_barrier.0.retain_mut(|(block, lanes)| {
-            let is_complete =
-                |chunk| if late >> machine.group(chunk) & 1 == 0 { u16::MAX } else { 0 };
-            self.ready.add(*block, &lanes.split_off(is_complete));
+            self.ready.add(*block, &take_complete(machine, lanes, late));
             !lanes.is_empty()
         });
         if !self.ready.0.is_empty() {
@@ -319,6 +332,16 @@ impl Schedule {
         }
         std::mem::swap(&mut self.ready, &mut self.suspended);
         Some(if self.ready.0.is_empty() { Pause::Finished } else { Pause::Stalled })
+    }
+
+    fn check_barriers(&mut self, machine: &mut Machine, late: u64) {
+        self.arrived.0.retain_mut(|(block, lanes)| {
+            let complete = take_complete(machine, lanes, late);
+            if let Exit::Barrier(_, line) = machine.plan.code.blocks[*block].exit {
+                machine.check_barrier(*block, line, &complete);
+            }
+            !lanes.is_empty()
+        });
     }
 
     /// Suspends the lanes that would otherwise work with only a part of their sub-group.
@@ -337,6 +360,12 @@ impl Schedule {
         });
         self.suspended.add(block, &held);
     }
+}
+
+/// Moves out the lanes whose groups are not in the set `late`.
+#[inline(always)]
+fn take_complete(machine: &Machine, lanes: &mut Lanes, late: u64) -> Lanes {
+    lanes.split_off(|chunk| if late >> machine.group(chunk) & 1 == 0 { u16::MAX } else { 0 })
 }
 
 #[inline(always)]

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::machine::Machine;
-use crate::Fault;
 use crate::ir::{Input, Line, Mode, Op, Position};
 use crate::lanes::{Lanes, Operands, Register};
 use crate::ops::{Scalar, Vector, Width};
+use crate::{Access, Fault};
 
 pub type Outcome<T = ()> = Result<T, Box<Fault>>;
 
@@ -42,6 +42,25 @@ pub struct Step {
     pub line: Line,
 }
 
+/// A place in the code that reaches memory. Each has a window of its own.
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub line: Line,
+    pub role: Role,
+}
+
+/// What an access means to an observer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Plain(Access),
+    /// Atomic or volatile.
+    Signal {
+        listens: bool,
+        speaks: bool,
+    },
+    Other,
+}
+
 /// An edge between blocks.
 #[derive(Clone)]
 pub struct Way {
@@ -56,7 +75,7 @@ pub struct Way {
 pub enum Exit {
     Trap(&'static str),
     Jump(Way),
-    Barrier(Way),
+    Barrier(Way, Line),
     Branch { condition: Register, per_lane: bool, ways: [Way; 2] },
 }
 
@@ -64,7 +83,7 @@ impl Exit {
     pub fn ways_mut(&mut self) -> &mut [Way] {
         match self {
             Self::Trap(_) => &mut [],
-            Self::Jump(way) | Self::Barrier(way) => std::slice::from_mut(way),
+            Self::Jump(way) | Self::Barrier(way, _) => std::slice::from_mut(way),
             Self::Branch { ways, .. } => ways,
         }
     }
@@ -101,8 +120,7 @@ pub struct Code {
     pub lane_size: u32,
     /// For a result that only some chunks are to get.
     pub spare_row: Register,
-    /// The source line of each window on memory.
-    pub sites: Vec<Line>,
+    pub sites: Vec<Site>,
     /// The bytes of each private variable, among those of a work-item.
     pub privates: Vec<Range<u64>>,
     pub private_size: u64,

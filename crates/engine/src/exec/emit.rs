@@ -5,14 +5,14 @@ use std::mem::take;
 
 use super::access::{self, Addressing};
 use super::allocate::{Class, Draft, DraftBlock, Virtual};
-use super::code::{Action, Code, Exit, Preset, Step, Way};
+use super::code::{Action, Code, Exit, Preset, Role, Step, Way};
 use super::{collective, image, moves, report};
-use crate::Space;
 use crate::ir::{
     Atomic, Block, Edge, End, Function, Loops, Mode, Op, Shape, Shapes, TooLarge, Value,
 };
 use crate::lanes::{Isa, Operands, Register};
 use crate::ops::{Func, Width};
+use crate::{Access, Space};
 
 const MAX_PRIVATE_SIZE: u64 = 1 << 21;
 const VARIABLE_ALIGN: u64 = 16;
@@ -171,9 +171,9 @@ impl Emitter<'_> {
                 let condition = if per_lane { self.lanes(condition) } else { self.own(condition) };
                 Exit::Branch { condition, per_lane, ways }
             }
-            (End::Barrier(_), [way, _]) => {
+            (&End::Barrier(_, line), [way, _]) => {
                 self.draft.code.grouped = true;
-                Exit::Barrier(way)
+                Exit::Barrier(way, line)
             }
             (_, [way, _]) => Exit::Jump(way),
         };
@@ -279,9 +279,12 @@ impl Emitter<'_> {
                 self.pure(value, func);
                 return false;
             }
-            Op::Load { .. } | Op::Store => {
-                let register =
-                    if inst.op == Op::Store { Register::default() } else { self.own(value) };
+            Op::Store { .. } => {
+                self.access(value, Register::default());
+                return false;
+            }
+            Op::Load { .. } => {
+                let register = self.own(value);
                 self.access(value, register);
                 return false;
             }
@@ -302,7 +305,14 @@ impl Emitter<'_> {
         let args: Vec<Register> = inst.args.iter().map(|&arg| self.lanes(arg)).collect();
         let result = self.own(value);
         let mut step = self.step(value, Action::Call(handler), result, &args);
-        step.site = self.draft.sites(2, inst.line);
+        let roles = match inst.op {
+            Op::Copy => &[Role::Plain(Access::Read), Role::Plain(Access::Write)][..],
+            Op::Atomic(atomic) => {
+                &[Role::Signal { listens: wanted.is_some(), speaks: atomic != Atomic::Load }]
+            }
+            _ => &[Role::Other; 2],
+        };
+        step.site = self.draft.sites(roles, inst.line);
         if let Op::Scan(_, func, _) | Op::Atomic(Atomic::Update(func)) = inst.op
             && let Some(routine) = crate::ops::routine(func, inst.width, inst.width)
         {
@@ -359,9 +369,21 @@ impl Emitter<'_> {
             None => self.indexed(address),
         };
         let stored = inst.args.get(1).map(|&stored| self.lanes(stored)).unwrap_or_default();
-        let handler = access::handler(addressing, inst.op == Op::Store, inst.width, self.isa);
+        let store = matches!(inst.op, Op::Store { .. });
+        let role = match inst.op {
+            Op::Load { volatile: true, .. } | Op::Store { volatile: true } => {
+                Role::Signal { listens: !store, speaks: store }
+            }
+            _ => Role::Plain(if store { Access::Write } else { Access::Read }),
+        };
+        let handler = access::handler(addressing, store, inst.width, self.isa);
         let step = self.step(value, Action::Call(handler), result, &[base, index, stored]);
-        self.steps.push(Step { stride, offset, site: self.draft.sites(1, inst.line), ..step });
+        self.steps.push(Step {
+            stride,
+            offset,
+            site: self.draft.sites(&[role], inst.line),
+            ..step
+        });
     }
 
     /// Finds `base + (index << shift)` in an address that differs between lanes.

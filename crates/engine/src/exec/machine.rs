@@ -3,20 +3,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::code::{Code, Outcome};
+use super::code::{Code, Outcome, Role, Site};
 use super::grid::Grid;
+use super::record::Recorder;
 use crate::ir::{Function, Line};
-use crate::lanes::{LANES, MAX_CHUNKS, Registers};
+use crate::lanes::{LANES, Lanes, MAX_CHUNKS, Registers, bits};
 use crate::{Access, Address, Fault, Launch, Region, Space};
 
 /// How many regions a batch keeps before it starts again.
 const MAX_REGIONS: usize = 64;
 
-/// What a forgiven read finds. It has room for the widest vector.
-#[repr(align(128))]
-struct Zeros(#[allow(dead_code)] [u8; 128]);
+/// Where a forgiven access lands. It has room for the widest vector.
+#[repr(align(8))]
+struct Sink([u8; 128]);
 
-static ZEROS: Zeros = Zeros([0; 128]);
+static ZEROS: Sink = Sink([0; 128]);
 
 /// All that is settled when a launch starts.
 pub struct Plan {
@@ -73,6 +74,7 @@ pub struct Context {
     /// Whether memory that others can see has changed.
     pub progressed: bool,
     pub output: Vec<u8>,
+    sink: Sink,
 }
 
 // SAFETY: the pointers lead into the batch that owns this, or into its regions.
@@ -93,6 +95,7 @@ impl Default for Context {
             private,
             progressed: false,
             output,
+            sink: Sink([0; 128]),
         }
     }
 }
@@ -112,6 +115,8 @@ pub struct Machine<'a> {
     pub registers: Registers,
     pub plan: &'a Plan,
     pub context: &'a mut Context,
+    /// Present if the launch has an observer.
+    pub recorder: Option<&'a mut Recorder>,
 }
 
 impl Machine<'_> {
@@ -156,10 +161,15 @@ impl Machine<'_> {
         address: u64,
         size: u64,
     ) -> Outcome<Window> {
-        let variable = self.variable(address);
+        let (variable, Site { line, role }) = (self.variable(address), self.plan.code.sites[site]);
         let window =
             variable.map(|(_, window)| window).or_else(|| self.allocation(address, access));
         if let Some(window) = window.filter(|w| address.wrapping_sub(w.start) < w.room(size)) {
+            if let (None, Some(recorder), Some(observer)) =
+                (variable, &mut self.recorder, &self.plan.launch.observer)
+            {
+                recorder.reach(site, role, &**observer);
+            }
             self.context.windows[site] = window;
             return Ok(window);
         }
@@ -169,23 +179,80 @@ impl Machine<'_> {
             return Err(Fault::Variable { work_item, access, space, offset, size, length }.into());
         }
         let fault = Fault::Memory { work_item, access, address: Address(address), size };
-        let is_small_read = access == Access::Read && size <= size_of::<Zeros>() as u64;
-        let located = || self.located(self.plan.code.sites[site], fault.clone().into());
-        if !(is_small_read && self.plan.launch.memory.forgives(&located())) {
+        let located = || self.located(line, fault.clone().into());
+        if size > size_of::<Sink>() as u64 || !self.plan.launch.memory.forgives(&located()) {
             return Err(fault.into());
         }
-        let host = (&raw const ZEROS).cast_mut().cast();
-        self.context.windows[site] = Window { start: address, size, host, ..Window::EMPTY };
-        Ok(self.context.windows[site])
+        if let Some(recorder) = &mut self.recorder {
+            recorder.trails[site].has_strayed = true;
+        }
+        let window = |host| Window { start: address, size, host, ..Window::EMPTY };
+        if access == Access::Read {
+            self.context.windows[site] = window((&raw const ZEROS).cast_mut().cast());
+            return Ok(self.context.windows[site]);
+        }
+        // The site does not keep this window, since an atomic must find zeros every time.
+        self.context.sink.0.fill(0);
+        Ok(window(self.context.sink.0.as_mut_ptr()))
+    }
+
+    /// Whether the observer wants to hear what a site has just reached.
+    #[inline(always)]
+    pub fn is_recording(&self, site: usize) -> bool {
+        self.recorder.as_ref().is_some_and(|recorder| recorder.wants(site))
+    }
+
+    /// Records an access that has been made: `count` elements of `size` bytes, side by side.
+    #[inline(always)]
+    pub fn touch(&mut self, site: usize, address: u64, size: u64, count: u64) {
+        match &mut self.recorder {
+            _ if Space::of(address).is_some() => {}
+            Some(recorder) if !recorder.trails[site].has_strayed => {
+                recorder.touch(site, address, size * count);
+            }
+            _ => (0..count)
+                .for_each(|i| self.touch_if_real(site, address.wrapping_add(i * size), size)),
+        }
+    }
+
+    #[cold]
+    fn touch_if_real(&mut self, site: usize, address: u64, size: u64) {
+        let reads = self.plan.code.sites[site].role == Role::Plain(Access::Read);
+        let allows = |region: &Region| {
+            region.host(Address(address), size).is_some() && (reads || region.is_writable())
+        };
+        if let (Some(recorder), true) =
+            (&mut self.recorder, self.context.regions.iter().any(allows))
+        {
+            recorder.touch(site, address, size);
+        }
+    }
+
+    /// Tells the observer if `lanes`, which a barrier now lets go, hold only a part of some group.
+    #[inline(never)]
+    pub fn check_barrier(&mut self, barrier: usize, line: Line, lanes: &Lanes) {
+        let (mut counts, launch) = ([0; MAX_CHUNKS], &self.plan.launch);
+        for chunk in bits(lanes.chunks()) {
+            counts[self.group(chunk)] += lanes.mask(chunk).count_ones();
+        }
+        let size = launch.group_size.iter().product();
+        if let Some(chunk) = bits(lanes.chunks()).find(|&chunk| counts[self.group(chunk)] != size)
+            && self.recorder.as_mut().is_some_and(|recorder| recorder.is_new(barrier))
+            && let Some(observer) = &launch.observer
+        {
+            let lane = chunk * LANES + lanes.mask(chunk).trailing_zeros() as usize;
+            let (work_item, arrived) = (self.work_item(lane), counts[self.group(chunk)]);
+            observer
+                .noticed(*self.located(line, Fault::Barrier { work_item, arrived, size }.into()));
+        }
     }
 
     /// Adds the source line, if the kernel has them.
     #[cold]
     pub fn located(&self, line: Line, fault: Box<Fault>) -> Box<Fault> {
-        let function = &self.plan.function;
-        match line.map(|line| function.lines[line.get() as usize]) {
+        match self.plan.function.source(line) {
             Some((file, line)) if !matches!(*fault, Fault::Assert { .. }) => {
-                Box::new(Fault::At { file: function.files[file].clone(), line, fault })
+                Box::new(Fault::At { file: file.to_string(), line, fault })
             }
             _ => fault,
         }

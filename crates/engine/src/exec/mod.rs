@@ -10,6 +10,7 @@ mod grid;
 mod image;
 mod machine;
 mod moves;
+mod record;
 mod report;
 mod task;
 

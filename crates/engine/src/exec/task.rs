@@ -12,6 +12,7 @@ use super::batch::{self, Batch, Pause};
 use super::code::{Code, Outcome};
 use super::grid::Grid;
 use super::machine::Plan;
+use super::record::Recorder;
 use super::{emit, report};
 use crate::ir::{Function, Local, Loops, Mode, TooLarge};
 use crate::lanes::{Isa, LANES, MAX_CHUNKS};
@@ -37,6 +38,7 @@ const MAX_POOLED_BYTES: usize = 4 << 20;
 
 thread_local! {
     static POOL: Cell<Option<Box<Batch>>> = const { Cell::new(None) };
+    static RECORDER: Cell<Option<Box<Recorder>>> = const { Cell::new(None) };
 }
 
 /// How kernels are compiled. All ways give the same results.
@@ -176,6 +178,7 @@ impl Kernel for Interpreted {
         let task = |shared| -> Box<dyn Task> {
             Box::new(Share {
                 shared,
+                recorder: None,
                 claimed: 0..0,
                 current: None,
                 stalled: VecDeque::new(),
@@ -206,6 +209,7 @@ struct Shared {
 
 struct Share {
     shared: Arc<Shared>,
+    recorder: Option<Box<Recorder>>,
     claimed: Range<u64>,
     /// The batch to go on with, and whether it has lanes left.
     current: Option<(Box<Batch>, bool)>,
@@ -264,8 +268,17 @@ impl Share {
                 empty.insert((batch, true))
             }
         };
+        if plan.launch.observer.is_some() && start.is_some() {
+            let fresh = || {
+                let mut recorder = RECORDER.try_with(Cell::take).ok().flatten().unwrap_or_default();
+                recorder.prepare(plan);
+                recorder
+            };
+            self.recorder.get_or_insert_with(fresh).start_batch();
+        }
+        let recorder = self.recorder.as_deref_mut();
         // SAFETY: the batch was prepared for this plan, and `next_chunks` gives what fits in it.
-        let pause = unsafe { batch::runner(self.shared.isa)(batch, plan, start, fuel) };
+        let pause = unsafe { batch::runner(self.shared.isa)(batch, plan, start, recorder, fuel) };
         if !batch.context.output.is_empty() {
             report::print(&std::mem::take(&mut batch.context.output));
         }
@@ -309,8 +322,14 @@ impl Task for Share {
 }
 
 impl Share {
-    /// Keeps the batch for the thread's next launch.
+    /// Tells the observer what is left to tell, and keeps the storage for the thread's next launch.
     fn release(&mut self) {
+        let plan = &self.shared.plan;
+        if let (Some(mut recorder), Some(observer)) = (self.recorder.take(), &plan.launch.observer)
+        {
+            recorder.deliver(plan, &**observer);
+            let _ = RECORDER.try_with(|pool| pool.set(Some(recorder)));
+        }
         if let Some((mut batch, _)) = self.current.take()
             && batch.clear() <= MAX_POOLED_BYTES
         {

@@ -39,7 +39,7 @@ impl Function {
 
     pub fn barrier(&mut self) {
         let next = self.block();
-        self.end(End::Barrier(next.into()));
+        self.end(End::Barrier(next.into(), self.line));
         self.current = next;
     }
 
@@ -167,7 +167,7 @@ impl Function {
     }
 
     pub fn store(&mut self, address: Value, value: Value) {
-        self.access(Op::Store, self[value].width, &[address, value]);
+        self.access(Op::Store { volatile: false }, self[value].width, &[address, value]);
     }
 
     pub fn private(&mut self, size: u64) -> Value {

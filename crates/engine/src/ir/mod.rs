@@ -9,6 +9,7 @@ mod shape;
 mod simplify;
 
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
@@ -113,7 +114,9 @@ pub enum Op {
         volatile: bool,
     },
     /// Takes the address and the value.
-    Store,
+    Store {
+        volatile: bool,
+    },
     /// Takes the target, the source and the size.
     Copy,
     /// Takes the address first, and gives the value that was there.
@@ -134,7 +137,7 @@ pub enum Op {
 impl Op {
     pub fn has_effect(self) -> bool {
         use Op::*;
-        matches!(self, Store | Copy | Atomic(_) | Fence | Converge | Report(_) | Image(_))
+        matches!(self, Store { .. } | Copy | Atomic(_) | Fence | Converge | Report(_) | Image(_))
             || matches!(self, Load { volatile: true, .. })
     }
 }
@@ -203,7 +206,7 @@ pub enum End {
     Trap(&'static str),
     Jump(Edge),
     /// A jump that waits for the whole work-group.
-    Barrier(Edge),
+    Barrier(Edge, Line),
     /// The first edge is for true.
     Branch(Value, [Edge; 2]),
 }
@@ -212,7 +215,7 @@ impl End {
     pub fn edges(&self) -> &[Edge] {
         match self {
             Self::Return | Self::Trap(_) => &[],
-            Self::Jump(edge) | Self::Barrier(edge) => std::slice::from_ref(edge),
+            Self::Jump(edge) | Self::Barrier(edge, _) => std::slice::from_ref(edge),
             Self::Branch(_, edges) => edges,
         }
     }
@@ -220,7 +223,7 @@ impl End {
     pub fn edges_mut(&mut self) -> &mut [Edge] {
         match self {
             Self::Return | Self::Trap(_) => &mut [],
-            Self::Jump(edge) | Self::Barrier(edge) => std::slice::from_mut(edge),
+            Self::Jump(edge) | Self::Barrier(edge, _) => std::slice::from_mut(edge),
             Self::Branch(_, edges) => edges,
         }
     }
@@ -251,7 +254,7 @@ pub struct Function {
     floating: FxHashMap<(Op, Width), Value>,
     pub locals: Vec<Local>,
     pub reports: Vec<Report>,
-    pub files: Vec<String>,
+    pub files: Vec<Arc<str>>,
     /// A file and a line in it. The first entry is unused.
     pub lines: Vec<(usize, u32)>,
     /// Where new instructions go, and the line that they get.
@@ -269,6 +272,11 @@ impl Function {
 
     pub fn block_count(&self) -> usize {
         self.blocks.len()
+    }
+
+    pub fn source(&self, line: Line) -> Option<(Arc<str>, u32)> {
+        let (file, line) = self.lines[line?.get() as usize];
+        Some((self.files[file].clone(), line))
     }
 
     pub fn local_memory(&self) -> u64 {

@@ -84,7 +84,8 @@ fn survey(f: &Function, cfg: &Cfg) -> FxHashMap<Value, Variable> {
                 continue;
             }
             for (index, &arg) in inst.args.iter().enumerate() {
-                let is_address = index == 0 && matches!(inst.op, Op::Load { .. } | Op::Store);
+                let is_address =
+                    index == 0 && matches!(inst.op, Op::Load { .. } | Op::Store { .. });
                 used(arg, is_address.then_some(inst.width));
             }
         }
@@ -126,7 +127,8 @@ impl Promotion<'_> {
     /// The variable and offset, if `value` is an access to one that is being promoted.
     fn target(&self, value: Value) -> Option<(Value, u64)> {
         let inst = &self.f[value];
-        let address = inst.args.first().filter(|_| matches!(inst.op, Op::Load { .. } | Op::Store));
+        let address =
+            inst.args.first().filter(|_| matches!(inst.op, Op::Load { .. } | Op::Store { .. }));
         Some(self.f.split_offset(*address?)).filter(|(base, _)| self.variables.contains_key(base))
     }
 
@@ -156,7 +158,7 @@ impl Promotion<'_> {
                     let slice = &mut self.slices[slice];
                     match self.f[access].op {
                         _ if slice.stored_in.last() == Some(&block) => {}
-                        Op::Store => slice.stored_in.push(block),
+                        Op::Store { .. } => slice.stored_in.push(block),
                         _ => slice.crosses_blocks = true,
                     }
                 }
@@ -214,7 +216,7 @@ impl Promotion<'_> {
             for value in take(&mut self.f[block].insts) {
                 self.f.spend(1)?;
                 match (self.target(value), self.f[value].op) {
-                    (Some((base, at)), Op::Store) => {
+                    (Some((base, at)), Op::Store { .. }) => {
                         self.write(base, at, aliases.get(self.f[value].args[1]));
                     }
                     (Some((base, at)), _) => {

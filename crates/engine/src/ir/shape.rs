@@ -78,7 +78,7 @@ impl<'a> Shapes<'a> {
         let mut followed = vec![this.mode == Mode::Independent; loops.order.len()];
         while this.propagate(&mut followed)? {}
         let mut blocks = loops.order.iter().zip(&this.partial);
-        if blocks.any(|(&block, &partial)| partial && matches!(f[block].end, End::Barrier(_))) {
+        if blocks.any(|(&block, &partial)| partial && matches!(f[block].end, End::Barrier(..))) {
             return Self::new(f, loops, Mode::Independent);
         }
         Ok(this)

@@ -1,4 +1,6 @@
 mod device;
+#[path = "../common/log.rs"]
+mod log;
 mod model;
 
 use std::num::NonZeroUsize;
@@ -159,4 +161,36 @@ fn a_substitute_keeps_the_signature_or_shows_both_lists() {
          but kernel \"app\" takes (pointer, 4-byte value, local memory)"
     );
     assert_eq!(error("nop"), "there is no builtin kernel named \"nop\"");
+}
+
+#[test]
+fn an_observer_hears_of_the_elements_that_are_used() {
+    type Ranges<'a> = &'a [(u64, u64)];
+    let device = arrays([100, 100, 100]);
+    let cases: [(&str, u64, &[u64], Ranges, Ranges); 8] = [
+        ("triad_f32", 9, &[0, X, Y, Z, 50], &[(X, X + 36), (Y, Y + 36)], &[(Z, Z + 36)]),
+        ("saxpy_f64", 64, &[0, X, Y, 5], &[(X, X + 40)], &[(Y, Y + 40)]),
+        ("fill_u32", 64, &[0, X, 0], &[], &[]),
+        ("sum_i32", 64, &[X, Z, 7], &[(X, X + 28)], &[(Z, Z + 4)]),
+        ("gemm_f32", 64, &[0, 0, X, Y, Z, 2, 3, 4], &[(X, X + 32), (Y, Y + 48)], &[(Z, Z + 24)]),
+        (
+            "gemm_f32",
+            2,
+            &[0, 0, X, Y, Z, 2, 3, 2],
+            &[(X, X + 8), (Y, Y + 8), (Y + 12, Y + 20)],
+            &[(Z, Z + 8)],
+        ),
+        ("whereami", 1, &[X], &[], &[(X, X + 12)]),
+        ("wait_u32", 1, &[Y, 0], &[], &[]),
+    ];
+    for (name, items, arguments, read, written) in cases {
+        let kernel = kernel(name);
+        let mut launch = device.launch(&*kernel, items, arguments);
+        let log = log::Log::watch(&mut launch);
+        run(&kernel, launch, 1).unwrap();
+        assert_eq!(log.ranges(Access::Read), read, "{name}");
+        assert_eq!(log.ranges(Access::Write), written, "{name}");
+        let listens = (name == "wait_u32").then_some(zemock_engine::Handshake::Listens);
+        assert_eq!(*log.handshakes.lock(), listens.as_slice(), "{name}");
+    }
 }

@@ -1,6 +1,9 @@
 mod cases;
 mod device;
 mod linking;
+#[path = "../common/log.rs"]
+mod log;
 mod mutation;
+mod observer;
 mod random;
 mod toolchain;

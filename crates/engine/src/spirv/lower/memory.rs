@@ -31,13 +31,17 @@ pub fn load_op(pointer: &Type, volatile: bool) -> ir::Op {
     ir::Op::Load { shared, volatile }
 }
 
+fn is_volatile(memory_operands: Result<u32>) -> bool {
+    memory_operands.unwrap_or(0) & MemoryAccess::VOLATILE.bits() != 0
+}
+
 impl<'a> Lowering<'a> {
     /// Returns whether the instruction is one of this family.
     pub(super) fn memory_statement(&mut self, op: Op, i: Instruction) -> Result<bool> {
         match op {
             Op::Store => {
                 let (address, value) = (self.scalar(i.word(0)?)?, self.operand(i.word(1)?)?);
-                self.store(address, value)?;
+                self.store(address, value, is_volatile(i.word(2)))?;
             }
             Op::CopyMemory => {
                 let [target, source] = i.words()?;
@@ -71,7 +75,7 @@ impl<'a> Lowering<'a> {
             Op::Variable => one(self.variable(e)?),
             Op::Load => {
                 let pointer = e.args.word(0)?;
-                let volatile = e.args.word(1).unwrap_or(0) & MemoryAccess::VOLATILE.bits() != 0;
+                let volatile = is_volatile(e.args.word(1));
                 let (op, base) =
                     (load_op(self.operand(pointer)?.ty, volatile), self.scalar(pointer)?);
                 check_storable(e.ty)?;
@@ -105,18 +109,20 @@ impl<'a> Lowering<'a> {
         let variable = self.f.private(self.module().pointee(e.ty)?.size);
         if let Ok(initialiser) = e.args.word(1) {
             let value = self.operand(initialiser)?;
-            self.store(variable, value)?;
+            self.store(variable, value, false)?;
         }
         Ok(variable)
     }
 
-    fn store(&mut self, base: Value, value: Operand) -> Result<()> {
+    fn store(&mut self, base: Value, value: Operand, volatile: bool) -> Result<()> {
         check_storable(value.ty)?;
         self.f.spend(value.ty.cost()? as usize)?;
         let mut parts = value.parts.into_iter();
         value.ty.visit(0, &mut |offset, _| {
             let address = self.f.offset(base, offset);
-            parts.next().into_iter().for_each(|part| self.f.store(address, part));
+            if let Some(part) = parts.next() {
+                self.f.access(ir::Op::Store { volatile }, self.f[part].width, &[address, part]);
+            }
             Ok(())
         })
     }

@@ -306,7 +306,7 @@ impl<'a> Lowering<'a> {
     fn set_line(&mut self, file: Id, line: u32) {
         let (unit, f) = (self.frame.unit, &mut self.f);
         let file = *self.files.entry(Symbol { unit, id: file }.key()).or_insert_with(|| {
-            f.files.push(unit.module.name(file).unwrap_or_default());
+            f.files.push(unit.module.name(file).unwrap_or_default().into());
             f.files.len() - 1
         });
         if line != 0 {
