@@ -154,10 +154,7 @@ impl Event {
         let state = if counter_flags == 0 {
             State::Latch(Signal::latch(timed))
         } else {
-            // With no command to wait for, it is complete.
-            let nothing = Signal::counter(timed);
-            nothing.raise();
-            State::Counter(Mutex::new(nothing))
+            State::Counter(Mutex::new(Signal::complete(timed)))
         };
         Self { pool: None, scopes, counter_flags, clock, state }
     }

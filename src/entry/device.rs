@@ -104,6 +104,9 @@ impl Api {
         out: Properties<ze_device_module_properties_t>,
     ) -> Result<()> {
         let facts = &device.properties;
+        out.extend(|hints: &mut ze_scheduling_hint_exp_properties_t| {
+            hints.schedulingHintFlags = super::kernel::SCHEDULING_HINTS
+        });
         out.extend(|atomics: &mut ze_float_atomic_ext_properties_t| {
             // Every operation, in global and in local memory, for each type that the device has.
             let all =

@@ -3,6 +3,10 @@
 use super::prelude::*;
 use crate::driver::module::Settings;
 
+pub(super) const SCHEDULING_HINTS: u32 = ZE_SCHEDULING_HINT_EXP_FLAG_OLDEST_FIRST
+    | ZE_SCHEDULING_HINT_EXP_FLAG_ROUND_ROBIN
+    | ZE_SCHEDULING_HINT_EXP_FLAG_STALL_BASED_ROUND_ROBIN;
+
 impl Api {
     /// # Safety
     /// The name in `desc` is null or a C string.
@@ -61,6 +65,16 @@ impl Api {
     pub fn zeKernelSetCacheConfig(_: Arc<Kernel>, flags: ze_cache_config_flags_t) -> Result<()> {
         let known = ZE_CACHE_CONFIG_FLAG_LARGE_SLM | ZE_CACHE_CONFIG_FLAG_LARGE_DATA;
         ensure!(flags & !known == 0, InvalidEnumeration, "{flags:#x} is not a cache configuration");
+        Ok(())
+    }
+
+    /// A preference among the ways to take turns, none of which changes a result.
+    pub fn zeKernelSchedulingHintExp(
+        _: Arc<Kernel>,
+        hint: Desc<ze_scheduling_hint_exp_desc_t>,
+    ) -> Result<()> {
+        let flags = hint.flags;
+        ensure!(flags & !SCHEDULING_HINTS == 0, InvalidEnumeration, "{flags:#x} is not a hint");
         Ok(())
     }
 

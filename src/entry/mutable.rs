@@ -108,9 +108,12 @@ impl Api {
         list: Arc<List>,
         id: u64,
         _: u32,
-        waits: Waits,
+        waits: &[ze_event_handle_t],
     ) -> Result<()> {
-        list.update_waits(id, &waits)
+        let event = |&raw: &ze_event_handle_t| {
+            (raw.0 != 0).then(|| handles::shared(raw, "phWaitEvents")).transpose()
+        };
+        list.update_waits(id, &waits.iter().map(event).collect::<Result<Vec<_>>>()?)
     }
 
     pub fn zeCommandListUpdateMutableCommandKernelsExp(

@@ -9,6 +9,7 @@ use zemock_abi::*;
 use super::{Command, Dependencies, List, Mode, Recording};
 use crate::driver::command::{Groups, LaunchKernel};
 use crate::driver::module::Settings;
+use crate::driver::schedule::Signal;
 use crate::driver::{Event, Kernel};
 use crate::error::Result;
 
@@ -109,9 +110,14 @@ impl List {
         })
     }
 
-    pub fn update_waits(&self, id: u64, waits: &[Arc<Event>]) -> Result<()> {
+    /// As in Intel's driver, these replace the first waits, and a null event empties its place.
+    pub fn update_waits(&self, id: u64, waits: &[Option<Arc<Event>>]) -> Result<()> {
         self.update(id, ZE_MUTABLE_COMMAND_EXP_FLAG_WAIT_EVENTS, |command, _, _| {
-            command.waits = waits.iter().map(|event| event.signal()).collect();
+            let signal = |event: &Option<Arc<Event>>| {
+                event.as_ref().map_or_else(|| Signal::complete(false), |event| event.signal())
+            };
+            let kept = command.waits.iter().skip(waits.len()).cloned();
+            command.waits = waits.iter().map(signal).chain(kept).collect();
             Ok(())
         })
     }

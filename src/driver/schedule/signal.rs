@@ -65,6 +65,13 @@ impl Signal {
         Self::new(Kind::Counter, Home::Private(Cell::default()), is_timed)
     }
 
+    /// Stands for no work at all.
+    pub fn complete(is_timed: bool) -> Arc<Self> {
+        let signal = Self::counter(is_timed);
+        signal.raise();
+        signal
+    }
+
     fn new(kind: Kind, cell: Home, is_timed: bool) -> Arc<Self> {
         Arc::new(Self {
             kind,

@@ -64,6 +64,11 @@ CASE(kernel_and_events_change) {
     OK(zeEventHostSignal(gate));
     OK(zeEventHostSynchronize(done, FOREVER));
     CHECK(out[2] == 12 && out[3] == 0);
+
+    OK(zeEventHostReset(gate));
+    OK(update_waits(list, id, 1, &(ze_event_handle_t){NULL}));
+    play(list);
+    PENDING(zeEventQueryStatus(gate));
 }
 
 CASE(only_what_was_declared_changes) {
