@@ -55,6 +55,30 @@ typedef struct zemock_launch_t {
 typedef int (*zemock_kernel_fn)(const struct zemock_launch_t *launch, void *user_data);
 
 /**
+ * Totals of the commands that have started.
+ */
+typedef struct zemock_counters_t {
+  /**
+   * The size of this structure as the caller knows it. Later versions append fields.
+   */
+  size_t size;
+  uint64_t launches;
+  /**
+   * By copies and fills.
+   */
+  uint64_t bytes_copied;
+  /**
+   * Bytes of device and shared memory: now, and the sum of each tile's highest.
+   */
+  uint64_t memory;
+  uint64_t peak_memory;
+  /**
+   * The launches again, by c-slice.
+   */
+  uint64_t cslice_launches[16];
+} zemock_counters_t;
+
+/**
  * What zemock offers beyond Level Zero.
  */
 typedef struct zemock_api_t {
@@ -80,6 +104,21 @@ typedef struct zemock_api_t {
                                  const size_t *argument_sizes,
                                  zemock_kernel_fn function,
                                  void *user_data);
+  /**
+   * Adds fault rules, written as for `zemock run --fault`, such as
+   * "call=zeMemAllocDevice,nth=2,result=OUT_OF_DEVICE_MEMORY". Calls are counted from now, in
+   * this process. A rule without a call changes the node at once.
+   */
+  ze_result_t (*inject)(const char *rules);
+  /**
+   * Ends all of this process's rules. What they have done to the node stays.
+   */
+  ze_result_t (*clear_faults)(void);
+  /**
+   * Fills in what this process has done so far on the tiles of `device`, or with NULL on all.
+   * The caller sets `counters->size`.
+   */
+  ze_result_t (*get_counters)(ze_device_handle_t device, struct zemock_counters_t *counters);
 } zemock_api_t;
 
 /**

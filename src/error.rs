@@ -9,7 +9,11 @@ pub enum Kind {
     AddressNotFound,
     BuildFailure,
     DeviceLost,
+    /// By a fault rule.
+    Injected(zemock_abi::ze_result_t),
+    InsufficientPermissions,
     Internal,
+    InUse,
     InvalidArgument,
     InvalidEnumeration,
     InvalidFunctionName,

@@ -2,19 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Once, Weak};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use zemock_abi::*;
 use zemock_engine::Place;
-use zemock_node::{Charge, Ledger, TileId};
-use zemock_topology::{self as topology, Topology};
+use zemock_node::{CardState, EngineId, Live, Member};
+use zemock_topology::{self as topology, Tile, Topology};
 
 use super::schedule::{Ring, Stream};
-use super::{Identity, assertion};
+use super::sysman::Parts;
+use super::{Identity, Timeout, assertion};
 use crate::error::Result;
 use crate::message::say;
+
+pub type Tiles = SmallVec<[Tile; 2]>;
 
 pub struct Card {
     pub(super) identity: Identity,
@@ -22,69 +27,48 @@ pub struct Card {
     pub index: usize,
     pub facts: &'static topology::Card,
     pub driver: &'static topology::Driver,
-    /// One for each tile.
-    pub memory: Vec<MemoryModule>,
-    is_lost: AtomicBool,
-    announcement: Once,
+    pub member: Member,
+    pub state: &'static CardState,
+    pub(super) parts: OnceCell<Parts>,
+    /// What `state` says while the card is as this process first found it, and working.
+    incarnation: AtomicU64,
+    /// Lost to this process, whatever others see.
+    is_stopped: AtomicBool,
+    is_loss_explained: Mutex<bool>,
     streams: Mutex<Vec<Weak<Stream>>>,
-    rings: Mutex<BTreeMap<Lane, &'static Ring>>,
-}
-
-/// Queues that agree on all of this share an engine's order.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Lane {
-    pub tile: u32,
-    pub ordinal: u32,
-    pub index: u32,
-    pub priority: ze_command_queue_priority_t,
-}
-
-/// The memory of one tile.
-pub struct MemoryModule {
-    pub(super) identity: Identity,
-    pub card: &'static topology::Card,
-    pub tile: u32,
-    ledger: &'static Ledger,
-    account: TileId,
-}
-
-impl MemoryModule {
-    pub fn free(&self) -> u64 {
-        self.ledger.free(self.account)
-    }
-
-    pub(super) fn charge(&self, bytes: u64) -> Result<Charge> {
-        // Programs probe for the end of memory and recover, as they would on a card.
-        let refused = |why| error!(OutOfDeviceMemory, "{why}").quietly();
-        self.ledger.charge(self.account, bytes).map_err(refused)
-    }
+    /// Queues that agree on both share an order.
+    rings: Mutex<BTreeMap<(EngineId, ze_command_queue_priority_t), &'static Ring>>,
 }
 
 impl Card {
-    /// The ledger has the cards' tiles in order.
-    pub(super) fn all(topology: &'static Topology, ledger: &'static Ledger) -> Vec<Self> {
-        let mut accounts = (0..).map(TileId);
-        let card = |(index, facts): (usize, &'static topology::Card)| Self {
+    pub(super) fn new(topology: &'static Topology, index: usize, member: Member) -> Self {
+        let (facts, state) = (&topology.cards[index], member.live().card(index));
+        Self {
             identity: Identity::new(),
             index,
             facts,
             driver: &topology.drivers[facts.driver],
-            memory: (0..facts.tiles)
-                .zip(&mut accounts)
-                .map(|(tile, account)| MemoryModule {
-                    identity: Identity::new(),
-                    card: facts,
-                    tile,
-                    ledger,
-                    account,
-                })
-                .collect(),
-            is_lost: false.into(),
-            announcement: Once::new(),
+            member,
+            state,
+            parts: OnceCell::new(),
+            incarnation: (state.incarnation() & !1).into(),
+            is_stopped: false.into(),
+            is_loss_explained: false.into(),
             streams: Mutex::default(),
             rings: Mutex::default(),
-        };
-        topology.cards.iter().enumerate().map(card).collect()
+        }
+    }
+
+    pub fn live(&self) -> &'static Live {
+        self.member.live()
+    }
+
+    pub fn tile(&self, index: u32) -> Tile {
+        Tile { card: self.index, index }
+    }
+
+    pub fn tiles(&self) -> Tiles {
+        (0..self.facts.tiles).map(|index| self.tile(index)).collect()
     }
 
     /// The ids of its tiles as sysman lists them: a card of one tile has none.
@@ -93,36 +77,76 @@ impl Card {
     }
 
     pub fn is_lost(&self) -> bool {
-        self.is_lost.load(SeqCst)
+        self.is_stopped.load(SeqCst) || self.is_lost_to_the_node()
+    }
+
+    fn is_lost_to_the_node(&self) -> bool {
+        self.state.incarnation() != self.incarnation.load(SeqCst)
     }
 
     pub fn status(&self) -> Result<()> {
         if self.is_lost() {
             assertion::abort_if_failed();
-            // The cause was printed when it happened.
+            self.notice_loss();
+            // The cause has been printed once.
             return Err(error!(DeviceLost, "card {} is lost", self.index).quietly());
         }
         Ok(())
     }
 
+    /// Brings waiting work up to date with the node.
+    pub(super) fn review(&self) {
+        self.streams().into_iter().for_each(Stream::unpark);
+    }
+
+    /// Called where work or a call fails because the card is lost.
+    pub(super) fn notice_loss(&self) {
+        if self.is_lost_to_the_node() {
+            let cause =
+                if self.state.is_lost() { "a fault was injected" } else { "it has been reset" };
+            self.explain_loss(format_args!("card {} is lost: {cause}", self.index));
+        }
+    }
+
     pub(super) fn lose(&self, place: Place, cause: impl Display) {
         // The message comes first, since a waiter that wakes may end the process.
-        self.announcement.call_once(|| {
-            say(format_args!("card {} tile {} is lost: {cause}", place.card, place.tile))
-        });
+        self.explain_loss(format_args!("card {} tile {} is lost: {cause}", place.card, place.tile));
         self.stop();
+    }
+
+    fn explain_loss(&self, text: impl Display) {
+        let mut is_explained = self.is_loss_explained.lock();
+        if !std::mem::replace(&mut *is_explained, true) {
+            say(text);
+        }
     }
 
     /// From now on nothing runs on the card, and all that waits for its work is woken.
     pub(super) fn stop(&self) {
-        if !self.is_lost.swap(true, SeqCst) {
-            self.streams().into_iter().for_each(Stream::unpark);
+        if !self.is_stopped.swap(true, SeqCst) {
+            self.review();
         }
     }
 
-    pub(super) fn ring(&self, lane: Lane) -> &'static Ring {
-        let is_urgent = lane.priority == ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH;
-        self.rings.lock().entry(lane).or_insert_with(|| Box::leak(Box::new(Ring::new(is_urgent))))
+    /// Fails the work that is under way, and leaves this process with a card that works.
+    pub(super) fn reset(&self) {
+        *self.is_loss_explained.lock() = true;
+        self.stop();
+        self.streams().iter().for_each(|stream| _ = stream.end().wait(Timeout::FOREVER));
+        self.live().reset(self.index);
+        self.incarnation.store(self.state.incarnation() & !1, SeqCst);
+        self.is_stopped.store(false, SeqCst);
+        *self.is_loss_explained.lock() = false;
+    }
+
+    pub(super) fn ring(
+        &self,
+        engine: EngineId,
+        priority: ze_command_queue_priority_t,
+    ) -> &'static Ring {
+        let is_urgent = priority == ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH;
+        let new = || &*Box::leak(Box::new(Ring::new(engine, self.member.gauge(engine), is_urgent)));
+        self.rings.lock().entry((engine, priority)).or_insert_with(new)
     }
 
     pub(super) fn enrol(&self, stream: &Arc<Stream>) {

@@ -1,20 +1,9 @@
 //! Device time. It is the host's raw monotonic clock at the device's rate, so all processes agree.
 
-use rustix::time::{ClockId, clock_gettime};
+pub use zemock_node::HostTime;
 use zemock_topology::Properties;
 
 const NANOSECONDS: u64 = 1_000_000_000;
-
-/// Nanoseconds on the clock that Intel's driver reports as host time.
-#[derive(Clone, Copy, Default)]
-pub struct HostTime(pub u64);
-
-impl HostTime {
-    pub fn now() -> Self {
-        let time = clock_gettime(ClockId::MonotonicRaw);
-        Self(time.tv_sec as u64 * NANOSECONDS + time.tv_nsec as u64)
-    }
-}
 
 #[derive(Clone, Copy)]
 pub struct Clock {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use zemock_engine::Address;
+use zemock_topology::Stage;
 
 use super::command::HostCall;
+use super::fault::Faults;
 use super::memory::export::{Content, Ticket};
 use super::memory::{self, Allocation, Origin, Owner, PhysicalMemory, Placement, Request, Span};
 use super::schedule::{Point, Site, Step, Stream};
@@ -84,7 +86,7 @@ impl Context {
         self.admit(device)?;
         let placement = match ticket.content {
             Content::HostMemory => Placement::Host,
-            Content::DeviceMemory => Placement::Device(device),
+            Content::DeviceMemory { .. } => Placement::Device(device),
             Content::EventPool { .. } => {
                 return Err(error!(InvalidArgument, "the IPC handle is an event pool's"));
             }
@@ -184,6 +186,17 @@ impl Context {
         Ok(streams
             .filter_map(|stream| Some((stream.site, stream.end_of_use(allocation)?)))
             .collect())
+    }
+
+    pub fn make_resident(&self, device: &Device, address: Address, size: u64) -> Result<()> {
+        self.check_hint(device, address, size)?;
+        Faults::at(Stage::Residency, device)?;
+        match self.find(address) {
+            Some(found) if device.card.facts.out_of_memory == Stage::Residency => {
+                found.make_resident()
+            }
+            _ => Ok(()),
+        }
     }
 
     /// For residency, prefetch and advice. All memory is always equally near, so these have nothing

@@ -9,7 +9,7 @@ use zemock_node::Charge;
 use zemock_topology::{self as topology, Properties, QueueGroup, Topology, VisibleDriver};
 
 use super::clock::Clock;
-use super::{Card, Context, Identity, MemoryModule, Node, Timeout, Vertex};
+use super::{Card, Context, Identity, Node, Tiles, Timeout, Vertex};
 use crate::error::Result;
 
 pub struct Driver {
@@ -97,17 +97,29 @@ impl Device {
         })
     }
 
-    pub fn peer_flags(&self, peer: &Self) -> Result<ze_device_p2p_property_flags_t> {
-        Ok(Node::get()?.topology.peer_flags(self.card.index, peer.card.index))
+    pub fn peer_flags(&self, peer: &Self) -> ze_device_p2p_property_flags_t {
+        let (live, from, to) = (self.card.live(), self.card.index, peer.card.index);
+        let flags = live.topology.peer_flags(from, to);
+        // With every link down, PCI still gives access.
+        let mut ports = live.topology.ports_among(Some(from), None, Some(to)).peekable();
+        let is_cut_off = ports.peek().is_some() && !ports.any(|port| live.is_up(port));
+        if is_cut_off { flags & !ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS } else { flags }
     }
 
     pub fn can_access(&self, peer: &Self) -> bool {
-        let allows = |flags| flags & ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS != 0;
-        self.card.index == peer.card.index || self.peer_flags(peer).is_ok_and(allows)
+        let flags = self.card.live().topology.peer_flags(self.card.index, peer.card.index);
+        flags & ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS != 0
+    }
+
+    pub fn tiles(&self) -> Tiles {
+        self.facts.tiles.iter().map(|&tile| self.card.tile(tile)).collect()
     }
 
     pub fn free_memory(&self) -> u64 {
-        self.memory().map(MemoryModule::free).sum()
+        self.tiles()
+            .into_iter()
+            .map(|tile| self.card.live().free(tile, Some(self.card.member)))
+            .sum()
     }
 
     /// Waits for all that has been submitted to the device so far.
@@ -122,10 +134,10 @@ impl Device {
     /// A handle that spans tiles spreads each allocation evenly over them.
     pub(super) fn charge(&self, bytes: u64) -> Result<Vec<Charge>> {
         let share = bytes.div_ceil(self.facts.tiles.len() as u64);
-        self.memory().map(|module| module.charge(share)).collect()
-    }
-
-    fn memory(&self) -> impl Iterator<Item = &MemoryModule> {
-        self.facts.tiles.iter().map(|&tile| &self.card.memory[tile as usize])
+        let charges = self.tiles().into_iter().map(|tile| self.card.member.charge(tile, share));
+        // Programs probe for the end of memory and recover, as they would on a card.
+        charges
+            .map(|charge| charge.map_err(|why| error!(OutOfDeviceMemory, "{why}").quietly()))
+            .collect()
     }
 }

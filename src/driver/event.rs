@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use zemock_abi::*;
 
-use super::clock::{Clock, HostTime, Interval};
+use super::clock::{HostTime, Interval};
 use super::memory::export::{self, Content, Ticket};
 use super::memory::{Block, PAGE};
 use super::schedule::{Cell, Signal};
@@ -17,7 +17,7 @@ pub struct EventPool {
     pub context: Arc<Context>,
     pub flags: ze_event_pool_flags_t,
     count: u32,
-    clock: Clock,
+    device: &'static Device,
     /// Zero unless its events are counter-based.
     counter_flags: ze_event_counter_based_flags_t,
     /// The state of its events, if other processes may see it.
@@ -29,14 +29,14 @@ pub struct EventPool {
 impl EventPool {
     pub fn new(
         context: Arc<Context>,
-        device: Option<&Device>,
+        device: Option<&'static Device>,
         desc: &ze_event_pool_desc_t,
         counter: Option<ze_event_pool_counter_based_exp_flags_t>,
     ) -> Result<Arc<Self>> {
         let ze_event_pool_desc_t { flags, count, .. } = *desc;
         // Intel's driver crashes here, and its validation layer gives this code.
         ensure!(count > 0, InvalidSize, "the pool's count is 0");
-        let clock = device.unwrap_or(context.first_device()).clock;
+        let device = device.unwrap_or(context.first_device());
         // The two kinds of list have the same bits in both sets of flags.
         let counter_flags = counter.map_or(0, with_a_list_kind);
         let is_shared = flags & ZE_EVENT_POOL_FLAG_IPC != 0;
@@ -52,7 +52,7 @@ impl EventPool {
             context,
             flags,
             count,
-            clock,
+            device,
             counter_flags,
             shared,
             is_imported: false,
@@ -65,7 +65,7 @@ impl EventPool {
         };
         Ok(Arc::new(Self {
             identity: Identity::new(),
-            clock: context.first_device().clock,
+            device: context.first_device(),
             context,
             flags,
             count: (ticket.size / CELL) as u32,
@@ -107,7 +107,8 @@ pub struct Event {
     pub scopes: Scopes,
     /// Zero unless it is counter-based.
     pub counter_flags: ze_event_counter_based_flags_t,
-    clock: Clock,
+    /// That of the last list that was to signal it, and before that of its pool.
+    device: Mutex<&'static Device>,
     state: State,
 }
 
@@ -127,7 +128,7 @@ impl Event {
         );
         let timed = pool.flags
             & (ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP | ZE_EVENT_POOL_FLAG_KERNEL_MAPPED_TIMESTAMP);
-        let mut event = Self::new(pool.clock, scopes, pool.counter_flags, timed != 0);
+        let mut event = Self::new(pool.device, scopes, pool.counter_flags, timed != 0);
         if let Some(block) = &pool.shared {
             let signal = Signal::shared_latch(block.clone(), index as usize, timed != 0);
             // An importer's event must see what the exporter has signalled already.
@@ -140,23 +141,27 @@ impl Event {
     }
 
     pub fn counter_based(
-        device: &Device,
+        device: &'static Device,
         flags: ze_event_counter_based_flags_t,
         scopes: Scopes,
     ) -> Self {
         let timed = flags
             & (ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP
                 | ZE_EVENT_COUNTER_BASED_FLAG_HOST_TIMESTAMP);
-        Self::new(device.clock, scopes, with_a_list_kind(flags), timed != 0)
+        Self::new(device, scopes, with_a_list_kind(flags), timed != 0)
     }
 
-    fn new(clock: Clock, scopes: Scopes, counter_flags: u32, timed: bool) -> Self {
+    fn new(device: &'static Device, scopes: Scopes, counter_flags: u32, timed: bool) -> Self {
         let state = if counter_flags == 0 {
             State::Latch(Signal::latch(timed))
         } else {
             State::Counter(Mutex::new(Signal::complete(timed)))
         };
-        Self { pool: None, scopes, counter_flags, clock, state }
+        Self { pool: None, scopes, counter_flags, device: device.into(), state }
+    }
+
+    pub fn device(&self) -> &'static Device {
+        *self.device.lock()
     }
 
     /// What a wait that is appended now waits for.
@@ -168,7 +173,13 @@ impl Event {
     }
 
     /// What a command that is appended now is to raise.
-    pub(super) fn signal_for(&self, is_in_order: bool, is_immediate: bool) -> Result<Arc<Signal>> {
+    pub(super) fn signal_for(
+        &self,
+        device: &'static Device,
+        is_in_order: bool,
+        is_immediate: bool,
+    ) -> Result<Arc<Signal>> {
+        *self.device.lock() = device;
         let State::Counter(last) = &self.state else { return Ok(self.signal()) };
         // Both rules are those of Intel's `handleCounterBasedEventOperations`.
         ensure!(
@@ -217,7 +228,7 @@ impl Event {
 
     pub fn signal_from_host(&self) -> Result<()> {
         let (signal, now) = (self.latch()?, HostTime::now());
-        signal.set_times(Interval::new(self.clock, now, now));
+        signal.set_times(Interval::new(self.device().clock, now, now));
         signal.raise();
         Ok(())
     }
@@ -227,7 +238,8 @@ impl Event {
     }
 
     pub fn wait(&self, timeout: Timeout) -> Result<()> {
-        self.signal().point().wait(timeout)
+        // As in Intel's driver, the loss of its device ends a wait that nothing else would.
+        self.signal().point().wait_while(timeout, || self.device().card.status())
     }
 
     pub fn times(&self) -> Result<Interval> {

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use zemock_topology::{DeviceId, Link, Uuid};
 
-use super::{Device, Identity, Node};
-use crate::error::Result;
+use super::{Device, Identity};
 
 pub struct Vertex {
     pub(super) identity: Identity,
@@ -25,15 +24,16 @@ impl Vertex {
     }
 
     /// The same edge whichever end asks. Edges are made on demand, since a large node has very many.
-    pub fn edge(&'static self, other: &'static Self) -> Result<Option<&'static Edge>> {
-        static EDGES: Mutex<BTreeMap<[DeviceId; 2], &Edge>> = Mutex::new(BTreeMap::new());
+    pub fn edge(&'static self, other: &'static Self) -> Option<&'static Edge> {
+        static EDGES: Mutex<BTreeMap<([DeviceId; 2], Link), &Edge>> = Mutex::new(BTreeMap::new());
         let mut ends = [self, other];
         ends.sort_by_key(|end| end.device.facts.id);
-        let link = Node::get()?.topology.link(ends[0].device.facts, ends[1].device.facts);
+        let live = self.device.card.live();
+        let link =
+            live.topology.link(ends[0].device.facts, ends[1].device.facts, |port| live.is_up(port));
         let new = |link| &*Box::leak(Box::new(Edge { identity: Identity::new(), ends, link }));
-        Ok(link.map(|link| {
-            *EDGES.lock().entry(ends.map(|end| end.device.facts.id)).or_insert_with(|| new(link))
-        }))
+        let ids = ends.map(|end| end.device.facts.id);
+        link.map(|link| *EDGES.lock().entry((ids, link)).or_insert_with(|| new(link)))
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Queue, Timeout};
 use crate::error::{Error, Result};
 
 pub struct Fence {
-    pub(super) queue: Arc<Queue>,
+    pub queue: Arc<Queue>,
     state: Mutex<State>,
 }
 

@@ -6,6 +6,7 @@ pub mod image;
 pub mod memory;
 pub mod module;
 pub mod process;
+pub mod sysman;
 
 mod assertion;
 mod card;
@@ -13,13 +14,16 @@ mod context;
 mod device;
 mod event;
 mod fabric;
+mod fault;
 mod fence;
 mod list;
+mod membership;
 mod node;
 mod queue;
 mod schedule;
+mod traffic;
 
-pub use card::{Card, MemoryModule};
+pub use card::{Card, Tiles};
 pub use context::{Context, FreePolicy};
 pub use device::{Device, Driver};
 pub use event::{Event, EventPool, Scopes};
@@ -45,4 +49,4 @@ macro_rules! identified {
         }
     )*};
 }
-identified!(Card, Context, Device, Driver, Edge, EventPool, MemoryModule, Sysman, Vertex);
+identified!(Card, Context, Device, Driver, Edge, EventPool, Sysman, Vertex);

@@ -2,15 +2,22 @@
 //! applications call us from their destructors.
 
 use std::env::var_os;
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::sync::OnceCell;
 use zemock_engine::builtin;
-use zemock_node::{Attendance, Ledger};
-use zemock_topology::{DEFAULT_PRESET, DeviceId, Environment, Family, Topology, Uuid, View};
+use zemock_node::{Journal, Member};
+use zemock_topology::{
+    DEFAULT_PRESET, Description, DeviceId, Environment, Family, FaultRule, Topology, Uuid, View,
+};
 
+use super::fault::Faults;
+use super::membership::{self, Run};
+use super::schedule::CALLERS;
 use super::{Card, Device, Driver, Identity, process};
 use crate::error::Result;
+use crate::message::say;
 
 static NODE: OnceCell<Result<Node>> = OnceCell::new();
 
@@ -23,6 +30,11 @@ pub struct Kinds {
 
 pub struct Node {
     pub topology: &'static Topology,
+    pub member: Member,
+    pub faults: Faults,
+    /// The command sees to the end of a run that it has started.
+    has_command: bool,
+    journal: Journal,
     sysman: Sysman,
     view: &'static View,
     drivers: &'static [Driver],
@@ -52,20 +64,43 @@ impl Node {
         node.as_ref().map_err(|reason| reason.clone().quietly())
     }
 
-    fn build() -> Result<Self> {
-        Attendance::sign();
-        crate::hardware::refuse_if_requested()?;
-        let source = var_os("ZEMOCK_TOPOLOGY").filter(|source| !source.is_empty());
-        let builtins: Vec<_> = builtin::names().collect();
-        let builtins: Vec<_> = builtins.iter().map(String::as_str).collect();
-        let topology = Topology::load(&source.unwrap_or(DEFAULT_PRESET.into()), &builtins);
-        let topology = leak(topology.map_err(|error| error!(Uninitialized, "{error}"))?);
-        let view = leak(View::new(topology, &Environment::from(|name| var_os(name))));
-        process::watch_for_forks();
+    #[inline]
+    pub fn started() -> Option<&'static Self> {
+        NODE.get()?.as_ref().ok()
+    }
 
-        let capacities =
-            topology.cards.iter().flat_map(|card| vec![card.capacity; card.tiles as usize]);
-        let cards = &*Card::all(topology, leak(Ledger::new(capacities))).leak();
+    /// Whether calls need more than their bodies.
+    #[inline]
+    pub fn is_watched() -> bool {
+        Self::started().is_none_or(|node| node.faults.are_armed())
+    }
+
+    fn build() -> Result<Self> {
+        process::watch_for_forks();
+        let run = Run::greet();
+        crate::hardware::refuse_if_requested()?;
+        let refused = |why| error!(Uninitialized, "{why}");
+        let source = var_os("ZEMOCK_TOPOLOGY").filter(|source| !source.is_empty());
+        let description = Description::read(&source.unwrap_or(DEFAULT_PRESET.into()));
+        let description = description.map_err(refused)?;
+        let mut topology = leak(description.parse(builtin::names()).map_err(refused)?);
+        let rules = var_os("ZEMOCK_FAULT").unwrap_or_default();
+        let rules = FaultRule::parse_all(&rules.to_string_lossy(), topology).map_err(refused)?;
+
+        let name = membership::name()?;
+        let member = membership::join(run, name.as_ref(), &description, topology)?;
+        let journal = run.map_or(member.live().journal(), |run| run.journal);
+        let faults = Faults::new(member.live(), journal);
+        faults.arm_at_start(topology.faults.iter().cloned().chain(rules))?;
+        if name.is_some() {
+            let (mut own, serial) = (topology.clone(), zemock_node::host_serial());
+            own.cards.iter_mut().for_each(|card| card.serial = serial);
+            topology = leak(own);
+        }
+
+        let view = leak(View::new(topology, &Environment::from(|name| var_os(name))));
+        let cards = (0..topology.cards.len()).map(|index| Card::new(topology, index, member));
+        let cards = &*cards.collect::<Vec<_>>().leak();
         let drivers = view.drivers.iter().map(|visible| Driver::new(topology, visible));
         let drivers = &*drivers.collect::<Vec<_>>().leak();
         let devices = view.devices.iter().filter_map(|seen| {
@@ -76,12 +111,35 @@ impl Node {
         });
         Ok(Self {
             topology,
+            member,
+            faults,
+            has_command: run.is_some(),
+            journal,
             sysman: Sysman::default(),
             view,
             drivers,
             devices: devices.collect(),
             cards,
         })
+    }
+
+    /// Called as the process ends.
+    pub(super) fn take_leave(&self) {
+        if !self.has_command && !self.member.live().is_kept() {
+            let records = self.journal.read().unwrap_or_default();
+            zemock_report::idle_rules(&records).into_iter().for_each(say);
+        }
+    }
+
+    /// Has a thread pass on what other processes do to the node, for work that is waiting.
+    pub(super) fn follow_changes(&'static self) {
+        static STARTED: Once = Once::new();
+        let follow = move || loop {
+            let seen = self.member.live().changes();
+            self.cards.iter().for_each(Card::review);
+            self.member.live().await_change(seen, None);
+        };
+        STARTED.call_once(|| CALLERS.push(Box::new(follow)));
     }
 
     /// Starts the drivers of these kinds, and returns them.

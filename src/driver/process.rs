@@ -1,28 +1,66 @@
-//! A forked child has the driver's state but none of its threads, and shares its memory with the
-//! parent, so it must not use it.
+//! Forks and the end of the process. A forked child has the driver's state but none of its
+//! threads, and shares its memory with the parent, so it must not use it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use once_cell::sync::OnceCell;
+use zemock_node::NodeFile;
+
+use super::Node;
 use crate::error::Result;
 
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
+/// The run's, and the node's if that is another.
+static FILES: [OnceCell<&NodeFile>; 2] = [OnceCell::new(), OnceCell::new()];
 
 /// From now on, a fork leaves the child without a driver.
 pub fn watch_for_forks() {
     extern "C" fn in_child() {
-        IS_FORKED.store(true, Relaxed);
+        if !IS_FORKED.swap(true, Relaxed) {
+            // SAFETY: every later call is refused, so nothing uses the files again.
+            FILES
+                .iter()
+                .filter_map(OnceCell::get)
+                .for_each(|file| unsafe { file.close_in_child() });
+        }
     }
-    // SAFETY: the handler only stores a flag, and the library is never unloaded.
+    // SAFETY: the handler is async-signal-safe, and the library is never unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
+
+pub fn close_on_fork(file: &'static NodeFile) {
+    FILES.iter().any(|place| place.set(file).is_ok());
+}
+
+pub fn is_forked() -> bool {
+    IS_FORKED.load(Relaxed)
 }
 
 #[inline]
 pub fn ensure_not_forked() -> Result<()> {
     ensure!(
-        !IS_FORKED.load(Relaxed),
+        !is_forked(),
         Uninitialized,
         "this process was forked after its parent initialised Level Zero, and cannot use it; \
          fork before the first init call, or exec"
     );
     Ok(())
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = destructor;
+
+/// Other libraries' destructors may still call us. A handler that is added now runs after them all.
+extern "C" fn destructor() {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(i32, usize), argument: usize) -> i32;
+    }
+    extern "C" fn at_the_very_end(_status: i32, _: usize) {
+        let _bug = std::panic::catch_unwind(|| Node::started().map(Node::take_leave));
+    }
+    if !is_forked() && Node::started().is_some() {
+        // SAFETY: the library is never unloaded.
+        unsafe { on_exit(at_the_very_end, 0) };
+    }
 }

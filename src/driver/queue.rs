@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use zemock_abi::*;
 use zemock_engine::Place;
-use zemock_topology::QueueGroup;
+use zemock_node::EngineId;
+use zemock_topology::{QueueGroup, Stage};
 
-use super::card::Lane;
-use super::schedule::{Point, Site, Step, Stream};
-use super::{Context, Device, Fence, List, Timeout};
+use super::fault::Faults;
+use super::schedule::{Operation, Point, Site, Step, Stream};
+use super::{Context, Device, Fence, List, Node, Timeout};
 use crate::error::Result;
 
 /// A stream of its own on one of a device's engines.
@@ -44,7 +45,9 @@ impl Engine {
             tile: device.facts.tiles[0],
             cslice: if group.computes() { index } else { 0 },
         };
-        let ring = device.card.ring(Lane { tile: place.tile, ordinal, index, priority });
+        let engine = EngineId { tile: device.card.tile(place.tile), ordinal, index };
+        let ring = device.card.ring(engine, priority);
+        Node::get()?.follow_changes();
         Ok(Self {
             ordinal,
             index,
@@ -56,8 +59,19 @@ impl Engine {
         })
     }
 
-    pub(super) fn device(&self) -> &'static Device {
+    pub fn device(&self) -> &'static Device {
         self.stream.site.device
+    }
+
+    /// The last chance to refuse work: nothing has been promised of it yet.
+    pub(super) fn admit(&self, work: impl Iterator<Item = Arc<dyn Operation>>) -> Result<()> {
+        Faults::at(Stage::Submission, self.device())?;
+        if self.device().card.facts.out_of_memory != Stage::Allocation {
+            for operation in work {
+                operation.allocations().iter().try_for_each(|used| used.make_resident())?;
+            }
+        }
+        Ok(())
     }
 
     /// Hands `submitted` the end of the steps, and in synchronous mode then waits for it.

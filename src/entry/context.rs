@@ -46,7 +46,7 @@ impl Api {
         address: Address,
         size: usize,
     ) -> Result<()> {
-        context.check_hint(device, address, size as u64)
+        context.make_resident(device, address, size as u64)
     }
 
     pub fn zeContextEvictMemory(

@@ -2,7 +2,6 @@
 
 use super::memory::EXTERNAL;
 use super::prelude::*;
-use crate::driver::clock::HostTime;
 
 /// A structure with the listed fields taken from the same-named ones of `$from`.
 macro_rules! copied {
@@ -205,10 +204,7 @@ impl Api {
         peer: &'static Device,
         out: Properties<ze_device_p2p_properties_t>,
     ) -> Result<()> {
-        out.set(ze_device_p2p_properties_t {
-            flags: device.peer_flags(peer)?,
-            ..Default::default()
-        })
+        out.set(ze_device_p2p_properties_t { flags: device.peer_flags(peer), ..Default::default() })
     }
 
     pub fn zeDeviceCanAccessPeer(

@@ -64,7 +64,7 @@ impl Api {
         count: Out<u32>,
         edges: OutList<ze_fabric_edge_handle_t>,
     ) -> Result<()> {
-        edges.fill(count, one.edge(other)?, handles::of_fixed)
+        edges.fill(count, one.edge(other), handles::of_fixed)
     }
 
     pub fn zeFabricEdgeGetVerticesExp(

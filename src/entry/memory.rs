@@ -93,6 +93,47 @@ impl Api {
         }))
     }
 
+    pub fn zeMemSetAtomicAccessAttributeExp(
+        context: Arc<Context>,
+        device: &'static Device,
+        address: Address,
+        _: usize,
+        flags: ze_memory_atomic_attr_exp_flags_t,
+    ) -> Result<()> {
+        let facts = &device.properties;
+        let shared =
+            facts.sharedSingleDeviceAllocCapabilities | facts.sharedCrossDeviceAllocCapabilities;
+        let needs = [
+            (
+                ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_HOST_ATOMICS,
+                facts.hostAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC,
+            ),
+            (
+                ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_DEVICE_ATOMICS,
+                facts.deviceAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC,
+            ),
+            (
+                ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_SYSTEM_ATOMICS,
+                shared & ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC,
+            ),
+        ];
+        let is_possible =
+            needs.iter().all(|&(flag, capability)| flags & flag == 0 || capability != 0);
+        ensure!(is_possible, InvalidArgument, "the device does not have the atomics of {flags:#x}");
+        shared_allocation(&context, address)?.atomics.store(flags, Relaxed);
+        Ok(())
+    }
+
+    pub fn zeMemGetAtomicAccessAttributeExp(
+        context: Arc<Context>,
+        _: &'static Device,
+        address: Address,
+        _: usize,
+        flags: Out<ze_memory_atomic_attr_exp_flags_t>,
+    ) -> Result<()> {
+        flags.set(shared_allocation(&context, address)?.atomics.load(Relaxed))
+    }
+
     pub fn zeMemGetAddressRange(
         context: Arc<Context>,
         address: Address,
@@ -107,6 +148,12 @@ impl Api {
         base.map_or(Ok(()), |base| base.set_address(found.address))?;
         size.map_or(Ok(()), |size| size.set(found.size as usize))
     }
+}
+
+fn shared_allocation(context: &Context, address: Address) -> Result<Arc<Allocation>> {
+    let found =
+        context.find(address).filter(|found| matches!(found.placement, Placement::Shared(_)));
+    found.ok_or_else(|| error!(InvalidArgument, "{address} is not in a shared allocation"))
 }
 
 fn allocate(

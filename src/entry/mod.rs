@@ -29,11 +29,14 @@ mod zemock;
 mod prelude {
     pub use std::ffi::{CStr, c_char, c_void};
     pub use std::sync::Arc;
+    pub use std::sync::atomic::Ordering::Relaxed;
 
     pub use zemock_abi::*;
     pub use zemock_engine::Address;
 
     pub use super::boundary::*;
+    pub use crate::driver::clock::HostTime;
+    pub use crate::driver::sysman::*;
     pub use crate::driver::*;
     pub use crate::error::Result;
 

@@ -13,10 +13,16 @@ pub static API: zemock_api_t = zemock_api_t {
     size: size_of::<zemock_api_t>(),
     version: concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast(),
     register_kernel: zemock_register_kernel,
+    inject: zemock_inject,
+    clear_faults: zemock_clear_faults,
+    get_counters: zemock_get_counters,
 };
 
 export! {
     fn zemock_register_kernel(name: *const c_char, argument_count: u32, argument_sizes: *const usize [argument_count], function: zemock_kernel_fn, user_data: *mut c_void) -> ze_result_t;
+    fn zemock_inject(rules: *const c_char) -> ze_result_t;
+    fn zemock_clear_faults() -> ze_result_t;
+    fn zemock_get_counters(device: ze_device_handle_t, counters: *mut zemock_counters_t) -> ze_result_t;
     fn zemock_map(launch: *const zemock_launch_t, pointer: *const c_void, size: usize) -> *mut c_void;
 }
 
@@ -31,6 +37,39 @@ struct Call<'a> {
 }
 
 impl Api {
+    fn zemock_inject(rules: &CStr) -> Result<()> {
+        Node::get()?.faults.inject(&rules.to_string_lossy())
+    }
+
+    fn zemock_clear_faults() -> Result<()> {
+        Node::get().map(|node| node.faults.clear())
+    }
+
+    fn zemock_get_counters(
+        device: Option<&'static Device>,
+        out: Out<zemock_counters_t>,
+    ) -> Result<()> {
+        let (node, size) = (Node::get()?, out.get().size);
+        let needed = size_of::<zemock_counters_t>();
+        ensure!(size >= needed, InvalidSize, "counters->size is {size}, and not {needed}");
+        let mut counters = zemock_counters_t { size, ..Default::default() };
+        let all = || node.topology.tiles_among(None, None).collect();
+        for used in
+            device.map_or_else(all, Device::tiles).iter().map(|&tile| node.member.0.usage_of(tile))
+        {
+            counters.memory += used.memory;
+            counters.peak_memory += used.peak_memory;
+            for engine in used.engines {
+                counters.launches += engine.launches;
+                counters.bytes_copied += engine.bytes_copied;
+                if engine.compute {
+                    counters.cslice_launches[engine.index as usize] += engine.launches;
+                }
+            }
+        }
+        out.set(counters)
+    }
+
     /// # Safety
     /// `function` can be called with `data` from any thread, from now on.
     unsafe fn zemock_register_kernel(

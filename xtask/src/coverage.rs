@@ -6,25 +6,13 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-
-macro_rules! names {
-    ($(fn $name:ident $arguments:tt -> $outcome:ty;)*) => {
-        const FUNCTIONS: &[&str] = &[$(stringify!($name)),*];
-    };
-}
-zemock_abi::for_each_function!(names);
+use zemock_abi::FUNCTIONS;
 
 const APIS: [(&str, &str); 4] =
     [("ze", "Core"), ("zer", "Runtime"), ("zes", "Sysman"), ("zet", "Tools")];
 
 pub fn generate(root: &Path) -> Result<()> {
-    let mut bodies = String::new();
-    for entry in fs::read_dir(root.join("src/entry"))? {
-        let path = entry?.path();
-        if path.is_file() {
-            bodies += &fs::read_to_string(path)?;
-        }
-    }
+    let bodies = sources(&root.join("src/entry"))?;
     let mut page = String::from(
         "# API coverage\n\n\
          Every function of Level Zero 1.17 is exported. One that is not implemented returns UNSUPPORTED_FEATURE, and\n\
@@ -46,4 +34,11 @@ pub fn generate(root: &Path) -> Result<()> {
         }
     }
     Ok(fs::write(root.join("docs/coverage.md"), page)?)
+}
+
+fn sources(path: &Path) -> Result<String> {
+    if path.is_file() {
+        return Ok(fs::read_to_string(path)?);
+    }
+    fs::read_dir(path)?.map(|entry| sources(&entry?.path())).collect()
 }

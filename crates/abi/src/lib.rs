@@ -5,10 +5,13 @@
 #[macro_use]
 mod macros;
 mod loader;
+mod show;
 mod zemock;
 
 #[rustfmt::skip]
+#[macro_use]
 mod generated {
+    #[macro_use]
     mod functions;
     mod tables;
     pub mod types;
@@ -16,6 +19,7 @@ mod generated {
 
 pub use generated::types::*;
 pub use loader::*;
+pub use show::{Page, Show};
 pub use zemock::*;
 
 /// The tracing layer's callbacks, which we never read.
@@ -36,3 +40,11 @@ pub unsafe trait Tagged: Copy + Default {
 pub const fn make_version(major: u16, minor: u16) -> u32 {
     (major as u32) << 16 | minor as u32
 }
+
+macro_rules! names {
+    ($(fn $name:ident($($arguments:tt)*) -> $outcome:ty;)*) => {
+        /// The names of all API functions.
+        pub const FUNCTIONS: &[&str] = &[$(stringify!($name)),*];
+    };
+}
+for_each_function!(names);

@@ -6,6 +6,16 @@ macro_rules! handle {
         #[repr(transparent)]
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
         pub struct $name(pub usize);
+
+        impl crate::Show for $name {
+            fn show(&self, page: &mut crate::Page) {
+                page.put(format_args!("{:#x}", self.0));
+            }
+
+            fn handle(&self) -> Option<usize> {
+                Some(self.0)
+            }
+        }
     };
 }
 
@@ -21,6 +31,15 @@ macro_rules! named_values {
 
             pub fn name(self) -> Option<&'static str> {
                 Self::NAMES.iter().find(|(_, number)| *number == self.0).map(|(name, _)| *name)
+            }
+        }
+
+        impl crate::Show for $name {
+            fn show(&self, page: &mut crate::Page) {
+                match self.name() {
+                    Some(name) => page.text += name,
+                    None => page.put(format_args!("{:#x}", self.0)),
+                }
             }
         }
     };
@@ -42,7 +61,20 @@ macro_rules! flags {
 }
 
 macro_rules! record {
+    (@show struct $self:ident $page:ident $($field:ident)*) => {
+        $page.record(&[$((stringify!($field), &$self.$field)),*])
+    };
+    (@show union $self:ident $page:ident $($field:ident)*) => {
+        $page.text += "{...}"
+    };
     ($keyword:tt $name:ident { $($field:ident: $ty:ty,)* }) => {
+        impl crate::Show for $name {
+            #[inline]
+            fn show(&self, page: &mut crate::Page) {
+                record!(@show $keyword self page $($field)*);
+            }
+        }
+
         #[repr(C)]
         #[derive(Clone, Copy)]
         pub $keyword $name {

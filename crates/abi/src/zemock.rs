@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::ze_result_t;
+use crate::{ze_device_handle_t, ze_result_t};
 
 /// The value of one kernel argument, as the application set it. For local memory `value` is NULL.
 #[repr(C)]
@@ -42,6 +42,22 @@ pub struct zemock_launch_t {
 pub type zemock_kernel_fn =
     Option<unsafe extern "C" fn(launch: *const zemock_launch_t, user_data: *mut c_void) -> c_int>;
 
+/// Totals of the commands that have started.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct zemock_counters_t {
+    /// The size of this structure as the caller knows it. Later versions append fields.
+    pub size: usize,
+    pub launches: u64,
+    /// By copies and fills.
+    pub bytes_copied: u64,
+    /// Bytes of device and shared memory: now, and the sum of each tile's highest.
+    pub memory: u64,
+    pub peak_memory: u64,
+    /// The launches again, by c-slice.
+    pub cslice_launches: [u64; 16],
+}
+
 /// What zemock offers beyond Level Zero.
 #[repr(C)]
 pub struct zemock_api_t {
@@ -62,6 +78,18 @@ pub struct zemock_api_t {
         argument_sizes: *const usize,
         function: zemock_kernel_fn,
         user_data: *mut c_void,
+    ) -> ze_result_t,
+    /// Adds fault rules, written as for `zemock run --fault`, such as
+    /// "call=zeMemAllocDevice,nth=2,result=OUT_OF_DEVICE_MEMORY". Calls are counted from now, in
+    /// this process. A rule without a call changes the node at once.
+    pub inject: unsafe extern "C" fn(rules: *const c_char) -> ze_result_t,
+    /// Ends all of this process's rules. What they have done to the node stays.
+    pub clear_faults: unsafe extern "C" fn() -> ze_result_t,
+    /// Fills in what this process has done so far on the tiles of `device`, or with NULL on all.
+    /// The caller sets `counters->size`.
+    pub get_counters: unsafe extern "C" fn(
+        device: ze_device_handle_t,
+        counters: *mut zemock_counters_t,
     ) -> ze_result_t,
 }
 

@@ -1,11 +1,14 @@
 //! The `zemock` command.
 
 mod child;
+mod inject;
 mod library;
 mod ls;
 mod presets;
 mod run;
 mod source;
+mod status;
+mod target;
 mod variables;
 
 use anyhow::{Context, Result};
@@ -44,18 +47,24 @@ enum Command {
         /// The preset to print
         name: Option<String>,
     },
+    /// Show the memory, load and processes of each tile of a running node
+    Status(status::Status),
+    /// Apply a fault to a running node
+    Inject(inject::Inject),
 }
 
 fn main() -> ExitCode {
     let output = match Arguments::parse().command {
         Command::Run(run) => return run.run(),
+        Command::Status(status) => status.run().map(|()| Vec::new()),
+        Command::Inject(inject) => inject.run().map(|()| Vec::new()),
         Command::Env { source } => variables::for_shell(&source),
         Command::Ls { source, json } => ls::describe(&source, json).map(String::into_bytes),
         Command::Topologies { name: Some(name) } => presets::in_full(&name).map(String::into_bytes),
         Command::Topologies { name: None } => Ok(presets::list().into_bytes()),
     };
     match output.and_then(|output| print(&output)) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(_) => ExitCode::SUCCESS,
         Err(error) => {
             say(error);
             ExitCode::FAILURE
@@ -63,11 +72,12 @@ fn main() -> ExitCode {
     }
 }
 
-fn print(output: &[u8]) -> Result<()> {
+/// Says whether anyone is still reading.
+fn print(output: &[u8]) -> Result<bool> {
     match io::stdout().write_all(output) {
         // A reader such as `head` has seen all it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to standard output"),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => result.map(|()| true).context("cannot write to standard output"),
     }
 }
 

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 use std::ffi::OsString;
-use zemock_topology::{DEFAULT_PRESET, Preset, Topology};
+use zemock_topology::{DEFAULT_PRESET, Description, Preset, Topology};
+
+use crate::variables::inherited;
 
 pub const VARIABLE: &str = "ZEMOCK_TOPOLOGY";
 
@@ -13,31 +15,39 @@ pub struct Source {
     topology: Option<OsString>,
 }
 
+pub fn parse(description: &Description) -> Result<Topology> {
+    Ok(description.parse(zemock_engine::builtin::names())?)
+}
+
 impl Source {
+    pub fn given(&self) -> Option<OsString> {
+        self.topology.clone().or_else(|| inherited(VARIABLE))
+    }
+
     pub fn name(&self) -> OsString {
-        let inherited = || std::env::var_os(VARIABLE).filter(|name| !name.is_empty());
-        self.topology.clone().or_else(inherited).unwrap_or_else(|| DEFAULT_PRESET.into())
+        self.given().unwrap_or_else(|| DEFAULT_PRESET.into())
     }
 
     pub fn load(&self) -> Result<Topology> {
-        let builtins: Vec<_> = zemock_engine::builtin::names().collect();
-        Ok(Topology::load(&self.name(), &builtins.iter().map(String::as_str).collect::<Vec<_>>())?)
+        parse(&Description::read(&self.name())?)
     }
 
     /// Checks the topology, and names it so that a process in any folder finds the same one.
-    pub fn for_children(&self) -> Result<OsString> {
-        self.load()?;
-        let name = self.name();
-        if let Ok(preset) = Preset::named(&name.to_string_lossy()) {
-            return Ok(preset.name.into());
+    pub fn for_children(&self) -> Result<(OsString, Description, Topology)> {
+        let given = self.name();
+        let description = Description::read(&given)?;
+        let topology = parse(&description)?;
+        if let Ok(preset) = Preset::named(&given.to_string_lossy()) {
+            return Ok((preset.name.into(), description, topology));
         }
-        let file = std::fs::canonicalize(&name).ok().filter(|path| path.is_file());
-        let unfit = || {
+        let file = std::fs::canonicalize(&given).ok().filter(|path| path.is_file());
+        let file = file.with_context(|| {
             format!(
                 "{} is not a regular file, and each process reads the topology anew",
-                name.display()
+                given.display()
             )
-        };
-        Ok(file.with_context(unfit)?.into())
+        })?;
+        let name = file.to_string_lossy().into_owned();
+        Ok((file.into(), Description { name, ..description }, topology))
     }
 }

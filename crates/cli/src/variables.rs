@@ -6,9 +6,13 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
+/// A variable that is empty counts as not set.
+pub fn inherited(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
 /// Each builds on its present value, and applying them twice changes nothing.
-pub fn for_node(source: &Source) -> Result<[(&'static str, OsString); 3]> {
-    let topology = source.for_children()?;
+pub fn for_node(topology: OsString) -> Result<[(&'static str, OsString); 3]> {
     let library = library::install()?;
     let extended = |name, extend: &dyn Fn(&[u8]) -> Vec<u8>| {
         (name, OsString::from_vec(extend(std::env::var_os(name).unwrap_or_default().as_bytes())))
@@ -23,7 +27,7 @@ pub fn for_node(source: &Source) -> Result<[(&'static str, OsString); 3]> {
 /// The output of `zemock env`.
 pub fn for_shell(source: &Source) -> Result<Vec<u8>> {
     let mut script = Vec::new();
-    for (name, value) in for_node(source)? {
+    for (name, value) in for_node(source.for_children()?.0)? {
         let value = shlex::bytes::try_quote(value.as_bytes())?;
         script.extend([b"export ", name.as_bytes(), b"=", &value, b"\n"].concat());
     }

@@ -1,11 +1,13 @@
-//! How much of each tile's memory is in use.
+//! How much of each tile's memory is in use: the sum over the slots. No total is kept, so a
+//! process can die at any instruction and leave nothing counted.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-/// A tile's position among all the tiles of the node, whatever a process can see of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TileId(pub usize);
+use zemock_topology::Tile;
+
+use crate::layout::Holding;
+use crate::{Live, Member};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{wanted} bytes are wanted of a tile that has {free} free out of {capacity}")]
@@ -15,43 +17,50 @@ pub struct Shortfall {
     pub capacity: u64,
 }
 
-struct Account {
-    capacity: u64,
-    used: AtomicU64,
-}
-
-pub struct Ledger(Vec<Arc<Account>>);
-
 /// Bytes in use on one tile, until this is dropped.
 pub struct Charge {
-    account: Arc<Account>,
+    holding: &'static Holding,
     bytes: u64,
 }
 
-impl Ledger {
-    pub fn new(capacities: impl IntoIterator<Item = u64>) -> Self {
-        let open = |capacity| Arc::new(Account { capacity, used: AtomicU64::new(0) });
-        Self(capacities.into_iter().map(open).collect())
+impl Live {
+    pub fn free(&'static self, tile: Tile, own: Option<Member>) -> u64 {
+        self.processes(own);
+        self.capacity(tile).saturating_sub(self.sum(tile, |holding| &holding.used))
     }
 
-    pub fn free(&self, tile: TileId) -> u64 {
-        let account = &self.0[tile.0];
-        account.capacity - account.used.load(Relaxed)
+    fn capacity(&self, tile: Tile) -> u64 {
+        self.topology.cards[tile.card].capacity
     }
 
-    pub fn charge(&self, tile: TileId, bytes: u64) -> Result<Charge, Shortfall> {
-        let account = &self.0[tile.0];
-        let capacity = account.capacity;
-        let add = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= capacity);
-        match account.used.fetch_update(Relaxed, Relaxed, add) {
-            Ok(_) => Ok(Charge { account: account.clone(), bytes }),
-            Err(used) => Err(Shortfall { wanted: bytes, free: capacity - used, capacity }),
+    fn sum(&'static self, tile: Tile, field: impl Fn(&Holding) -> &AtomicU64) -> u64 {
+        self.slots().map(|process| field(process.holding(tile)).load(SeqCst)).sum()
+    }
+}
+
+impl Member {
+    /// Claims first and counts after, so of two that compete for the last bytes, one sees the other.
+    pub fn charge(self, tile: Tile, bytes: u64) -> Result<Charge, Shortfall> {
+        let (live, holding) = (self.live(), self.0.holding(tile));
+        let capacity = live.capacity(tile);
+        loop {
+            holding.claimed.fetch_add(bytes, SeqCst);
+            if live.sum(tile, |holding| &holding.claimed) <= capacity {
+                holding.peak.fetch_max(holding.used.fetch_add(bytes, SeqCst) + bytes, Relaxed);
+                return Ok(Charge { holding, bytes });
+            }
+            holding.claimed.fetch_sub(bytes, SeqCst);
+            match live.free(tile, Some(self)) {
+                free if free < bytes => return Err(Shortfall { wanted: bytes, free, capacity }),
+                _ => std::thread::yield_now(),
+            }
         }
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.account.used.fetch_sub(self.bytes, Relaxed);
+        self.holding.used.fetch_sub(self.bytes, SeqCst);
+        self.holding.claimed.fetch_sub(self.bytes, SeqCst);
     }
 }

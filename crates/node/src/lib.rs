@@ -1,7 +1,27 @@
-//! The state of a running node, as opposed to its description.
+//! The state of a running node, which its processes share.
+//!
+//! A node is one file with no name in any folder, so it goes away with its last process, however
+//! that ends. The state in it is plain atomics, and the only locks are the kernel's locks on bytes
+//! of the file, which die with their holder.
 
-mod attendance;
+mod clock;
+mod directory;
+mod disturb;
+mod file;
+mod journal;
+mod layout;
 mod ledger;
+mod live;
+mod member;
+mod meter;
 
-pub use attendance::Attendance;
-pub use ledger::{Charge, Ledger, Shortfall, TileId};
+pub use clock::HostTime;
+pub use directory::{Name, running};
+pub use disturb::Pace;
+pub use file::{FileLimit, INHERITED, NodeFile};
+pub use journal::Journal;
+pub use layout::{CardState, EngineId, PortState, RAS_CATEGORIES, Ras, TileState};
+pub use ledger::{Charge, Shortfall};
+pub use live::{Error, Live, MAX_PROCESSES, host_serial};
+pub use member::{Member, Process};
+pub use meter::{Gauge, Reading};

@@ -1,11 +1,11 @@
 //! A physical card.
 
-use crate::{PciAddress, PciSpeed, Properties};
+use crate::{PciAddress, PciSpeed, Properties, Stage, Sysman};
 use std::fmt;
 use zemock_abi::*;
 
 /// One PCI device. Its tiles are all alike.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Card {
     /// Index into [`crate::Topology::drivers`].
     pub driver: usize,
@@ -24,6 +24,11 @@ pub struct Card {
     pub memory: u64,
     /// The part of `memory` that programs can allocate.
     pub capacity: u64,
+    /// Where a program learns that it has asked for more than `capacity`.
+    pub out_of_memory: Stage,
+    pub sysman: Sysman,
+    /// Tells the card from its like on another host. It is 0 unless the node has a name.
+    pub serial: u32,
     /// The groups of a tile with all its c-slices exposed.
     pub queue_groups: Vec<QueueGroup>,
     /// The properties of one tile.
@@ -43,6 +48,7 @@ impl Card {
         let mut bytes = [0; 16];
         bytes[..8].copy_from_slice(words.map(u16::to_le_bytes).as_flattened());
         bytes[8..11].copy_from_slice(&[self.pci.bus, self.pci.device, self.pci.function]);
+        bytes[11..15].copy_from_slice(&self.serial.to_le_bytes());
         Uuid(bytes)
     }
 
@@ -59,7 +65,7 @@ impl Card {
 }
 
 /// An architecture, as far as it changes how Intel's driver behaves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Family {
     XeLp,
     XeHpg,
@@ -84,7 +90,7 @@ impl Family {
 }
 
 /// How a card reaches other cards of its driver, weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Peers {
     None,
     Pcie,
@@ -98,7 +104,7 @@ impl Peers {
 
 /// The fields of `ze_command_queue_group_properties_t`.
 #[allow(non_snake_case)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct QueueGroup {
     pub flags: ze_command_queue_group_property_flags_t,
     pub maxMemoryFillPatternSize: usize,

@@ -9,6 +9,7 @@ const HIERARCHY: &str = "ZE_FLAT_DEVICE_HIERARCHY";
 const MASK: &str = "ZE_AFFINITY_MASK";
 const CCS: &str = "ZEX_NUMBER_OF_CCS";
 const PCI_ORDER: &str = "ZE_ENABLE_PCI_ID_DEVICE_ORDER";
+const FP64_EMULATION: &str = "NEO_FP64_EMULATION";
 
 /// Why no GPU is visible.
 pub(crate) type Refusal = String;
@@ -43,7 +44,7 @@ impl fmt::Display for Hierarchy {
 impl Environment {
     /// Takes the variables from `lookup`, as in `Environment::from(|name| std::env::var_os(name))`.
     pub fn from(lookup: impl Fn(&str) -> Option<OsString>) -> Self {
-        let values = [HIERARCHY, MASK, CCS, PCI_ORDER]
+        let values = [HIERARCHY, MASK, CCS, PCI_ORDER, FP64_EMULATION]
             .into_iter()
             .filter_map(|name| Some((name, lookup(name)?)));
         let values = values.map(|(name, value)| (name, value.to_string_lossy().into_owned()));
@@ -68,6 +69,12 @@ impl Environment {
             notes.push(format!("{HIERARCHY}={value:?} is ignored: only COMPOSITE, FLAT and COMBINED count, in capitals"));
             default
         })
+    }
+
+    /// `isFP64EmulationEnabled`.
+    pub(crate) fn emulates_fp64(&self) -> bool {
+        self.get(FP64_EMULATION)
+            .is_some_and(|value| value.trim().parse::<i64>().is_ok_and(|on| on != 0))
     }
 
     /// `comparePciIdBusNumber`: whether an integrated GPU may come before a discrete one.

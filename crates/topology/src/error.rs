@@ -11,6 +11,8 @@ pub enum Error {
     Unreadable { path: PathBuf, reason: io::Error },
     #[error("{file}:{line}: {problem}")]
     Invalid { file: String, line: usize, problem: String },
+    #[error("in the fault rule {rule:?}: {problem}")]
+    Rule { rule: String, problem: String },
 }
 
 /// The end of a sentence about a name that is none of `valid`: the nearest of them, and all if they are few.

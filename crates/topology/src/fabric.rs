@@ -1,10 +1,10 @@
 //! The links between tiles, as `zeFabricEdgeGetExp` reports them.
 
 use crate::reader::{Entry, Result};
-use crate::{Card, Device, MAX_TILES, Peers, Topology};
+use crate::{Device, MAX_TILES, Peers, Topology};
 
 /// The way from one device to another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Link {
     /// Between the tiles of a card.
     Mdfi,
@@ -43,29 +43,78 @@ impl Link {
     }
 }
 
+/// A physical tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Tile {
+    /// Index into [`Topology::cards`].
+    pub card: usize,
+    pub index: u32,
+}
+
+/// One end of an Xe Link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Port {
+    pub near: Tile,
+    pub far: Tile,
+}
+
+impl Port {
+    pub fn opposite(self) -> Self {
+        Self { near: self.far, far: self.near }
+    }
+}
+
 impl Topology {
-    /// Tiles of different cards are linked directly if they are in the same plane.
-    pub fn link(&self, from: &Device, to: &Device) -> Option<Link> {
+    /// All tiles, or those with the given numbers.
+    pub fn tiles_among(
+        &self,
+        card: Option<usize>,
+        tile: Option<u32>,
+    ) -> impl Iterator<Item = Tile> {
+        let cards = card.map_or(0..self.cards.len(), |card| card..card + 1);
+        let tiles =
+            |card: usize| (0..self.cards[card].tiles).map(move |index| Tile { card, index });
+        cards.flat_map(tiles).filter(move |one| tile.is_none_or(|tile| tile == one.index))
+    }
+
+    /// The ports of such tiles that lead to `peer`, or to any card. A tile has one for each other
+    /// card in its plane.
+    pub fn ports_among(
+        &self,
+        card: Option<usize>,
+        tile: Option<u32>,
+        peer: Option<usize>,
+    ) -> impl Iterator<Item = Port> {
+        self.tiles_among(card, tile).flat_map(move |near| {
+            let peers = peer.map_or(0..self.cards.len(), |peer| peer..peer + 1);
+            peers.filter(move |&peer| self.are_linked(near.card, peer)).filter_map(move |card| {
+                let plane = self.cards[near.card].planes[near.index as usize];
+                let index = self.cards[card].planes.iter().position(|&other| other == plane)?;
+                Some(Port { near, far: Tile { card, index: index as u32 } })
+            })
+        })
+    }
+
+    fn are_linked(&self, one: usize, other: usize) -> bool {
+        let (near, far) = (&self.cards[one], &self.cards[other]);
+        one != other && near.driver == far.driver && near.peers.min(far.peers) == Peers::XeLink
+    }
+
+    /// The way between two devices, over the ports that are up.
+    pub fn link(&self, from: &Device, to: &Device, is_up: impl Fn(Port) -> bool) -> Option<Link> {
         if from.card == to.card {
             return from.tiles.iter().all(|tile| !to.tiles.contains(tile)).then_some(Link::Mdfi);
         }
-        let (near, far) = (&self.cards[from.card], &self.cards[to.card]);
-        if near.driver != far.driver || near.peers.min(far.peers) != Peers::XeLink {
-            return None;
-        }
-        let bandwidth = near.link_bandwidth.min(far.link_bandwidth);
-        let planes = |card: &Card, device: &Device| -> Vec<u32> {
-            device.tiles.iter().map(|&tile| card.planes[tile as usize]).collect()
-        };
-        let pairs = |ours: &[u32], theirs: &[u32]| -> u32 {
-            ours.iter()
-                .map(|plane| theirs.iter().filter(|&other| other == plane).count() as u32)
-                .sum()
-        };
-        let (ours, theirs) = (planes(near, from), planes(far, to));
-        match pairs(&ours, &theirs) {
-            0 if pairs(&near.planes, &theirs) > 0 => Some(Link::MdfiThenXeLink { bandwidth }),
-            0 if pairs(&ours, &far.planes) > 0 => Some(Link::XeLinkThenMdfi { bandwidth }),
+        let bandwidth =
+            self.cards[from.card].link_bandwidth.min(self.cards[to.card].link_bandwidth);
+        let ports =
+            self.ports_among(Some(from.card), None, Some(to.card)).filter(|&port| is_up(port));
+        let ends =
+            |Port { near, far }| (from.tiles.contains(&near.index), to.tiles.contains(&far.index));
+        let ends: Vec<_> = ports.map(ends).collect();
+        match ends.iter().filter(|&&ends| ends == (true, true)).count() as u32 {
+            0 if ends.contains(&(false, true)) => Some(Link::MdfiThenXeLink { bandwidth }),
+            0 if ends.contains(&(true, false)) => Some(Link::XeLinkThenMdfi { bandwidth }),
             0 => None,
             direct => Some(Link::XeLink { bandwidth: bandwidth * direct }),
         }

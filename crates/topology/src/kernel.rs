@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 pub struct KernelRule {
     /// The key `match`: a pattern for [`glob_matches`].
     pub pattern: String,
-    /// The name of a builtin, spelled as the caller of [`crate::Topology::load`] spells it.
+    /// The name of a builtin, spelled as the caller of [`crate::Topology::parse`] spells it.
     pub run: String,
     /// Present exactly when `run` is `sleep`.
     pub duration: Option<Duration>,
@@ -23,19 +23,12 @@ impl KernelRule {
         }
         let run = table.require("run")?.choice(builtins.iter().map(|&name| (name, name)))?;
         let duration = match (run, table.get("duration")) {
-            ("sleep", _) => Some(duration(table.require("duration")?)?),
+            ("sleep", _) => Some(table.require("duration")?.duration()?),
             (_, Some(entry)) => return Err(entry.error("applies only to run = \"sleep\"")),
             (_, None) => None,
         };
         Ok(Self { pattern: pattern.text()?.to_owned(), run: run.to_owned(), duration })
     }
-}
-
-fn duration(entry: Entry) -> Result<Duration> {
-    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-    entry.text_as("a time such as \"5 ms\", of at most a day", |text| {
-        humantime::parse_duration(&text.to_lowercase()).ok().filter(|&time| time <= DAY)
-    })
 }
 
 /// Whether all of `name` fits `pattern`, where `*` stands for any text and `?` for any one character.

@@ -1,6 +1,6 @@
 //! Topology files, and what an environment sees of them.
 //!
-//! [`Topology::load`] turns a preset or a TOML file into a validated node. [`View::new`] applies the variables that
+//! [`Description::parse`] turns a preset or a TOML file into a validated node. [`View::new`] applies the variables that
 //! Intel's driver reads, and gives the drivers and devices that a program then enumerates.
 
 #![forbid(unsafe_code)]
@@ -9,6 +9,7 @@ mod card;
 mod environment;
 mod error;
 mod fabric;
+mod fault;
 mod kernel;
 mod load;
 mod model;
@@ -16,18 +17,22 @@ mod pci;
 mod preset;
 mod properties;
 mod reader;
+mod sysman;
 mod topology;
 mod view;
 
 pub use card::{Card, Family, Peers, QueueGroup, Uuid};
 pub use environment::{Environment, Hierarchy};
 pub use error::Error;
-pub use fabric::Link;
+pub use fabric::{Link, Port, Tile};
+pub use fault::{Effect, FaultRule, MAX_FAULT_RULES, Schedule, Stage, Trigger, draw};
 pub use kernel::{KernelRule, glob_matches};
+pub use load::Description;
 pub use pci::{PciAddress, PciSpeed};
 pub use preset::{DEFAULT_PRESET, PRESETS, Preset};
 pub use properties::Properties;
 pub use reader::size_text;
+pub use sysman::{Pinned, Sysman};
 pub use topology::{Driver, Topology};
 pub use view::{Device, DeviceId, View, VisibleDriver};
 

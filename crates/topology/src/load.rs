@@ -3,29 +3,47 @@
 use crate::model::{Model, device_table, home_of};
 use crate::reader::{Entry, Result, Source, Table, digits, dotted, packed_version, size_text};
 use crate::{
-    Card, Driver, Error, KernelRule, MAX_CARDS, MAX_FILE_SIZE, PciAddress, Preset, Topology, Uuid,
+    Card, Driver, Error, FaultRule, KernelRule, MAX_CARDS, MAX_FAULT_RULES, MAX_FILE_SIZE,
+    PciAddress, Preset, Topology, Uuid,
 };
 use std::io::{self, Read};
 use std::{collections::BTreeSet, ffi::OsStr, fs::File, path::Path};
 use zemock_abi::{ZE_API_VERSION_1_0, ZE_API_VERSION_CURRENT, ze_api_version_t};
 
-const TOP_KEYS: &[&str] = &["version", "driver", "kernel"];
+const TOP_KEYS: &[&str] = &["version", "driver", "kernel", "fault"];
 const DRIVER_KEYS: &[&str] = &["version", "api", "device"];
 const DEFAULT_DRIVER_VERSION: (&str, u32) = ("1.15.39122", 39122);
 
-impl Topology {
-    /// Loads a preset or a file. A preset wins over a file of the same name, which `./name` still reaches.
-    ///
-    /// `builtin_kernels` are the names that a `[[kernel]]` rule may run.
-    pub fn load(source: &OsStr, builtin_kernels: &[&str]) -> Result<Self> {
+/// The text of a topology, and where it is from.
+#[derive(Clone, Debug)]
+pub struct Description {
+    pub name: String,
+    pub text: String,
+}
+
+impl Description {
+    /// Reads a preset or a file. A preset wins over a file of the same name, which `./name` still reaches.
+    pub fn read(source: &OsStr) -> Result<Self> {
         let (name, path) = (source.to_string_lossy(), Path::new(source));
         match Preset::named(&name) {
-            Ok(preset) => Self::parse(preset.name, preset.text, builtin_kernels),
+            Ok(preset) => Ok(Self { name: preset.name.into(), text: preset.text.into() }),
             Err(unknown) if !name.contains(['/', '.']) && !path.exists() => Err(unknown),
-            Err(_) => Self::parse(&name, &read_file(path)?, builtin_kernels),
+            Err(_) => Ok(Self { text: read_file(path)?, name: name.into() }),
         }
     }
 
+    /// `builtin_kernels` are the names that a `[[kernel]]` rule may run.
+    pub fn parse(&self, builtin_kernels: impl Iterator<Item = String>) -> Result<Topology> {
+        let names: Vec<_> = builtin_kernels.collect();
+        Topology::parse(
+            &self.name,
+            &self.text,
+            &names.iter().map(String::as_str).collect::<Vec<_>>(),
+        )
+    }
+}
+
+impl Topology {
     /// Reads the text of a topology file, which errors call `name`.
     pub fn parse(name: &str, text: &str, builtin_kernels: &[&str]) -> Result<Self> {
         Source { name, text }.parse(|root| read_topology(root, builtin_kernels))
@@ -82,7 +100,15 @@ fn read_topology(root: Entry, builtin_kernels: &[&str]) -> Result<Topology> {
     let rules = top.get("kernel").into_iter().flat_map(Entry::items);
     let kernels =
         rules.map(|entry| KernelRule::read(entry, builtin_kernels)).collect::<Result<_>>()?;
-    Ok(Topology { drivers, cards: bus.into_cards(), kernels })
+    let mut topology = Topology { drivers, cards: bus.into_cards(), kernels, faults: Vec::new() };
+    for entry in top.get("fault").into_iter().flat_map(Entry::items) {
+        if topology.faults.len() == MAX_FAULT_RULES {
+            return Err(entry.error(format_args!("is past the limit of {MAX_FAULT_RULES} rules")));
+        }
+        let rule = FaultRule::read(entry, &topology)?;
+        topology.faults.push(rule);
+    }
+    Ok(topology)
 }
 
 fn at_least_one<'a>(

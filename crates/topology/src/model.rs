@@ -4,6 +4,7 @@ use crate::properties::{self, Properties};
 use crate::reader::{Entry, Result, Table, size_text};
 use crate::{Card, Family, PRESETS, PciAddress, PciSpeed, Peers, Preset, QueueGroup, load};
 use crate::{MAX_CSLICES, MAX_MEMORY, MAX_QUEUE_GROUPS, MAX_QUEUES, MAX_TILES};
+use crate::{Stage, Sysman, sysman};
 use zemock_abi::ze_command_queue_group_property_flag_t;
 
 const KEYS: &[&str] = &[
@@ -14,12 +15,14 @@ const KEYS: &[&str] = &[
     "tiles",
     "cslices",
     "memory",
+    "outOfMemory",
     "pcie",
     "peers",
     "planes",
     "linkBandwidth",
     "queues",
     "properties",
+    "sysman",
 ];
 
 /// Where a key belongs that is valid in another table of a device.
@@ -29,6 +32,8 @@ pub(crate) fn home_of(key: &str) -> Option<&'static str> {
         Some("directly under [[driver.device]]")
     } else if among(&["device"]) {
         Some("in a driver: write [[driver.device]]")
+    } else if among(sysman::KEYS) {
+        Some("in the device table \"sysman\"")
     } else {
         among(properties::KEYS).then_some("in the device table \"properties\"")
     }
@@ -47,6 +52,8 @@ pub(crate) struct Model {
     pub tiles: u32,
     cslices: u32,
     memory: u64,
+    out_of_memory: Stage,
+    sysman: Sysman,
     queue_groups: Vec<QueueGroup>,
     properties: Properties,
     /// These two follow `memory` unless they are given.
@@ -69,7 +76,10 @@ impl Model {
             table.read("properties", |entry| entry.table_with(properties::KEYS, home_of))?;
         let size =
             |key| written.as_ref().map_or(Ok(None), |written| written.read(key, properties::size));
+        let sysman = base.map_or(Sysman::USUAL, |base| base.sysman);
         let model = Self {
+            sysman: table.read_or("sysman", Some(sysman), |entry| sysman.read(entry))?,
+            out_of_memory: table.read_or("outOfMemory", Some(Stage::Allocation), Stage::read)?,
             family: table.read_or("family", base.map(|base| base.family), |entry| {
                 entry.choice(Family::NAMES)
             })?,
@@ -194,6 +204,9 @@ impl Model {
             cslices,
             memory,
             capacity,
+            out_of_memory: self.out_of_memory,
+            sysman: self.sysman,
+            serial: 0,
             queue_groups,
             properties,
         }

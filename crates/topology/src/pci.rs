@@ -47,7 +47,7 @@ impl fmt::Display for PciAddress {
 
 /// The fields of `ze_pci_speed_ext_t`, where -1 means unknown.
 #[allow(non_snake_case)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PciSpeed {
     pub genVersion: i32,
     pub width: i32,

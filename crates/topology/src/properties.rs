@@ -10,7 +10,7 @@ macro_rules! properties {
         ///
         /// A name that `ze_device_properties_t` also uses has its struct as a prefix, as in `moduleFlags`.
         #[allow(non_snake_case)]
-        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash)]
         pub struct Properties {
             /// The key `type`.
             pub deviceType: ze_device_type_t,

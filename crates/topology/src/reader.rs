@@ -2,7 +2,7 @@
 
 use crate::error::{Error, hint};
 use serde::Deserialize;
-use std::{fmt::Display, ops::RangeInclusive};
+use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
@@ -76,6 +76,22 @@ impl<'a> Entry<'a> {
         self.error(format_args!("must be {what}, not {found}"))
     }
 
+    /// The same value, which errors call `key`.
+    pub fn named(self, key: &'a str) -> Self {
+        Self { key, ..self }
+    }
+
+    /// Text without its quotes, or a number in its plainest form.
+    pub fn bare(self) -> String {
+        let whole = || self.scalar::<i64>().map(|number| number.to_string());
+        let real = || self.scalar::<f64>().map(|number| number.to_string());
+        self.as_text()
+            .map(|text| text.trim().to_owned())
+            .or_else(whole)
+            .or_else(real)
+            .unwrap_or_default()
+    }
+
     fn scalar<T: Deserialize<'a>>(self) -> Option<T> {
         T::deserialize(ValueDeserializer::from(self.value.clone())).ok()
     }
@@ -99,6 +115,23 @@ impl<'a> Entry<'a> {
     ) -> Result<T> {
         self.scalar().filter(|number| range.contains(number)).ok_or_else(|| {
             self.expected(format_args!("a whole number from {} to {}", range.start(), range.end()))
+        })
+    }
+
+    pub fn real(self, range: RangeInclusive<f64>) -> Result<f64> {
+        self.scalar().filter(|number| range.contains(number)).ok_or_else(|| {
+            self.expected(format_args!("a number from {} to {}", range.start(), range.end()))
+        })
+    }
+
+    pub fn boolean(self) -> Result<bool> {
+        self.scalar().ok_or_else(|| self.expected("true or false"))
+    }
+
+    pub fn duration(self) -> Result<Duration> {
+        const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+        self.text_as("a time such as \"5 ms\", of at most a day", |text| {
+            humantime::parse_duration(&text.to_lowercase()).ok().filter(|&time| time <= DAY)
         })
     }
 

@@ -1,15 +1,16 @@
 //! A validated node.
 
-use crate::{Card, KernelRule, Peers, Uuid, glob_matches};
+use crate::{Card, FaultRule, KernelRule, Peers, Uuid, glob_matches};
 use zemock_abi::*;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Topology {
     /// In the file's order. Each has at least one card.
     pub drivers: Vec<Driver>,
     /// In physical order: discrete GPUs, integrated GPUs and NPUs, each by PCI address.
     pub cards: Vec<Card>,
     pub kernels: Vec<KernelRule>,
+    pub faults: Vec<FaultRule>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

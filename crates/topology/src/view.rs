@@ -14,6 +14,7 @@ pub struct View {
     pub devices: Vec<Device>,
     /// A sentence for each setting that is ignored, and last for why no GPU is visible.
     pub notes: Vec<String>,
+    emulates_fp64: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +63,7 @@ impl View {
             drivers: Vec::new(),
             devices: Vec::new(),
             notes: Vec::new(),
+            emulates_fp64: environment.emulates_fp64(),
         };
         let mut exposed = Vec::new();
         if let Some(&first) = gpus.first() {
@@ -95,6 +97,10 @@ impl View {
         let mut properties = card.properties.spanning(device.tiles.len() as u32);
         if device.is_subdevice {
             properties.flags |= ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE;
+        }
+        if self.emulates_fp64 && card.family == Family::XeHpg && properties.fp64flags == 0 {
+            properties.moduleFlags |= ZE_DEVICE_MODULE_FLAG_FP64;
+            properties.fp64flags = properties.fp16flags | ZE_DEVICE_FP_FLAG_SOFT_FLOAT;
         }
         // `getMemoryAccessProperties`: shared memory works across the tiles of a driver's only visible card.
         let listed = self

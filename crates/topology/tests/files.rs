@@ -153,7 +153,12 @@ fn the_manual_has_a_valid_example_and_every_key() {
 #[test]
 fn what_cannot_be_read_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    let refusal = |path: &Path| Topology::load(path.as_os_str(), &[]).unwrap_err().to_string();
+    let refusal = |path: &Path| {
+        zemock_topology::Description::read(path.as_os_str())
+            .and_then(|it| it.parse(std::iter::empty()))
+            .unwrap_err()
+            .to_string()
+    };
     let refusal_of = |bytes: &[u8]| {
         let path = folder.path().join("node.toml");
         std::fs::write(&path, bytes).unwrap();

@@ -3,7 +3,9 @@
 use zemock_topology::{Environment, PRESETS, Properties, Topology, View};
 
 fn load(preset: &str) -> Topology {
-    Topology::load(preset.as_ref(), &[]).expect("a preset loads")
+    zemock_topology::Description::read(preset.as_ref())
+        .and_then(|it| it.parse(std::iter::empty()))
+        .expect("a preset loads")
 }
 
 /// The properties of the first device that `zeDeviceGet` lists.

@@ -74,10 +74,14 @@ fn draw(view: &View, ids: &[DeviceId]) -> String {
 fn cases() {
     let cases: Cases = toml::from_str(include_str!("views.toml")).unwrap();
     for Case { why, node: name, variables, sees, notes } in cases.case {
-        let topology = cases
-            .nodes
-            .get(&name)
-            .map_or_else(|| Topology::load(name.as_ref(), &[]).unwrap(), |text| node(text));
+        let topology = cases.nodes.get(&name).map_or_else(
+            || {
+                zemock_topology::Description::read(name.as_ref())
+                    .and_then(|it| it.parse(std::iter::empty()))
+                    .unwrap()
+            },
+            |text| node(text),
+        );
         let view = variables.view(&topology);
         assert_eq!(
             view.drivers.iter().map(|driver| draw(&view, &driver.devices)).collect::<Vec<_>>(),

@@ -8,7 +8,7 @@ use zemock_engine::{Address, Argument, Fault, Launch, Parameter};
 use crate::driver::memory::{self, Allocation, Reach, Span};
 use crate::driver::module::{Body, Settings};
 use crate::driver::schedule::{Failure, Operation, Site, Work};
-use crate::driver::{Device, Kernel};
+use crate::driver::{Device, Kernel, traffic};
 use crate::error;
 
 /// How many groups to launch.
@@ -121,6 +121,7 @@ impl Operation for LaunchKernel {
             place: site.place,
             observer: None,
         };
+        traffic::launched(site, self.reach.named.iter().map(|it| &**it), launch.work_items());
         Ok(match &self.kernel.body {
             Body::Engine(body) => Work::Tasks(body.clone().start(launch, threads)),
             Body::Host(body) => {

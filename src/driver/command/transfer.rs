@@ -9,6 +9,7 @@ use zemock_engine::Address;
 use super::pieces::{PIECE, in_pieces};
 use crate::driver::memory::{Allocation, Span};
 use crate::driver::schedule::{Failure, Operation, Site, Work};
+use crate::driver::traffic;
 use crate::error::Result;
 
 /// Where a box of bytes lies in a buffer. A pitch of 0 means that the box ends its rows or slices.
@@ -127,9 +128,10 @@ impl Transfer {
 impl Operation for Transfer {
     fn start(
         self: Arc<Self>,
-        _: Site,
+        site: Site,
         threads: NonZeroUsize,
     ) -> std::result::Result<Work, Failure> {
+        traffic::copied(site, Some(&self.from.span), &self.to.span, self.bytes);
         // A row costs about as much as 64 bytes do.
         let piece = PIECE / 64 * self.width.clamp(1, 64);
         // In pieces, a move within one buffer would depend on their order.
@@ -174,9 +176,10 @@ impl Fill {
 impl Operation for Fill {
     fn start(
         self: Arc<Self>,
-        _: Site,
+        site: Site,
         threads: NonZeroUsize,
     ) -> std::result::Result<Work, Failure> {
+        traffic::copied(site, None, &self.to, self.bytes);
         let piece = PIECE.next_multiple_of(self.pattern.len() as u64);
         Ok(in_pieces(self.bytes, piece, threads, move |range| self.run(range)))
     }

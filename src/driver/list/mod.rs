@@ -249,6 +249,16 @@ impl List {
         engine.device().card.status()?;
         let recordings =
             lists.iter().map(|list| list.recording_for(engine)).collect::<Result<Vec<_>>>()?;
+        let work = |recording: &&Mutex<Recording>| -> Vec<_> {
+            recording
+                .lock()
+                .commands
+                .iter()
+                .filter_map(|command| command.operation.clone())
+                .collect()
+        };
+        // Lazily, since most engines have no need to look.
+        engine.admit(recordings.iter().flat_map(work))?;
         let mut steps = Vec::new();
         for recording in recordings {
             steps.extend(recording.lock().commands.iter().map(Command::issue));
@@ -286,7 +296,9 @@ impl List {
     ) -> Result<Command> {
         let is_in_order = self.flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0;
         let completion = events.signal.map(|event| {
-            event.signal_for(is_in_order, self.is_immediate()).map(|signal| (event, signal))
+            event
+                .signal_for(self.device, is_in_order, self.is_immediate())
+                .map(|signal| (event, signal))
         });
         let waits = events.waits.iter().map(|event| event.signal()).collect();
         Ok(Command { waits, operation, completion: completion.transpose()? })
@@ -297,6 +309,9 @@ impl List {
         let command = self.command(operation, events)?;
         match &self.mode {
             Mode::Immediate(engine) => {
+                if command.operation.is_some() {
+                    engine.admit(command.operation.iter().cloned())?;
+                }
                 let step = command.issue();
                 drop(command);
                 engine.submit([step], |_| {})

@@ -3,17 +3,19 @@
 use std::fmt;
 use std::os::fd::RawFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use zemock_abi::*;
 use zemock_engine::{Address, Region};
 use zemock_node::Charge;
+use zemock_topology::Stage;
 
 use super::block::{Block, Extent, PAGE};
 use super::export::{self, Content, Ticket};
 use super::{is_plain, system};
-use crate::driver::{Device, Driver};
+use crate::driver::fault::Faults;
+use crate::driver::{Device, Driver, Tiles};
 use crate::error::Result;
 
 /// A device pointer is its host address with these bits set. That puts it among the kernel's
@@ -101,9 +103,14 @@ pub struct Allocation {
     pub driver: &'static Driver,
     pub owner: Owner,
     pub is_borrowed: bool,
+    /// The tiles that hold it, if it is not in the host's memory.
+    pub homes: Tiles,
+    /// What the application has declared about atomics, which changes nothing.
+    pub atomics: AtomicU32,
     store: Store,
     access: Mutex<ze_memory_access_attribute_t>,
-    charges: Mutex<Vec<Charge>>,
+    /// None while its device has had no room for it.
+    charges: Mutex<Option<Vec<Charge>>>,
     is_freed: AtomicBool,
 }
 
@@ -122,12 +129,16 @@ impl Allocation {
             InvalidArgument,
             "only a host allocation can be made of system memory"
         );
-        let mut charges = Vec::new();
+        let mut charges = Some(Vec::new());
         if let Some(device) = placement.device() {
             device.card.status()?;
             // Imported memory is on its exporter's account.
             if matches!(origin, Origin::Fresh | Origin::ForExport) {
-                charges = device.charge(size.next_multiple_of(PAGE))?;
+                Faults::at(Stage::Allocation, device)?;
+                charges = match device.charge(size.next_multiple_of(PAGE)) {
+                    Err(_) if device.card.facts.out_of_memory != Stage::Allocation => None,
+                    charges => Some(charges?),
+                };
             }
         }
         // Intel's driver accepts an alignment that is not a power of two.
@@ -135,7 +146,18 @@ impl Allocation {
             obtain(origin, size, request.alignment.next_power_of_two().max(placement.page_size()))?;
         let address =
             Address(block.start() as u64 | if placement.is_remote() { DEVICE_TAG } else { 0 });
-        let allocation = Self::at(address, size, placement, driver, owner, Store::Own(block));
+        let mut allocation = Self::at(address, size, placement, driver, owner, Store::Own(block));
+        if let (
+            Origin::Ticket(Ticket { content: Content::DeviceMemory { home }, .. }),
+            Some(device),
+        ) = (origin, placement.device())
+        {
+            // The exporter may be on another node.
+            let cards = &device.card.live().topology.cards;
+            if cards.get(home.card).is_some_and(|card| home.index < card.tiles) {
+                allocation.homes = [home].into_iter().collect();
+            }
+        }
         Ok(Arc::new(Self { charges: Mutex::new(charges), is_borrowed, ..allocation }))
     }
 
@@ -162,9 +184,11 @@ impl Allocation {
             driver,
             owner,
             is_borrowed: false,
+            homes: placement.device().map(Device::tiles).unwrap_or_default(),
+            atomics: 0.into(),
             store,
             access: Mutex::new(ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE),
-            charges: Mutex::default(),
+            charges: Mutex::new(Some(Vec::new())),
             is_freed: false.into(),
         }
     }
@@ -246,7 +270,7 @@ impl Allocation {
     pub fn export(&self) -> Result<Ticket> {
         let content = match self.placement {
             Placement::Host => Content::HostMemory,
-            Placement::Device(_) => Content::DeviceMemory,
+            Placement::Device(_) => Content::DeviceMemory { home: self.homes[0] },
             Placement::Shared(_) => {
                 return Err(error!(
                     UnsupportedFeature,
@@ -268,7 +292,19 @@ impl Allocation {
     }
 
     pub(super) fn refund(&self) {
-        self.charges.lock().clear();
+        *self.charges.lock() = Some(Vec::new());
+    }
+
+    /// Finds room for an allocation that its device let pass without any.
+    pub fn make_resident(&self) -> Result<()> {
+        if let Store::Window { physical, .. } = &self.store {
+            return physical.make_resident();
+        }
+        if let (charges @ None, Some(device)) = (&mut *self.charges.lock(), self.placement.device())
+        {
+            *charges = Some(device.charge(self.size.next_multiple_of(PAGE))?);
+        }
+        Ok(())
     }
 }
 

@@ -9,8 +9,9 @@ use once_cell::sync::{Lazy, OnceCell};
 use parking_lot::Mutex;
 use rustix::fs::{MemfdFlags, SeekFrom, memfd_create, seek};
 use rustix::mm::{Advice, madvise};
+use zemock_node::FileLimit;
 
-use super::block::{Extent, PAGE, READ_WRITE, file_size_limit, grow_file, map_file, reserve};
+use super::block::{Extent, PAGE, READ_WRITE, grow_file, map_file, reserve};
 use super::export;
 use super::ranges::FreeRanges;
 
@@ -121,7 +122,7 @@ impl Arena {
     }
 
     fn grow(&mut self, at_least: u64) -> io::Result<()> {
-        let room = file_size_limit().saturating_sub(self.file_size) / PAGE * PAGE;
+        let room = FileLimit::get().0.saturating_sub(self.file_size) / PAGE * PAGE;
         let size = at_least.next_multiple_of(SEGMENT).min(room).max(at_least);
         let file = FILE.get_or_try_init(|| memfd_create(FILE_NAME, MemfdFlags::CLOEXEC))?.as_fd();
         let offset = self.file_size;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
-use rustix::process::{Resource, getrlimit};
+use zemock_node::FileLimit;
 
 use super::allocation::DEVICE_PAGE;
 use super::{arena, export};
@@ -121,18 +121,9 @@ impl Drop for Block {
 
 pub(super) const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
-/// How large a file may be. Growing one further raises SIGXFSZ, which would kill the application.
-pub(super) fn file_size_limit() -> u64 {
-    getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
-}
-
 pub(super) fn grow_file(file: BorrowedFd, size: u64) -> io::Result<()> {
-    match file_size_limit() {
-        limit if limit < size => {
-            Err(io::Error::other(format!("the file size limit (ulimit -f) is {limit} bytes")))
-        }
-        _ => Ok(ftruncate(file, size)?),
-    }
+    FileLimit::get().allow(size)?;
+    Ok(ftruncate(file, size)?)
 }
 
 /// Takes addresses that fault when touched: at `hint` if they are free, and otherwise anywhere.

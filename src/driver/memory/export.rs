@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use rustix::fs::{SeekFrom, fstat, seek};
+use zemock_topology::Tile;
 
 use super::block::{Block, Extent};
 use super::{MAX_SIZE, arena};
@@ -41,7 +42,7 @@ struct Export {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Content {
     HostMemory,
-    DeviceMemory,
+    DeviceMemory { home: Tile },
     EventPool { flags: u32 },
 }
 
@@ -62,7 +63,9 @@ impl Ticket {
     pub fn to_bytes(self) -> [u8; 64] {
         let content = match self.content {
             Content::HostMemory => 0,
-            Content::DeviceMemory => 1,
+            Content::DeviceMemory { home } => {
+                1 | (home.card as u64) << 48 | u64::from(home.index) << 32
+            }
             Content::EventPool { flags } => 2 | u64::from(flags) << 32,
         };
         let origin = u64::from(self.origin.0) << 32 | self.origin.1 as u64;
@@ -87,7 +90,9 @@ impl Ticket {
             std::array::from_fn(word);
         let content = match content as u32 {
             0 => Some(Content::HostMemory),
-            1 => Some(Content::DeviceMemory),
+            1 => Some(Content::DeviceMemory {
+                home: Tile { card: (content >> 48) as usize, index: (content >> 32) as u16 as u32 },
+            }),
             2 => Some(Content::EventPool { flags: (content >> 32) as u32 }),
             _ => None,
         };

@@ -12,6 +12,7 @@ mod signal;
 mod stream;
 
 pub use cell::Cell;
+pub use pool::CALLERS;
 pub use ring::Ring;
 pub use run::{Failure, Operation, Work};
 pub use signal::{Point, Signal, Timeout};

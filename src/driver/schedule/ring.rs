@@ -7,21 +7,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use zemock_node::{EngineId, Gauge, HostTime};
 
 use super::Stream;
 use super::pool::WORKERS;
 
 /// How long an engine keeps its thread before others get a turn.
-const TURN: Duration = Duration::from_millis(1);
+const TURN_NANOSECONDS: u64 = 1_000_000;
 
 /// A submission's place in the engine's order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
 pub struct Ring {
+    pub engine: EngineId,
+    pub gauge: Gauge,
     /// Its work goes before that of others when it becomes ready, and then takes turns with them.
     is_urgent: bool,
     tickets: AtomicU64,
@@ -38,8 +40,15 @@ struct State {
 }
 
 impl Ring {
-    pub fn new(is_urgent: bool) -> Self {
-        Self { is_urgent, tickets: 0.into(), oldest: u64::MAX.into(), state: Mutex::default() }
+    pub fn new(engine: EngineId, gauge: Gauge, is_urgent: bool) -> Self {
+        Self {
+            engine,
+            gauge,
+            is_urgent,
+            tickets: 0.into(),
+            oldest: u64::MAX.into(),
+            state: Mutex::default(),
+        }
     }
 
     pub(super) fn ticket(&self) -> Ticket {
@@ -66,10 +75,10 @@ impl Ring {
     }
 
     fn serve(&'static self) {
-        let end_of_turn = Instant::now() + TURN;
+        let end_of_turn = HostTime(HostTime::now().0 + TURN_NANOSECONDS);
         while let Some(stream) = self.next() {
             stream.drive(end_of_turn);
-            if self.oldest.load(SeqCst) != u64::MAX && Instant::now() > end_of_turn {
+            if self.oldest.load(SeqCst) != u64::MAX && HostTime::now() > end_of_turn {
                 return WORKERS.push(Box::new(|| self.serve()));
             }
         }

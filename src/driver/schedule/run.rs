@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use zemock_engine::{Fault, Step, Task};
+use zemock_node::Pace;
 
 use super::float_mode::DefaultFloatMode;
 use super::pool::{CALLERS, CORES, WORKERS};
@@ -19,8 +20,8 @@ use crate::driver::memory::Allocation;
 /// A spinning kernel is polled at once this many times, and then ever more slowly.
 const EAGER_POLLS: u32 = 16;
 const SLOWEST_POLL: Duration = Duration::from_millis(1);
-/// A sleeping task is woken this often, to notice that its device is lost.
-const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+/// A sleeping task is woken this often, to show its engine as busy and to notice faults.
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
 /// Why an operation lost its device, as a sentence for the user.
 pub type Failure = String;
@@ -68,7 +69,7 @@ pub enum Outcome {
 pub fn start(
     stream: &Arc<Stream>,
     operation: Arc<dyn Operation>,
-    started: Option<HostTime>,
+    started: HostTime,
 ) -> Option<Outcome> {
     let site = stream.site;
     let mut tasks = match guarded(site, || operation.clone().start(site, *CORES)) {
@@ -113,7 +114,7 @@ pub fn start(
 struct Run {
     stream: Arc<Stream>,
     operation: Arc<dyn Operation>,
-    started: Option<HostTime>,
+    started: HostTime,
     unfinished: AtomicUsize,
     failed: AtomicBool,
 }
@@ -137,6 +138,12 @@ impl Share {
     fn take_turn(mut self) {
         let site = self.run.stream.site;
         let is_wanted = !site.device.card.is_lost();
+        site.ring.gauge.was_busy(self.run.started, HostTime::now());
+        if !is_wanted {
+            site.device.card.notice_loss();
+        } else if site.ring.gauge.pace() == Pace::Hung {
+            return self.schedule(Some(Instant::now() + LONGEST_SLEEP));
+        }
         let step = is_wanted.then(|| resume(site, &*self.run.operation, &mut *self.task)).flatten();
         self.polls = if step == Some(Step::Spin) { self.polls.saturating_add(1) } else { 0 };
         match step {

@@ -23,6 +23,8 @@ use crate::error::{Error, Result};
 const OVERSLEEP: Duration = Duration::from_micros(250);
 /// Running a job can overshoot a deadline by a slice, which only a long wait can afford.
 const LONG_WAIT: Duration = Duration::from_millis(500);
+/// A waiting thread looks this often at whether its wait can still end.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 /// Nanoseconds, as the API gives them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -166,9 +168,14 @@ impl Point {
 
     /// Blocks the calling thread, which meanwhile does some of the work if there is time.
     pub fn wait(self, timeout: Timeout) -> Result<()> {
+        self.wait_while(timeout, || Ok(()))
+    }
+
+    /// The same, but it gives up soon after `is_possible` starts to fail.
+    pub fn wait_while(self, timeout: Timeout, is_possible: impl Fn() -> Result<()>) -> Result<()> {
         let watch = self.watch();
         if !watch.is_over() {
-            watch.block(timeout)?;
+            watch.block(timeout, &is_possible)?;
         }
         if watch.has_failed() {
             assertion::abort_if_failed();
@@ -207,19 +214,22 @@ impl Watch {
         self.point.signal.has_parked.store(true, SeqCst);
     }
 
-    fn block(&self, timeout: Timeout) -> Result<()> {
+    fn block(&self, timeout: Timeout, is_possible: &dyn Fn() -> Result<()>) -> Result<()> {
+        is_possible()?;
         if timeout == Timeout::POLL {
             return Err(Error::NOT_READY);
         }
         let (start, allowed) = (Instant::now(), Duration::from_nanos(timeout.0));
+        let mut has_slept = false;
         while !self.is_over() {
             let left = allowed.checked_sub(start.elapsed()).ok_or(Error::NOT_READY)?;
             let may_help = left > LONG_WAIT;
             if left <= OVERSLEEP || may_help && WORKERS.help() {
-                continue;
-            }
-            if !linger(|| self.is_over() || may_help && WORKERS.has_work()) {
-                self.sleep(allowed.saturating_sub(start.elapsed() + OVERSLEEP));
+                has_slept = false;
+            } else if has_slept || !linger(|| self.is_over() || may_help && WORKERS.has_work()) {
+                is_possible()?;
+                self.sleep(allowed.saturating_sub(start.elapsed() + OVERSLEEP).min(LONGEST_SLEEP));
+                has_slept = true;
             }
         }
         Ok(())

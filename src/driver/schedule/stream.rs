@@ -9,7 +9,9 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use zemock_engine::Place;
+use zemock_node::Pace;
 
+use super::pool::WORKERS;
 use super::ring::{Ring, Ticket};
 use super::run::{self, Outcome};
 use super::signal::Watch;
@@ -53,6 +55,8 @@ struct State {
     watch: Option<Arc<Watch>>,
     /// It waited for work on a lost device, so nothing after that can be trusted.
     is_broken: bool,
+    /// The first step is held back until then.
+    due: Option<Instant>,
 }
 
 enum Next {
@@ -60,11 +64,10 @@ enum Next {
     /// Another stream's turn has come.
     Defer(Ticket),
     Wait(Arc<Watch>),
+    /// Until a time, or else until the node changes.
+    Stall(Option<Instant>),
     Skip,
-    Run {
-        operation: Option<Arc<dyn Operation>>,
-        is_timed: bool,
-    },
+    Run(Option<Arc<dyn Operation>>),
 }
 
 impl Stream {
@@ -126,7 +129,7 @@ impl Stream {
     }
 
     /// Runs steps until the stream is empty, has to wait, or has to let others go first.
-    pub(super) fn drive(self: Arc<Self>, end_of_turn: Instant) {
+    pub(super) fn drive(self: Arc<Self>, end_of_turn: HostTime) {
         let mut is_late = false;
         loop {
             match self.next(is_late) {
@@ -140,15 +143,28 @@ impl Stream {
                         return;
                     }
                 }
-                Next::Skip => self.retire(Outcome::Failed, None),
-                Next::Run { operation, is_timed } => {
-                    let started = is_timed.then(HostTime::now);
+                Next::Stall(due) => {
+                    self.parked.store(true, SeqCst);
+                    if let Some(due) = due {
+                        return WORKERS.push_at(due, Box::new(|| self.unpark()));
+                    }
+                    let missed_the_wake = self.site.ring.gauge.pace() != Pace::Hung
+                        || self.site.device.card.is_lost();
+                    if !(missed_the_wake && self.parked.swap(false, SeqCst)) {
+                        return;
+                    }
+                }
+                Next::Skip => {
+                    self.site.device.card.notice_loss();
+                    self.retire(Outcome::Failed, HostTime::now());
+                }
+                Next::Run(operation) => {
+                    let started = HostTime::now();
                     match operation.map_or(Some(Outcome::Done), |op| run::start(&self, op, started))
                     {
-                        Some(outcome) => self.retire(outcome, started),
+                        Some(outcome) => is_late = self.retire(outcome, started) > end_of_turn,
                         None => return,
                     }
-                    is_late = Instant::now() > end_of_turn;
                 }
             }
         }
@@ -171,8 +187,16 @@ impl Stream {
                 state.is_broken = watch.has_failed();
                 state.watch = None;
             } else if step.waits.is_empty() {
-                let is_timed = step.signal.as_ref().is_some_and(|signal| signal.is_timed());
-                return Next::Run { operation: step.operation.clone(), is_timed };
+                return match self.site.ring.gauge.pace() {
+                    Pace::Hung => Next::Stall(None),
+                    Pace::Slow(delay) if step.operation.is_some() => {
+                        match *state.due.get_or_insert_with(|| Instant::now() + delay) {
+                            due if due > Instant::now() => Next::Stall(Some(due)),
+                            _ => Next::Run(step.operation.clone()),
+                        }
+                    }
+                    _ => Next::Run(step.operation.clone()),
+                };
             } else {
                 state.watch = Some(Arc::new(step.waits.remove(0).watch()));
             }
@@ -181,21 +205,25 @@ impl Stream {
     }
 
     /// Called when a step that left its thread is over.
-    pub(super) fn resume(
-        self: Arc<Self>,
-        outcome: Outcome,
-        started: Option<HostTime>,
-        drive_here: bool,
-    ) {
+    pub(super) fn resume(self: Arc<Self>, outcome: Outcome, started: HostTime, drive_here: bool) {
         self.retire(outcome, started);
         self.schedule(drive_here);
     }
 
-    fn retire(&self, outcome: Outcome, started: Option<HostTime>) {
-        let step = self.state.lock().steps.pop_front();
-        let signal = step.and_then(|(_, step)| step.signal);
-        if let (Some(signal), Some(start)) = (&signal, started) {
-            signal.set_times(Interval::new(self.site.device.clock, start, HostTime::now()));
+    /// Returns the time.
+    fn retire(&self, outcome: Outcome, started: HostTime) -> HostTime {
+        let (mut state, now) = (self.state.lock(), HostTime::now());
+        let step = state.steps.pop_front();
+        (state.due, state.watch) = (None, None);
+        drop(state);
+        let (had_work, signal) =
+            step.map(|(_, step)| (step.operation.is_some(), step.signal)).unzip();
+        if had_work == Some(true) {
+            self.site.ring.gauge.was_busy(started, now);
+        }
+        let signal = signal.flatten();
+        if let Some(signal) = signal.as_ref().filter(|signal| signal.is_timed()) {
+            signal.set_times(Interval::new(self.site.device.clock, started, now));
         }
         for signal in signal.iter().chain([&self.progress]) {
             match outcome {
@@ -203,5 +231,6 @@ impl Stream {
                 Outcome::Failed => signal.fail(),
             }
         }
+        now
     }
 }

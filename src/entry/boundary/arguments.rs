@@ -138,6 +138,13 @@ impl<T: Copy> Out<T> {
         Ok(())
     }
 
+    /// # Safety
+    /// The parameter is an array with room for all the values.
+    pub unsafe fn set_all(&self, values: &[T]) {
+        // SAFETY: the caller's contract.
+        unsafe { self.0.as_ptr().copy_from(values.as_ptr(), values.len()) }
+    }
+
     /// For a parameter that is an input as well.
     pub fn get(&self) -> T {
         // SAFETY: `decode` vouched for the pointer.

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use zemock_abi::*;
 
-use crate::driver::process;
+use super::watch::{Argument, Watched};
+use crate::driver::{Node, process};
 use crate::error::{Error, Kind, Result};
 use crate::message::say;
 
@@ -28,16 +29,29 @@ impl Function {
 }
 
 /// A C return type, and what it makes of success and failure.
-pub trait Outcome {
+pub trait Outcome: Show + Copy {
     type Value;
-    fn of(result: std::result::Result<Self::Value, ze_result_t>) -> Self;
+    fn success(value: Self::Value) -> Self;
+    fn failure(code: ze_result_t) -> Self;
+
+    fn is_success(self) -> bool {
+        true
+    }
 }
 
 impl Outcome for ze_result_t {
     type Value = ();
 
-    fn of(result: std::result::Result<(), Self>) -> Self {
-        result.err().unwrap_or(ZE_RESULT_SUCCESS)
+    fn success((): ()) -> Self {
+        ZE_RESULT_SUCCESS
+    }
+
+    fn failure(code: Self) -> Self {
+        code
+    }
+
+    fn is_success(self) -> bool {
+        self == ZE_RESULT_SUCCESS
     }
 }
 
@@ -46,24 +60,39 @@ macro_rules! outcomes {
         impl Outcome for $ty {
             type Value = Self;
 
-            fn of(result: std::result::Result<Self, ze_result_t>) -> Self {
-                result.unwrap_or($failure)
+            fn success(value: Self) -> Self {
+                value
+            }
+
+            fn failure(_: ze_result_t) -> Self {
+                $failure
             }
         }
     )*};
 }
 outcomes!(u32 = u32::MAX, usize = 0, *mut c_void = std::ptr::null_mut(), bool = false, () = (), ze_device_handle_t = Self(0), ze_context_handle_t = Self(0));
 
+/// `arguments` is used only if something is watching the calls.
 #[inline]
-pub fn guard<R: Outcome>(function: &Function, body: impl FnOnce() -> Result<R::Value>) -> R {
+pub fn guard<R: Outcome>(
+    function: &Function,
+    arguments: impl Fn(&mut dyn FnMut(&[Argument])),
+    body: impl FnOnce() -> Result<R>,
+) -> R {
+    let mut call = None;
     let result = catch_unwind(AssertUnwindSafe(|| {
-        #[cfg(feature = "hardware")]
-        crate::hardware::intercept()?;
         process::ensure_not_forked()?;
+        if Node::is_watched() {
+            call.insert(Watched::begin(function.name)).disturb(&arguments)?;
+        }
         body()
     }));
     let result = result.unwrap_or_else(|_| Err(error!(Internal, "this is a bug in zemock")));
-    R::of(result.map_err(|error| report(function, &error)))
+    let outcome = result.unwrap_or_else(|error| R::failure(report(function, &error)));
+    if let Some(call) = call {
+        call.end(&arguments, &outcome, outcome.is_success());
+    }
+    outcome
 }
 
 thread_local! {
@@ -107,6 +136,9 @@ fn code_of(kind: Kind) -> ze_result_t {
         Kind::AddressNotFound => ZE_RESULT_ERROR_ADDRESS_NOT_FOUND,
         Kind::BuildFailure => ZE_RESULT_ERROR_MODULE_BUILD_FAILURE,
         Kind::DeviceLost => ZE_RESULT_ERROR_DEVICE_LOST,
+        Kind::Injected(code) => code,
+        Kind::InsufficientPermissions => ZE_RESULT_ERROR_INSUFFICIENT_PERMISSIONS,
+        Kind::InUse => ZE_RESULT_ERROR_HANDLE_OBJECT_IN_USE,
         Kind::Internal => ZE_RESULT_ERROR_UNKNOWN,
         Kind::InvalidArgument => ZE_RESULT_ERROR_INVALID_ARGUMENT,
         Kind::InvalidEnumeration => ZE_RESULT_ERROR_INVALID_ENUMERATION,

@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 /// What the expansion of [`export`] refers to.
 pub mod support {
     pub use super::super::arguments::{Decode, Length, Parameter};
-    pub use super::super::call::{Function, guard};
+    pub use super::super::call::{Function, Outcome, guard};
+    pub use super::super::watch::Argument;
 }
 
 /// Defines C functions that decode their arguments for the body of the same name in [`Api`].
@@ -25,12 +26,19 @@ macro_rules! export {
             // SAFETY: the caller's contract covers the decoding, and the few bodies that follow
             // a raw pointer themselves.
             #[allow(unused_unsafe)]
-            guard(&FUNCTION, || unsafe {
-                $crate::entry::boundary::Api::$name($(Decode::decode(
-                    $argument,
-                    Parameter { name: stringify!($argument), length: 0 $(+ $length.length())? },
-                )?),*)
-            })
+            unsafe {
+                let arguments = move |visit: &mut dyn FnMut(&[Argument])| visit(&[$(Argument {
+                    name: stringify!($argument),
+                    value: &$argument,
+                    length: None $(.or(Some($length.length())))?,
+                }),*]);
+                guard(&FUNCTION, arguments, || {
+                    $crate::entry::boundary::Api::$name($(Decode::decode(
+                        $argument,
+                        Parameter { name: stringify!($argument), length: 0 $(+ $length.length())? },
+                    )?),*).map(Outcome::success)
+                })
+            }
         }
     )*};
 }
@@ -69,7 +77,7 @@ for_each_opaque_export!(export_opaque);
 
 #[inline(never)]
 fn refuse(function: &support::Function) -> ze_result_t {
-    support::guard(function, || Err(not_implemented()))
+    support::guard(function, |visit| visit(&[]), || Err(not_implemented()))
 }
 
 fn not_implemented() -> Error {

@@ -8,10 +8,8 @@ use zemock_abi::*;
 
 use super::arguments::{Decode, Parameter, slice};
 use super::slots::{Slot, Tenant};
-use crate::driver::{
-    BuildLog, Card, Context, Device, Driver, Edge, Event, EventPool, Fence, Identity, Image,
-    Kernel, List, MemoryModule, Module, PhysicalMemory, Queue, Sampler, Sysman, Vertex,
-};
+use crate::driver::sysman::*;
+use crate::driver::*;
 use crate::error::{Error, Result};
 
 pub trait Object: Any + Send + Sync {
@@ -91,6 +89,33 @@ pub fn shared<T: Object>(raw: T::Raw, name: &str) -> Result<Arc<T>> {
     owned(raw, name).map(|owned| owned.object)
 }
 
+/// The tiles that a handle's object is on, if it is on any.
+pub fn tiles_of(address: usize) -> Option<Tiles> {
+    let slot = Slot::at(address)?;
+    let held = slot.tenant.lock().object.clone();
+    let object = slot.fixed.get().copied().or(held.as_deref())?;
+    macro_rules! among {
+        ($($type:ty: $tiles:expr,)*) => { None$(.or_else(|| object.downcast_ref::<$type>().map($tiles)))* };
+    }
+    among! {
+        Device: Device::tiles,
+        Card: Card::tiles,
+        Queue: |queue| queue.engine.device().tiles(),
+        List: |list| list.device.tiles(),
+        Fence: |fence| fence.queue.engine.device().tiles(),
+        Event: |event| event.device().tiles(),
+        Module: |module| module.device.tiles(),
+        Kernel: |kernel| kernel.module.device.tiles(),
+        MemoryModule: Part::tiles,
+        EngineGroup: Part::tiles,
+        PowerDomain: Part::tiles,
+        FrequencyDomain: Part::tiles,
+        Thermometer: Part::tiles,
+        FabricPort: Part::tiles,
+        ErrorSet: Part::tiles,
+    }
+}
+
 /// Intel's driver would crash on all but the first of these.
 #[cold]
 fn diagnose(address: usize, name: &str, wanted: &str) -> Error {
@@ -160,6 +185,12 @@ objects! {
     fixed &'static Sysman: Sysman = ze_driver_handle_t, "sysman driver";
     fixed &'static Card: Card = ze_device_handle_t, "sysman device";
     fixed &'static MemoryModule: MemoryModule = zes_mem_handle_t, "memory module";
+    fixed &'static EngineGroup: EngineGroup = zes_engine_handle_t, "engine group";
+    fixed &'static PowerDomain: PowerDomain = zes_pwr_handle_t, "power domain";
+    fixed &'static FrequencyDomain: FrequencyDomain = zes_freq_handle_t, "frequency domain";
+    fixed &'static Thermometer: Thermometer = zes_temp_handle_t, "temperature sensor";
+    fixed &'static FabricPort: FabricPort = zes_fabric_port_handle_t, "fabric port";
+    fixed &'static ErrorSet: ErrorSet = zes_ras_handle_t, "RAS error set";
     fixed &'static Vertex: Vertex = ze_fabric_vertex_handle_t, "fabric vertex";
     fixed &'static Edge: Edge = ze_fabric_edge_handle_t, "fabric edge";
     shared Arc<PhysicalMemory>: PhysicalMemory = ze_physical_mem_handle_t, "physical memory";

@@ -10,6 +10,7 @@ pub mod handles;
 mod slots;
 mod tables;
 mod text;
+mod watch;
 
 pub use arguments::{Decode, Out, OutList, Parameter, Unchecked, slice};
 pub use call::last_error;

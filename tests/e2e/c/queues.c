@@ -97,7 +97,8 @@ CASE(a_thousand_blocked_queues_need_few_threads) {
     put(immediate(), (char *)(flags + QUEUES), 1, NULL, NULL);
     OK(finish(lists[0]));
     for (int i = 0; i < QUEUES; i++) EQUAL(flags[i], 1);
-    CHECK(thread_count() <= 1 + sysconf(_SC_NPROCESSORS_ONLN));
+    /* Beside the workers: this one, and one that sleeps until the node changes. */
+    CHECK(thread_count() <= 2 + sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 CASE(barriers_and_events_order_queues_on_other_cards, "on=aurora") {

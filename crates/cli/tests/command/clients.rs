@@ -1,16 +1,9 @@
 //! A C program that is linked to the system's loader finds the virtual node.
 
 use crate::{User, outcome};
-use std::path::Path;
-use zemock_testkit::{Cache, or_skip};
 
-/// A user who has built `./client`, unless the machine lacks the tools.
 fn with_client(compilers: &[&str], flags: &[&str]) -> Option<User> {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/command/client.c");
-    let client = or_skip(Cache(env!("CARGO_TARGET_TMPDIR")).client(compilers, flags, &source))?;
-    let user = User::new();
-    std::os::unix::fs::symlink(client, user.path("client")).expect("the folder is writable");
-    Some(user)
+    User::new().with_program(compilers, flags, "crates/cli/tests/command/client.c")
 }
 
 #[track_caller]

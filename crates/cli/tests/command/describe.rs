@@ -89,7 +89,9 @@ fn a_printed_preset_is_complete_and_loads_to_the_same_node() {
         assert!(!text.contains("model =") && text.contains("estimate"), "{text}");
         assert_eq!(
             Topology::parse("", &text, &[]).unwrap(),
-            Topology::load(preset.name.as_ref(), &[]).unwrap()
+            zemock_topology::Description::read(preset.name.as_ref())
+                .and_then(|it| it.parse(std::iter::empty()))
+                .unwrap()
         );
     }
     assert_refused(&mut user.zemock(&["topologies", "lapto"]), 1, r#"did you mean "laptop"?"#);

@@ -3,13 +3,19 @@
 mod clients;
 mod describe;
 mod install;
+mod nodes;
 mod run;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
+use zemock_testkit::{Cache, or_skip};
 
 const ZEMOCK: &str = env!("CARGO_BIN_EXE_zemock");
+
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
 
 /// A user with an empty home, which is also the working and the temporary folder.
 struct User(TempDir);
@@ -21,6 +27,16 @@ impl User {
 
     fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().canonicalize().expect("the folder exists").join(name)
+    }
+
+    /// Builds a Level Zero program into the folder, unless the machine lacks the tools.
+    fn with_program(self, compilers: &[&str], flags: &[&str], source: &str) -> Option<Self> {
+        let source = repository(source);
+        let program =
+            or_skip(Cache(env!("CARGO_TARGET_TMPDIR")).client(compilers, flags, &source))?;
+        std::os::unix::fs::symlink(program, self.path(source.file_stem()?))
+            .expect("the folder is writable");
+        Some(self)
     }
 
     fn write(&self, name: &str, text: &str) {

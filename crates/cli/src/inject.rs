@@ -1,0 +1,27 @@
+//! `zemock inject`.
+
+use anyhow::{Context, Result, ensure};
+use zemock_topology::FaultRule;
+
+use crate::target::Target;
+
+#[derive(clap::Args)]
+pub struct Inject {
+    #[command(flatten)]
+    target: Target,
+    /// The keys of a fault rule, as in: effect=lose card=1
+    #[arg(required = true, value_name = "KEY=VALUE")]
+    rule: Vec<String>,
+}
+
+impl Inject {
+    pub fn run(&self) -> Result<()> {
+        let live = self.target.open()?;
+        let rules = FaultRule::parse_all(&self.rule.join(","), live.topology)?;
+        ensure!(!rules.is_empty(), "the rule is empty");
+        rules
+            .iter()
+            .try_for_each(|rule| live.inject(rule))
+            .context("cannot hand the rule to the node")
+    }
+}

@@ -1,0 +1,159 @@
+//! `zemock status`.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+use zemock_node::{Live, Pace, Process, Reading};
+use zemock_report::{bytes_text, table};
+use zemock_topology::Tile;
+
+use crate::target::Target;
+
+/// Load is measured over this time, or with `--watch` since the last table.
+const FIRST_INTERVAL: Duration = Duration::from_millis(200);
+const INTERVAL: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+#[derive(clap::Args)]
+pub struct Status {
+    #[command(flatten)]
+    target: Target,
+    /// Print JSON, one line each time
+    #[arg(long)]
+    json: bool,
+    /// Print again every second, until the node ends
+    #[arg(long)]
+    watch: bool,
+}
+
+#[derive(Serialize)]
+struct Snapshot {
+    version: u32,
+    node: String,
+    topology: String,
+    tiles: Vec<TileStatus>,
+}
+
+#[derive(Serialize)]
+struct TileStatus {
+    card: usize,
+    tile: u32,
+    state: &'static str,
+    links_down: usize,
+    memory_used: u64,
+    memory_capacity: u64,
+    load: f64,
+    watts: f64,
+    frequency: f64,
+    temperature: f64,
+    processes: Vec<User>,
+}
+
+#[derive(Serialize)]
+struct User {
+    pid: u32,
+    name: String,
+    memory: u64,
+    launches: u64,
+    bytes_copied: u64,
+}
+
+impl Status {
+    pub fn run(&self) -> Result<()> {
+        let live = self.target.open()?;
+        let topology = live.file.description()?.name;
+        let tiles: Vec<_> = live.topology.tiles_among(None, None).collect();
+        let mut readings: Vec<_> = tiles.iter().map(|&tile| live.read(tile)).collect();
+        std::thread::sleep(FIRST_INTERVAL);
+        loop {
+            let processes = live.processes(None);
+            let status = |(&tile, last)| TileStatus::new(live, tile, last, &processes);
+            let snapshot = Snapshot {
+                version: 1,
+                node: live.file.name.to_string(),
+                topology: topology.clone(),
+                tiles: tiles.iter().zip(&mut readings).map(status).collect(),
+            };
+            let text = match self.json {
+                true => serde_json::to_string(&snapshot)? + "\n",
+                false if self.watch && std::io::stdout().is_terminal() => {
+                    CLEAR_SCREEN.to_owned() + &snapshot.text()
+                }
+                false => snapshot.text(),
+            };
+            if !(crate::print(text.as_bytes())? && self.watch && live.is_kept()) {
+                return Ok(());
+            }
+            std::thread::sleep(INTERVAL);
+        }
+    }
+}
+
+impl TileStatus {
+    fn new(live: &'static Live, tile: Tile, last: &mut Reading, processes: &[Process]) -> Self {
+        let now = live.read(tile);
+        let last = std::mem::replace(last, now);
+        let seconds = Duration::from_nanos(now.time.0 - last.time.0).as_secs_f64();
+        let user = |process: &Process| {
+            let used = Some(process.usage_of(tile)).filter(|used| used.is_used())?;
+            Some(User {
+                pid: process.pid(),
+                name: process.name(),
+                memory: used.memory,
+                launches: used.engines.iter().map(|engine| engine.launches).sum(),
+                bytes_copied: used.engines.iter().map(|engine| engine.bytes_copied).sum(),
+            })
+        };
+        let processes: Vec<_> = processes.iter().filter_map(user).collect();
+        let ports = live.topology.ports_among(Some(tile.card), Some(tile.index), None);
+        Self {
+            card: tile.card,
+            tile: tile.index,
+            state: match live.pace(tile) {
+                _ if live.card(tile.card).is_lost() => "lost",
+                Pace::Hung => "hung",
+                Pace::Slow(_) => "slow",
+                Pace::Normal => "ok",
+            },
+            links_down: ports.filter(|&port| !live.is_up(port)).count(),
+            memory_used: processes.iter().map(|user| user.memory).sum(),
+            memory_capacity: live.topology.cards[tile.card].capacity,
+            load: ((now.busy - last.busy).as_secs_f64() / seconds).min(1.),
+            watts: (now.microjoules - last.microjoules) as f64 / 1e6 / seconds,
+            frequency: now.frequency,
+            temperature: now.celsius,
+            processes,
+        }
+    }
+}
+
+impl Snapshot {
+    fn text(&self) -> String {
+        let row = |tile: &TileStatus| {
+            let users = tile.processes.iter();
+            let users = users
+                .map(|user| format!("{} {} ({})", user.pid, user.name, bytes_text(user.memory)));
+            [
+                format!("{}.{}", tile.card, tile.tile),
+                match tile.links_down {
+                    0 => tile.state.into(),
+                    links => format!("{}, links down: {links}", tile.state),
+                },
+                format!("{} of {}", bytes_text(tile.memory_used), bytes_text(tile.memory_capacity)),
+                format!("{:.0}%", tile.load * 100.),
+                format!("{:.0} W", tile.watts),
+                format!("{:.0} C", tile.temperature),
+                users.collect::<Vec<_>>().join(", "),
+            ]
+        };
+        let titles = ["TILE", "STATE", "MEMORY", "LOAD", "POWER", "TEMP", "PROCESSES"];
+        format!(
+            "Node {} ({})\n{}",
+            self.node,
+            self.topology,
+            table(titles, self.tiles.iter().map(row))
+        )
+    }
+}

@@ -1,0 +1,47 @@
+//! Which running node the user means.
+
+use anyhow::{Result, anyhow, bail};
+use zemock_node::{Live, Name, NodeFile};
+
+use crate::{source, variables::inherited};
+
+pub const VARIABLE: &str = "ZEMOCK_NODE";
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The node's name [default: $ZEMOCK_NODE]
+    #[arg(long, value_name = "NAME")]
+    node: Option<Name>,
+}
+
+impl Target {
+    pub fn name(&self) -> Result<Option<Name>> {
+        let from_variable = || inherited(VARIABLE).map(|name| name.to_string_lossy().parse());
+        let name = self.node.clone().map(Ok).or_else(from_variable);
+        name.transpose().map_err(|why| anyhow!("{VARIABLE}: {why}"))
+    }
+
+    /// The node that is named, or that this command runs under, or else the only one.
+    pub fn open(&self) -> Result<&'static Live> {
+        let name = self.name()?;
+        let file = match NodeFile::inherited().filter(|_| name.is_none()) {
+            Some(file) => file,
+            None => choose(name.as_ref())?,
+        };
+        let description = file.description()?;
+        let topology = Box::leak(Box::new(source::parse(&description)?));
+        Ok(Live::open(Box::leak(Box::new(file)), &description.name, topology)?)
+    }
+}
+
+fn choose(name: Option<&Name>) -> Result<NodeFile> {
+    let mut nodes = zemock_node::running();
+    let names = nodes.iter().map(|node| node.name.to_string()).collect::<Vec<_>>().join(", ");
+    match (name, nodes.len()) {
+        (_, 0) => bail!("no node is running; start one with zemock run"),
+        (None, 1) => Ok(nodes.remove(0)),
+        (None, _) => bail!("several nodes are running; choose with --node among {names}"),
+        (Some(name), _) => (nodes.into_iter().find(|node| node.name == *name))
+            .ok_or_else(|| anyhow!("no node is named {name}; choose with --node among {names}")),
+    }
+}

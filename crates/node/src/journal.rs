@@ -1,0 +1,42 @@
+//! What the processes of a node have to tell: lines of JSON at the end of its file.
+
+use std::io;
+use std::mem::offset_of;
+use std::os::unix::fs::FileExt;
+
+use zemock_report::Record;
+
+use crate::layout::Header;
+use crate::{Error, FileLimit, NodeFile};
+
+#[derive(Clone, Copy)]
+pub struct Journal {
+    pub(crate) file: &'static NodeFile,
+    pub(crate) start: u64,
+}
+
+impl Journal {
+    /// For a process that reports to a run without being on its node.
+    pub fn of(file: &'static NodeFile) -> Result<Self, Error> {
+        Ok(Self { file, start: file.header(offset_of!(Header, journal_start))? })
+    }
+
+    /// Leaves out all that has been written so far.
+    pub fn hereafter(self) -> io::Result<Self> {
+        Ok(Self { start: self.file.get()?.metadata()?.len(), ..self })
+    }
+
+    pub fn append(self, record: &Record) -> io::Result<()> {
+        // The first newline ends the line of a writer that was killed.
+        let line = format!("\n{}\n", serde_json::to_string(record)?);
+        FileLimit::append(self.file.get()?, line.as_bytes())
+    }
+
+    pub fn read(self) -> io::Result<Vec<Record>> {
+        let file = self.file.get()?;
+        let mut bytes = vec![0; file.metadata()?.len().saturating_sub(self.start) as usize];
+        file.read_exact_at(&mut bytes, self.start)?;
+        let lines = bytes.split(|&byte| byte == b'\n');
+        Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
+    }
+}

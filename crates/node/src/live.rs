@@ -1,0 +1,254 @@
+//! A node that is mapped into this process, for the rest of its life.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};
+use rustix::thread::futex;
+use zemock_topology::{Description, MAX_FILE_SIZE, Port, Tile, Topology};
+
+use crate::directory::{find_or_claim, is_empty};
+use crate::file::{FileLimit, Lock};
+use crate::layout::{CardState, EngineId, Header, Layout, PortState, Shared, TileState};
+use crate::{HostTime, Journal, Name, NodeFile};
+
+/// At one time.
+pub const MAX_PROCESSES: usize = 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("node {name} runs {theirs}, whose cards are not those of {ours}")]
+    OtherCards { name: Name, theirs: String, ours: String },
+    #[error("node {0} was started by another version of zemock")]
+    OtherVersion(Name),
+    #[error("node {0} has its limit of {1} processes")]
+    Full(Name, usize),
+    #[error("cannot set up the node's state: {0}")]
+    Io(#[from] io::Error),
+}
+
+pub struct Live {
+    pub file: &'static NodeFile,
+    pub topology: &'static Topology,
+    pub(crate) layout: Layout,
+    memory: &'static [std::sync::atomic::AtomicU8],
+    /// The file's locks do not keep this process's own threads apart.
+    roster: Mutex<()>,
+}
+
+impl NodeFile {
+    /// The topology that the node was started with.
+    pub fn description(&self) -> Result<Description, Error> {
+        let size = self.header(std::mem::offset_of!(Header, description_size))?;
+        let mut bytes = vec![0; size.min(2 * MAX_FILE_SIZE) as usize];
+        self.get()?.read_exact_at(&mut bytes, size_of::<Header>() as u64)?;
+        let whole = String::from_utf8_lossy(&bytes);
+        let (name, text) = whole.split_once('\0').unwrap_or_default();
+        Ok(Description { name: name.into(), text: text.into() })
+    }
+
+    /// One word of the header, once the founder has finished it.
+    pub(crate) fn header(&self, offset: usize) -> Result<u64, Error> {
+        let read = |offset| {
+            let mut word = [0; 8];
+            self.get()?.read_exact_at(&mut word, offset as u64).map(|()| u64::from_ne_bytes(word))
+        };
+        self.lock(Lock::Roster)?;
+        let (theirs, word) = (read(std::mem::offset_of!(Header, version)), read(offset));
+        self.unlock(Lock::Roster);
+        if theirs? == version() { Ok(word?) } else { Err(Error::OtherVersion(self.name.clone())) }
+    }
+}
+
+impl Live {
+    /// A new node with room for `slots` processes, which runs while this process does.
+    pub fn create(
+        name: Name,
+        description: &Description,
+        topology: &'static Topology,
+        slots: usize,
+    ) -> Result<&'static Self, Error> {
+        Self::found(NodeFile::create(name)?, description, topology, slots)
+    }
+
+    /// The node of this name, which is created if it is not running.
+    pub fn named(
+        name: &Name,
+        description: &Description,
+        topology: &'static Topology,
+    ) -> Result<&'static Self, Error> {
+        let file = find_or_claim(name)?;
+        if !file.is_running() && is_empty(&file) {
+            return Self::found(file, description, topology, MAX_PROCESSES);
+        }
+        Self::open(Box::leak(Box::new(file)), &description.name, topology)?.keep()
+    }
+
+    /// Looks at a node, without keeping it running. `source` is what errors call the topology.
+    pub fn open(
+        file: &'static NodeFile,
+        source: &str,
+        topology: &'static Topology,
+    ) -> Result<&'static Self, Error> {
+        if file.header(std::mem::offset_of!(Header, fingerprint))? != hash(&topology.cards) {
+            let (name, theirs) = (file.name.clone(), file.description()?.name);
+            return Err(Error::OtherCards { name, theirs, ours: source.into() });
+        }
+        let description_size = file.header(std::mem::offset_of!(Header, description_size))?;
+        let slots = file.header(std::mem::offset_of!(Header, slots))?;
+        Self::map(file, topology, Layout::new(topology, description_size as usize), slots as usize)
+    }
+
+    pub fn keep(&'static self) -> Result<&'static Self, Error> {
+        self.file.lock(Lock::Keeper)?;
+        Ok(self)
+    }
+
+    fn found(
+        file: NodeFile,
+        description: &Description,
+        topology: &'static Topology,
+        slots: usize,
+    ) -> Result<&'static Self, Error> {
+        let file = &*Box::leak(Box::new(file));
+        file.lock(Lock::Roster)?;
+        file.lock(Lock::Keeper)?;
+        let text = format!("{}\0{}", description.name, description.text);
+        let layout = Layout::new(topology, text.len());
+        let size = layout.slot(slots) as u64;
+        FileLimit::get().allow(size)?;
+        FileLimit::append(file.get()?, &[&[0; size_of::<Header>()], text.as_bytes()].concat())?;
+        file.get()?.set_len(size)?;
+        let live = Self::map(file, topology, layout, slots)?;
+        let header = live.header();
+        header.fingerprint.store(hash(&topology.cards), Relaxed);
+        header.description_size.store(text.len() as u64, Relaxed);
+        header.slots.store(slots as u64, Relaxed);
+        header.journal_start.store(size, Relaxed);
+        header.born.store(HostTime::now().0, Relaxed);
+        header.version.store(version(), SeqCst);
+        file.unlock(Lock::Roster);
+        Ok(live)
+    }
+
+    fn map(
+        file: &'static NodeFile,
+        topology: &'static Topology,
+        layout: Layout,
+        slots: usize,
+    ) -> Result<&'static Self, Error> {
+        let (size, rights) = (layout.slot(slots), ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: this is a new mapping, which is never unmapped, of a file that has this size and
+        // never shrinks. A mapping holds the locks, so a forked child must not get it.
+        let memory = unsafe {
+            let start = mmap(std::ptr::null_mut(), size, rights, MapFlags::SHARED, file.get()?, 0)
+                .map_err(io::Error::from)?;
+            for advice in [Advice::LinuxDontFork, Advice::LinuxDontDump] {
+                madvise(start, size, advice).map_err(io::Error::from)?;
+            }
+            std::slice::from_raw_parts(start.cast(), size)
+        };
+        Ok(Box::leak(Box::new(Self { file, topology, layout, memory, roster: Mutex::new(()) })))
+    }
+
+    pub(crate) fn at<T: Shared>(&self, offset: usize) -> &'static T {
+        let bytes = &self.memory[offset..offset + size_of::<T>()];
+        // SAFETY: the layout gives each part its own aligned bytes.
+        unsafe { &*bytes.as_ptr().cast() }
+    }
+
+    pub(crate) fn clear(&self, bytes: std::ops::Range<usize>) {
+        self.memory[bytes].iter().for_each(|byte| byte.store(0, Relaxed));
+    }
+
+    pub(crate) fn header(&self) -> &'static Header {
+        self.at(0)
+    }
+
+    pub fn card(&self, card: usize) -> &'static CardState {
+        self.at(self.layout.card(card))
+    }
+
+    pub fn tile(&self, tile: Tile) -> &'static TileState {
+        self.at(self.layout.tile(tile))
+    }
+
+    pub fn port(&self, port: Port) -> &'static PortState {
+        self.at(self.layout.port(port))
+    }
+
+    /// All that a tile has, exposed or not.
+    pub fn engines(&self, tile: Tile) -> impl Iterator<Item = EngineId> + use<> {
+        let groups = self.topology.cards[tile.card].queue_groups.iter().zip(0..);
+        groups.flat_map(move |(group, ordinal)| {
+            (0..group.numQueues).map(move |index| EngineId { tile, ordinal, index })
+        })
+    }
+
+    pub fn computes(&self, engine: EngineId) -> bool {
+        self.topology.cards[engine.tile.card].queue_groups[engine.ordinal as usize].computes()
+    }
+
+    pub fn journal(&self) -> Journal {
+        Journal { file: self.file, start: self.header().journal_start.load(Relaxed) }
+    }
+
+    /// Runs `change` while no other thread or process changes the roster.
+    pub(crate) fn exclusively<T>(&self, change: impl FnOnce() -> T) -> io::Result<T> {
+        let _threads = self.roster.lock();
+        self.file.lock(Lock::Roster)?;
+        let result = change();
+        self.file.unlock(Lock::Roster);
+        Ok(result)
+    }
+
+    /// Whether anyone else keeps the node running.
+    pub fn is_kept(&self) -> bool {
+        self.file.is_running()
+    }
+
+    pub fn command_starts(&self) -> io::Result<()> {
+        self.file.lock(Lock::Command)
+    }
+
+    /// Says whether this was the last `zemock run` on the node.
+    pub fn command_ends(&self) -> bool {
+        self.file.unlock(Lock::Command);
+        !self.file.is_held(Lock::Command)
+    }
+
+    /// Counts the faults, resets and events so far. Read it before the state that it guards.
+    pub fn changes(&self) -> u32 {
+        self.header().changes.load(SeqCst)
+    }
+
+    pub fn await_change(&self, seen: u32, at_most: Option<Duration>) {
+        let timeout = at_most.and_then(|time| time.try_into().ok());
+        // Whatever ends the sleep, the caller looks again.
+        let _ = futex::wait(&self.header().changes, futex::Flags::empty(), seen, timeout.as_ref());
+    }
+
+    pub fn announce(&self) {
+        self.header().changes.fetch_add(1, SeqCst);
+        let _ = futex::wake(&self.header().changes, futex::Flags::empty(), i32::MAX as u32);
+    }
+}
+
+fn version() -> u64 {
+    hash(&(env!("CARGO_PKG_VERSION"), size_of::<(Header, CardState, TileState, PortState)>()))
+}
+
+/// A number for this host, so that a named node's cards differ from those on a job's other hosts.
+pub fn host_serial() -> u32 {
+    hash(&rustix::system::uname().nodename()) as u32 | 1
+}
+
+fn hash(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,63 @@
+//! The entries of a journal.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Record {
+    /// A process has made its first init call.
+    Arrived,
+    /// A fault rule that is now in force somewhere, by its text.
+    Armed(String),
+    Fired(String),
+    /// A rule that every process is to follow from now on.
+    Injected(String),
+    /// What a process did, written when it is found to have ended.
+    Ended(Usage),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    pub pid: u32,
+    pub name: String,
+    /// Only those that it used.
+    pub tiles: Vec<TileUsage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TileUsage {
+    pub card: usize,
+    pub tile: u32,
+    pub memory: u64,
+    pub peak_memory: u64,
+    pub engines: Vec<EngineUsage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EngineUsage {
+    pub ordinal: u32,
+    /// In a compute group, this is the c-slice.
+    pub index: u32,
+    pub compute: bool,
+    pub launches: u64,
+    pub bytes_copied: u64,
+}
+
+/// A message for each fault rule that was in force and did nothing.
+pub fn idle_rules(records: &[Record]) -> Vec<String> {
+    let mut rules = std::collections::BTreeMap::new();
+    for record in records {
+        match record {
+            Record::Armed(rule) | Record::Injected(rule) => _ = rules.entry(rule).or_insert(false),
+            Record::Fired(rule) => _ = rules.insert(rule, true),
+            _ => {}
+        }
+    }
+    let idle = rules.into_iter().filter(|&(_, has_fired)| !has_fired);
+    idle.map(|(rule, _)| format!("the fault rule {rule:?} never fired")).collect()
+}
+
+impl TileUsage {
+    pub fn is_used(&self) -> bool {
+        self.peak_memory > 0 || !self.engines.is_empty()
+    }
+}
