@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use zemock_engine::Address;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,11 +52,27 @@ pub struct Error {
     pub text: Cow<'static, str>,
     /// A correct program can meet this error, so it is described on request but never printed.
     pub quiet: bool,
+    pub suspect: Option<Suspect>,
+}
+
+/// What the checks can make of an error.
+#[derive(Clone, Copy, Debug)]
+pub enum Suspect {
+    Handle,
+    /// Bytes from here cannot be used.
+    Access(Address),
+    /// This is no allocation, perhaps because it has been freed.
+    Gone(Address),
+    Peer(Address),
 }
 
 impl Error {
     pub const NOT_READY: Self =
-        Self { kind: Kind::NotReady, text: Cow::Borrowed("not ready"), quiet: true };
+        Self { kind: Kind::NotReady, text: Cow::Borrowed("not ready"), quiet: true, suspect: None };
+
+    pub fn about(self, suspect: Suspect) -> Self {
+        Self { suspect: Some(suspect), ..self }
+    }
 
     pub fn quietly(self) -> Self {
         Self { quiet: true, ..self }
@@ -67,11 +85,17 @@ macro_rules! error {
             kind: $crate::error::Kind::$kind,
             text: format!($($text)+).into(),
             quiet: false,
+            suspect: None,
         }
     };
 }
 
 macro_rules! ensure {
+    ($condition:expr, about $suspect:expr, $($error:tt)+) => {
+        if !$condition {
+            return Err(error!($($error)+).about($suspect));
+        }
+    };
     ($condition:expr, $($error:tt)+) => {
         if !$condition {
             return Err(error!($($error)+));

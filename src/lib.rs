@@ -7,3 +7,4 @@ mod driver;
 mod entry;
 mod hardware;
 mod message;
+mod observe;

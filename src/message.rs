@@ -3,7 +3,12 @@
 use std::fmt::Display;
 use std::io::Write;
 
-/// One write, so that lines from threads and ranks stay whole. A closed stderr is no error.
 pub fn say(text: impl Display) {
-    let _ = std::io::stderr().write_all(format!("zemock: {text}\n").as_bytes());
+    say_all([text]);
+}
+
+/// One write, so that lines from threads and ranks stay whole. A closed stderr is no error.
+pub fn say_all(lines: impl IntoIterator<Item: Display>) {
+    let text: String = lines.into_iter().map(|line| format!("zemock: {line}\n")).collect();
+    let _ = std::io::stderr().write_all(text.as_bytes());
 }

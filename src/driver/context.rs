@@ -9,9 +9,9 @@ use super::command::HostCall;
 use super::fault::Faults;
 use super::memory::export::{Content, Ticket};
 use super::memory::{self, Allocation, Origin, Owner, PhysicalMemory, Placement, Request, Span};
-use super::schedule::{Point, Site, Step, Stream};
-use super::{Device, Driver, Identity, Timeout};
-use crate::error::Result;
+use super::schedule::{Order, Point, Site, Step, Stream};
+use super::{Device, Driver, Identity, Timeout, check};
+use crate::error::{Result, Suspect};
 
 /// Children keep their context alive, so they may outlive its handle.
 pub struct Context {
@@ -145,6 +145,7 @@ impl Context {
     pub fn get(&self, address: Address) -> Result<Arc<Allocation>> {
         self.find(address).ok_or_else(|| {
             error!(InvalidArgument, "{address} is not allocated: {}", memory::describe(address))
+                .about(Suspect::Gone(address))
         })
     }
 
@@ -159,6 +160,9 @@ impl Context {
             "{address} is in {allocation}, which is not for this call to free"
         );
         ensure!(allocation.claim(), InvalidArgument, "{allocation} has been freed already");
+        if policy == FreePolicy::Immediate {
+            check::freeing(&allocation);
+        }
         let uses =
             if policy == FreePolicy::Immediate { Vec::new() } else { self.uses_of(&allocation)? };
         match uses.first() {
@@ -167,7 +171,8 @@ impl Context {
                 let freed_on_drop = memory::Removal(allocation);
                 let operation = Arc::new(HostCall::new(move || _ = &freed_on_drop));
                 let waits = uses.into_iter().map(|(_, end)| end).collect();
-                let step = Step { waits, operation: Some(operation), signal: None };
+                let step =
+                    Step { waits, operation: Some(operation), signal: None, order: Order::Barrier };
                 let _lost = Stream::new(site).submit([step], false);
             }
             _ => {

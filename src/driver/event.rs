@@ -1,6 +1,7 @@
 //! Events and their pools.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use zemock_abi::*;
@@ -196,7 +197,10 @@ impl Event {
             InvalidArgument,
             "the counter-based event lacks the {name} flag that this list needs"
         );
-        Ok(Signal::counter(last.lock().is_timed()))
+        let last = last.lock();
+        let next = Signal::counter(last.is_timed());
+        next.handle.store(last.handle.load(Relaxed), Relaxed);
+        Ok(next)
     }
 
     /// A counter-based event follows the command that was last appended or submitted.
@@ -229,8 +233,14 @@ impl Event {
     pub fn signal_from_host(&self) -> Result<()> {
         let (signal, now) = (self.latch()?, HostTime::now());
         signal.set_times(Interval::new(self.device().clock, now, now));
+        signal.raised_by_host();
         signal.raise();
         Ok(())
+    }
+
+    /// Lets messages call it by its handle.
+    pub fn adopt_name(&self, handle: usize) {
+        self.signal().handle.store(handle, Relaxed);
     }
 
     pub fn reset(&self) -> Result<()> {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
-use super::schedule::Point;
+use super::schedule::{Order, Point, Signal, Step};
 use super::{Queue, Timeout};
 use crate::error::{Error, Result};
 
@@ -32,8 +33,16 @@ impl Fence {
         *self.state.lock() = State::Reset;
     }
 
-    pub(super) fn follow(&self, end: Point) {
-        *self.state.lock() = State::Submitted(end);
+    /// The step that is to signal it.
+    pub(super) fn arm(&self) -> Step {
+        let signal = Signal::counter(false);
+        *self.state.lock() = State::Submitted(signal.point());
+        Step {
+            waits: SmallVec::new(),
+            operation: None,
+            signal: Some(signal),
+            order: Order::Barrier,
+        }
     }
 
     pub fn wait(&self, timeout: Timeout) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The objects of a Level Zero driver, in safe terms: no handle and no C pointer gets this far.
 
+pub mod check;
 pub mod clock;
 pub mod command;
 pub mod image;

@@ -1,23 +1,24 @@
 //! The node as this process sees it. It is built by the first init call and never torn down:
 //! applications call us from their destructors.
 
+use std::collections::BTreeMap;
 use std::env::var_os;
-use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Once};
 
 use once_cell::sync::OnceCell;
 use zemock_engine::builtin;
-use zemock_node::{Journal, Member};
+use zemock_node::Member;
 use zemock_topology::{
     DEFAULT_PRESET, Description, DeviceId, Environment, Family, FaultRule, Topology, Uuid, View,
 };
 
 use super::fault::Faults;
 use super::membership::{self, Run};
-use super::schedule::CALLERS;
-use super::{Card, Device, Driver, Identity, process};
+use super::schedule::{CALLERS, Stream};
+use super::{Card, Device, Driver, Identity, check, process};
 use crate::error::Result;
-use crate::message::say;
+use crate::observe::Settings;
 
 static NODE: OnceCell<Result<Node>> = OnceCell::new();
 
@@ -34,7 +35,7 @@ pub struct Node {
     pub faults: Faults,
     /// The command sees to the end of a run that it has started.
     has_command: bool,
-    journal: Journal,
+    settings: &'static Settings,
     sysman: Sysman,
     view: &'static View,
     drivers: &'static [Driver],
@@ -72,7 +73,7 @@ impl Node {
     /// Whether calls need more than their bodies.
     #[inline]
     pub fn is_watched() -> bool {
-        Self::started().is_none_or(|node| node.faults.are_armed())
+        Self::started().is_none_or(|node| node.faults.are_armed() || node.settings.watches_calls())
     }
 
     fn build() -> Result<Self> {
@@ -92,6 +93,13 @@ impl Node {
         let journal = run.map_or(member.live().journal(), |run| run.journal);
         let faults = Faults::new(member.live(), journal);
         faults.arm_at_start(topology.faults.iter().cloned().chain(rules))?;
+        let settings = Settings::start(member, journal)?;
+        if settings.checks {
+            check::start();
+        }
+        if run.is_none() {
+            settings.write_report();
+        }
         if name.is_some() {
             let (mut own, serial) = (topology.clone(), zemock_node::host_serial());
             own.cards.iter_mut().for_each(|card| card.serial = serial);
@@ -114,7 +122,7 @@ impl Node {
             member,
             faults,
             has_command: run.is_some(),
-            journal,
+            settings,
             sysman: Sysman::default(),
             view,
             drivers,
@@ -123,12 +131,20 @@ impl Node {
         })
     }
 
-    /// Called as the process ends.
-    pub(super) fn take_leave(&self) {
-        if !self.has_command && !self.member.live().is_kept() {
-            let records = self.journal.read().unwrap_or_default();
-            zemock_report::idle_rules(&records).into_iter().for_each(say);
+    /// Called as the process ends. `handles` counts those that are left.
+    pub fn take_leave(&self, handles: impl FnOnce() -> BTreeMap<&'static str, usize>) {
+        if self.settings.checks {
+            check::leaks(handles());
         }
+        self.conclude();
+    }
+
+    pub(super) fn conclude(&self) {
+        self.settings.conclude(self.has_command);
+    }
+
+    pub(super) fn streams(&self) -> impl Iterator<Item = Arc<Stream>> {
+        self.cards.iter().flat_map(Card::streams)
     }
 
     /// Has a thread pass on what other processes do to the node, for work that is waiting.

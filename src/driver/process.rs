@@ -1,4 +1,4 @@
-//! Forks and the end of the process. A forked child has the driver's state but none of its
+//! A forked child has the driver's state but none of its
 //! threads, and shares its memory with the parent, so it must not use it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use once_cell::sync::OnceCell;
 use zemock_node::NodeFile;
 
-use super::Node;
 use crate::error::Result;
 
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
@@ -45,22 +44,4 @@ pub fn ensure_not_forked() -> Result<()> {
          fork before the first init call, or exec"
     );
     Ok(())
-}
-
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static DESTRUCTOR: extern "C" fn() = destructor;
-
-/// Other libraries' destructors may still call us. A handler that is added now runs after them all.
-extern "C" fn destructor() {
-    unsafe extern "C" {
-        fn on_exit(handler: extern "C" fn(i32, usize), argument: usize) -> i32;
-    }
-    extern "C" fn at_the_very_end(_status: i32, _: usize) {
-        let _bug = std::panic::catch_unwind(|| Node::started().map(Node::take_leave));
-    }
-    if !is_forked() && Node::started().is_some() {
-        // SAFETY: the library is never unloaded.
-        unsafe { on_exit(at_the_very_end, 0) };
-    }
 }

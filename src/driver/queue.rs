@@ -8,7 +8,7 @@ use zemock_node::EngineId;
 use zemock_topology::{QueueGroup, Stage};
 
 use super::fault::Faults;
-use super::schedule::{Operation, Point, Site, Step, Stream};
+use super::schedule::{Operation, Site, Step, Stream};
 use super::{Context, Device, Fence, List, Node, Timeout};
 use crate::error::Result;
 
@@ -20,7 +20,7 @@ pub struct Engine {
     pub mode: ze_command_queue_mode_t,
     pub priority: ze_command_queue_priority_t,
     pub(super) group: QueueGroup,
-    stream: Arc<Stream>,
+    pub(super) stream: Arc<Stream>,
 }
 
 impl Engine {
@@ -74,15 +74,10 @@ impl Engine {
         Ok(())
     }
 
-    /// Hands `submitted` the end of the steps, and in synchronous mode then waits for it.
-    pub(super) fn submit(
-        &self,
-        steps: impl IntoIterator<Item = Step>,
-        submitted: impl FnOnce(&Point),
-    ) -> Result<()> {
+    /// In synchronous mode, this waits for the steps.
+    pub(super) fn submit(&self, steps: impl IntoIterator<Item = Step>) -> Result<()> {
         let is_synchronous = self.mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS;
         let end = self.stream.submit(steps, is_synchronous)?;
-        submitted(&end);
         if is_synchronous { end.wait(Timeout::FOREVER) } else { Ok(()) }
     }
 
@@ -101,7 +96,6 @@ impl Queue {
         let is_ours = fence.is_none_or(|fence| Arc::ptr_eq(&fence.queue, self));
         ensure!(is_ours, InvalidSynchronizationObject, "the fence belongs to another queue");
         let steps = List::replay(lists, &self.engine)?;
-        self.engine
-            .submit(steps, |end| fence.into_iter().for_each(|fence| fence.follow(end.clone())))
+        self.engine.submit(steps.into_iter().chain(fence.map(Fence::arm)))
     }
 }

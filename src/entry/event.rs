@@ -41,7 +41,7 @@ impl Api {
         out: Out<ze_event_handle_t>,
     ) -> Result<()> {
         let scopes = Scopes { signal: desc.signal, wait: desc.wait };
-        out.set(handles::create(Event::in_pool(pool, desc.index, scopes)?)?)
+        publish(Event::in_pool(pool, desc.index, scopes)?, out)
     }
 
     pub fn zeEventCounterBasedCreate(
@@ -63,11 +63,11 @@ impl Api {
             "events with a counter of the application's are not implemented"
         );
         let scopes = Scopes { signal: desc.signal, wait: desc.wait };
-        out.set(handles::create(Event::counter_based(device, desc.flags, scopes))?)
+        publish(Event::counter_based(device, desc.flags, scopes), out)
     }
 
     pub fn zeEventDestroy(event: Owned<Event>) -> Result<()> {
-        event.destroy().map(drop)
+        event.destroy().map(|event| check::destroying_event(&event))
     }
 
     pub fn zeEventGetEventPool(event: Arc<Event>, out: Out<ze_event_pool_handle_t>) -> Result<()> {
@@ -159,7 +159,7 @@ impl Api {
     }
 
     pub fn zeCommandListAppendWaitOnEvents(list: Arc<List>, _: u32, waits: Waits) -> Result<()> {
-        list.barrier(Dependencies { signal: None, waits })
+        list.wait_for(waits)
     }
 
     pub fn zeCommandListAppendEventReset(list: Arc<List>, event: Arc<Event>) -> Result<()> {
@@ -186,4 +186,11 @@ fn in_ticks(
 ) -> ze_kernel_timestamp_result_t {
     let data = ze_kernel_timestamp_data_t { kernelStart, kernelEnd };
     ze_kernel_timestamp_result_t { global: data, context: data }
+}
+
+fn publish(event: Event, out: Out<ze_event_handle_t>) -> Result<()> {
+    let event = Arc::new(event);
+    let handle = handles::create::<Event>(event.clone())?;
+    event.adopt_name(handle.0);
+    out.set(handle)
 }

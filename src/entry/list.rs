@@ -37,7 +37,7 @@ impl Api {
     }
 
     pub fn zeCommandListDestroy(list: Owned<List>) -> Result<()> {
-        list.destroy().map(|list| list.drain())
+        list.destroy().map(|list| list.end())
     }
 
     pub fn zeCommandListClose(list: Arc<List>) -> Result<()> {

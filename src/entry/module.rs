@@ -35,7 +35,7 @@ impl Api {
     }
 
     pub fn zeModuleDestroy(module: Owned<Module>) -> Result<()> {
-        module.destroy().map(drop)
+        module.destroy().map(|module| check::destroying_module(&module))
     }
 
     pub fn zeModuleDynamicLink(

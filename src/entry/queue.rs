@@ -13,7 +13,7 @@ impl Api {
     }
 
     pub fn zeCommandQueueDestroy(queue: Owned<Queue>) -> Result<()> {
-        queue.destroy().map(drop)
+        queue.destroy().map(|queue| check::destroying_queue(&queue))
     }
 
     pub fn zeCommandQueueExecuteCommandLists(

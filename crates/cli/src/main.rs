@@ -4,12 +4,15 @@ mod child;
 mod inject;
 mod library;
 mod ls;
+mod node;
 mod presets;
 mod run;
 mod source;
 mod status;
+mod sweep;
 mod target;
 mod variables;
+mod watch;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
@@ -51,25 +54,30 @@ enum Command {
     Status(status::Status),
     /// Apply a fault to a running node
     Inject(inject::Inject),
+    /// Fail each call of a program in turn, and list the crashes and hangs
+    Sweep(sweep::Sweep),
 }
 
 fn main() -> ExitCode {
-    let output = match Arguments::parse().command {
-        Command::Run(run) => return run.run(),
-        Command::Status(status) => status.run().map(|()| Vec::new()),
-        Command::Inject(inject) => inject.run().map(|()| Vec::new()),
-        Command::Env { source } => variables::for_shell(&source),
-        Command::Ls { source, json } => ls::describe(&source, json).map(String::into_bytes),
-        Command::Topologies { name: Some(name) } => presets::in_full(&name).map(String::into_bytes),
-        Command::Topologies { name: None } => Ok(presets::list().into_bytes()),
-    };
-    match output.and_then(|output| print(&output)) {
-        Ok(_) => ExitCode::SUCCESS,
-        Err(error) => {
-            say(error);
-            ExitCode::FAILURE
+    let printed = |output: Result<Vec<u8>>| print(&output?).map(|_| ExitCode::SUCCESS);
+    let result = match Arguments::parse().command {
+        Command::Run(run) => Ok(run.run()),
+        Command::Status(status) => status.run().map(|()| ExitCode::SUCCESS),
+        Command::Inject(inject) => inject.run().map(|()| ExitCode::SUCCESS),
+        Command::Sweep(sweep) => sweep.run(),
+        Command::Env { source } => printed(variables::for_shell(&source)),
+        Command::Ls { source, json } => {
+            printed(ls::describe(&source, json).map(String::into_bytes))
         }
-    }
+        Command::Topologies { name } => printed(
+            name.map_or(Ok(presets::list()), |name| presets::in_full(&name))
+                .map(String::into_bytes),
+        ),
+    };
+    result.unwrap_or_else(|error| {
+        say(error);
+        ExitCode::FAILURE
+    })
 }
 
 /// Says whether anyone is still reading.

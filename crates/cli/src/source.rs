@@ -8,7 +8,7 @@ use crate::variables::inherited;
 
 pub const VARIABLE: &str = "ZEMOCK_TOPOLOGY";
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct Source {
     /// A preset or a TOML file [default: $ZEMOCK_TOPOLOGY, or else max1550]
     #[arg(short, long, value_name = "T")]

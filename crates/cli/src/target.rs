@@ -7,7 +7,7 @@ use crate::{source, variables::inherited};
 
 pub const VARIABLE: &str = "ZEMOCK_NODE";
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Target {
     /// The node's name [default: $ZEMOCK_NODE]
     #[arg(long, value_name = "NAME")]

@@ -11,6 +11,11 @@ pub fn inherited(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
+/// The library reads switches by the same rule.
+pub fn is_on(name: &str) -> bool {
+    inherited(name).is_some_and(|value| value != "0")
+}
+
 /// Each builds on its present value, and applying them twice changes nothing.
 pub fn for_node(topology: OsString) -> Result<[(&'static str, OsString); 3]> {
     let library = library::install()?;

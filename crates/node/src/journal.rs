@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use zemock_report::Record;
 
 use crate::layout::Header;
-use crate::{Error, FileLimit, NodeFile};
+use crate::{Error, FileLimit, Live, NodeFile};
 
 #[derive(Clone, Copy)]
 pub struct Journal {
@@ -19,6 +19,10 @@ impl Journal {
     /// For a process that reports to a run without being on its node.
     pub fn of(file: &'static NodeFile) -> Result<Self, Error> {
         Ok(Self { file, start: file.header(offset_of!(Header, journal_start))? })
+    }
+
+    pub fn is_of(self, live: &Live) -> bool {
+        self.file.is_same(live.file)
     }
 
     /// Leaves out all that has been written so far.

@@ -1,13 +1,14 @@
 //! The processes on a node. Each has a slot, and holds the slot's lock while it lives.
 
+use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use zemock_report::{EngineUsage, Record, TileUsage, Usage};
+use zemock_report::{EngineUsage, Record, Report, TileUsage, Usage};
 use zemock_topology::Tile;
 
 use crate::file::Lock;
 use crate::layout::{Holding, Slot, Tally};
-use crate::{EngineId, Error, Live};
+use crate::{EngineId, Error, Journal, Live};
 
 /// A slot that is in use.
 #[derive(Clone, Copy)]
@@ -51,6 +52,12 @@ impl Live {
             let _closed = self.exclusively(|| self.sweep(own));
         }
         self.slots().collect()
+    }
+
+    pub fn report(&'static self, own: Option<Member>, journal: Journal) -> io::Result<Report> {
+        // First, since it adds the dead to the journal.
+        let running = self.processes(own);
+        Ok(Report::new(&journal.read()?, running.into_iter().map(Process::usage)))
     }
 
     pub(crate) fn slots(&'static self) -> impl Iterator<Item = Process> {

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Finding;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Record {
     /// A process has made its first init call.
@@ -13,6 +15,26 @@ pub enum Record {
     Injected(String),
     /// What a process did, written when it is found to have ended.
     Ended(Usage),
+    /// A process's findings are numbered from 0.
+    Found {
+        number: usize,
+        finding: Box<Finding>,
+    },
+    Repeated {
+        pid: u32,
+        number: usize,
+        count: u64,
+    },
+    Called(Site),
+}
+
+/// The first call from one place in a program.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Site {
+    pub function: String,
+    /// Among the process's calls of that function, from 1.
+    pub nth: u64,
+    pub stack: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,4 +82,14 @@ impl TileUsage {
     pub fn is_used(&self) -> bool {
         self.peak_memory > 0 || !self.engines.is_empty()
     }
+}
+
+impl EngineUsage {
+    pub fn name(&self) -> String {
+        engine_name(self.compute, self.ordinal, self.index)
+    }
+}
+
+pub fn engine_name(computes: bool, ordinal: u32, index: u32) -> String {
+    if computes { format!("c-slice {index}") } else { format!("copy {ordinal}.{index}") }
 }

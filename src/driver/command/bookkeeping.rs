@@ -1,6 +1,5 @@
 //! The small commands: event resets, timestamps and calls to the host.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use zemock_engine::Address;
@@ -8,8 +7,9 @@ use zemock_engine::Address;
 use crate::driver::Event;
 use crate::driver::clock::HostTime;
 use crate::driver::memory::{Allocation, Span};
-use crate::driver::schedule::{Failure, Operation, Signal, Site, Work};
+use crate::driver::schedule::{Failure, Operation, Signal, Start, Work};
 use crate::error;
+use crate::observe::Deed;
 
 pub struct ResetEvent(Arc<Signal>);
 
@@ -20,7 +20,11 @@ impl ResetEvent {
 }
 
 impl Operation for ResetEvent {
-    fn start(self: Arc<Self>, _: Site, _: NonZeroUsize) -> Result<Work, Failure> {
+    fn deed(&self) -> Deed {
+        Deed::Other("an event reset")
+    }
+
+    fn start(self: Arc<Self>, _: Start) -> Result<Work, Failure> {
         self.0.reset();
         Ok(Work::Done)
     }
@@ -35,7 +39,11 @@ impl WriteTimestamp {
 }
 
 impl Operation for WriteTimestamp {
-    fn start(self: Arc<Self>, site: Site, _: NonZeroUsize) -> Result<Work, Failure> {
+    fn deed(&self) -> Deed {
+        Deed::Other("a timestamp")
+    }
+
+    fn start(self: Arc<Self>, Start { site, .. }: Start) -> Result<Work, Failure> {
         self.0.write(0, &site.device.clock.global(HostTime::now()).to_ne_bytes());
         Ok(Work::Done)
     }
@@ -66,7 +74,11 @@ impl CopyTimestamps {
 }
 
 impl Operation for CopyTimestamps {
-    fn start(self: Arc<Self>, _: Site, _: NonZeroUsize) -> Result<Work, Failure> {
+    fn deed(&self) -> Deed {
+        Deed::Other("a timestamp query")
+    }
+
+    fn start(self: Arc<Self>, _: Start) -> Result<Work, Failure> {
         for (signal, to) in &self.0 {
             let [start, end] = signal.times().ticks;
             to.write(0, [start, end, start, end].map(u64::to_ne_bytes).as_flattened());
@@ -88,7 +100,12 @@ impl HostCall {
 }
 
 impl Operation for HostCall {
-    fn start(self: Arc<Self>, _: Site, _: NonZeroUsize) -> Result<Work, Failure> {
+    fn deed(&self) -> Deed {
+        Deed::Other("a host function")
+    }
+
+    fn start(self: Arc<Self>, start: Start) -> Result<Work, Failure> {
+        start.runs_host_code();
         Ok(Work::Call(Box::new(move || {
             self.0();
             Ok(())

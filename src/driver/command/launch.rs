@@ -1,15 +1,15 @@
 //! A kernel with the arguments that it had when it was appended.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use zemock_engine::{Address, Argument, Fault, Launch, Parameter};
 
 use crate::driver::memory::{self, Allocation, Reach, Span};
 use crate::driver::module::{Body, Settings};
-use crate::driver::schedule::{Failure, Operation, Site, Work};
-use crate::driver::{Device, Kernel, traffic};
+use crate::driver::schedule::{Failure, Operation, Site, Start, Work};
+use crate::driver::{Device, Kernel, check, traffic};
 use crate::error;
+use crate::observe::Deed;
 
 /// How many groups to launch.
 #[derive(Clone)]
@@ -105,7 +105,19 @@ impl LaunchKernel {
 }
 
 impl Operation for LaunchKernel {
-    fn start(self: Arc<Self>, site: Site, threads: NonZeroUsize) -> Result<Work, Failure> {
+    fn deed(&self) -> Deed {
+        Deed::Kernel(self.kernel.name.clone())
+    }
+
+    fn is_work(&self) -> bool {
+        true
+    }
+
+    fn start(self: Arc<Self>, start: Start) -> Result<Work, Failure> {
+        if let Body::Host(_) = self.kernel.body {
+            start.runs_host_code();
+        }
+        let Start { site, threads, observer } = start;
         let group_count = self.groups.read();
         if group_count.contains(&0) {
             return Ok(Work::Done);
@@ -117,9 +129,15 @@ impl Operation for LaunchKernel {
             global_offset: self.settings.global_offset,
             sub_group_size: self.kernel.sub_group_size,
             arguments: self.settings.arguments.clone(),
-            memory: self.reach.clone(),
+            memory: match observer {
+                Some(_) => Arc::new(check::CheckedLaunch {
+                    reach: self.reach.clone(),
+                    actor: site.actor(self.deed()),
+                }),
+                None => self.reach.clone(),
+            },
             place: site.place,
-            observer: None,
+            observer,
         };
         traffic::launched(site, self.reach.named.iter().map(|it| &**it), launch.work_items());
         Ok(match &self.kernel.body {
@@ -152,8 +170,11 @@ impl Operation for LaunchKernel {
         self.settings.indirect_access != 0 || matches!(self.kernel.body, Body::Host(_))
     }
 
-    fn explain(&self, fault: &Fault) -> Failure {
+    fn explain(&self, fault: &Fault, site: Site) -> Failure {
+        if check::kernel_fault(&site.actor(self.deed()), Some(site.device), fault) {
+            return "the kernel could not go on".into();
+        }
         let place = fault.address().map(|address| format!(": {}", memory::describe(address)));
-        format!("in kernel {}, {fault}{}", self.kernel.name(), place.unwrap_or_default())
+        format!("in {}, {fault}{}", self.deed(), place.unwrap_or_default())
     }
 }

@@ -1,16 +1,16 @@
 //! Copies and fills.
 
-use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
 
-use zemock_engine::Address;
+use zemock_engine::{Access, Address, Touch};
 
 use super::pieces::{PIECE, in_pieces};
 use crate::driver::memory::{Allocation, Span};
-use crate::driver::schedule::{Failure, Operation, Site, Work};
+use crate::driver::schedule::{Failure, Operation, Start, Work};
 use crate::driver::traffic;
 use crate::error::Result;
+use crate::observe::Deed;
 
 /// Where a box of bytes lies in a buffer. A pitch of 0 means that the box ends its rows or slices.
 #[derive(Clone, Copy)]
@@ -112,6 +112,20 @@ impl Transfer {
         Ok(Self { to, from, width, height, bytes })
     }
 
+    /// Of a very tall box, only the first.
+    fn rows(&self, side: &Side, access: Access) -> impl Iterator<Item = Touch> {
+        const MAX_ROWS: u64 = 2048;
+        let lines = 0..self.bytes.checked_div(self.width).unwrap_or(0).min(MAX_ROWS);
+        lines.map(move |line| {
+            touch(
+                &side.span,
+                side.offset(line % self.height, line / self.height),
+                self.width,
+                access,
+            )
+        })
+    }
+
     /// Copies a range of the box's bytes, counted row by row.
     fn run(&self, mut range: Range<u64>) {
         while !range.is_empty() {
@@ -126,12 +140,24 @@ impl Transfer {
 }
 
 impl Operation for Transfer {
+    fn deed(&self) -> Deed {
+        Deed::Other("a copy")
+    }
+
+    fn is_work(&self) -> bool {
+        true
+    }
+
     fn start(
         self: Arc<Self>,
-        site: Site,
-        threads: NonZeroUsize,
+        Start { site, threads, observer }: Start,
     ) -> std::result::Result<Work, Failure> {
         traffic::copied(site, Some(&self.from.span), &self.to.span, self.bytes);
+        if let Some(observer) = observer {
+            observer.touched(
+                &mut self.rows(&self.from, Access::Read).chain(self.rows(&self.to, Access::Write)),
+            );
+        }
         // A row costs about as much as 64 bytes do.
         let piece = PIECE / 64 * self.width.clamp(1, 64);
         // In pieces, a move within one buffer would depend on their order.
@@ -174,12 +200,22 @@ impl Fill {
 }
 
 impl Operation for Fill {
+    fn deed(&self) -> Deed {
+        Deed::Other("a fill")
+    }
+
+    fn is_work(&self) -> bool {
+        true
+    }
+
     fn start(
         self: Arc<Self>,
-        site: Site,
-        threads: NonZeroUsize,
+        Start { site, threads, observer }: Start,
     ) -> std::result::Result<Work, Failure> {
         traffic::copied(site, None, &self.to, self.bytes);
+        if let Some(observer) = observer.filter(|_| self.bytes > 0) {
+            observer.touched(&mut [touch(&self.to, 0, self.bytes, Access::Write)].into_iter());
+        }
         let piece = PIECE.next_multiple_of(self.pattern.len() as u64);
         Ok(in_pieces(self.bytes, piece, threads, move |range| self.run(range)))
     }
@@ -187,4 +223,9 @@ impl Operation for Fill {
     fn allocations(&self) -> Vec<&Arc<Allocation>> {
         self.to.allocations().collect()
     }
+}
+
+fn touch(span: &Span, offset: u64, size: u64, access: Access) -> Touch {
+    let start = span.address.0 + offset;
+    Touch { addresses: start..start + size, access, source: None }
 }

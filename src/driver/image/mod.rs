@@ -39,6 +39,7 @@ impl Drop for Storage {
     fn drop(&mut self) {
         // A recorded list that names the image can then tell that it is gone.
         if let Self::Own(Removal(allocation)) = self {
+            super::check::freeing(allocation);
             allocation.claim();
         }
     }

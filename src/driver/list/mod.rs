@@ -14,8 +14,8 @@ pub use mutation::MUTABLE;
 
 use super::command::{Fill, Groups, LaunchKernel};
 use super::module::Settings;
-use super::schedule::{Operation, Signal, Step};
-use super::{Context, Device, Engine, Event, Kernel, Timeout};
+use super::schedule::{Operation, Order, Signal, Step};
+use super::{Context, Device, Engine, Event, Kernel, Timeout, check};
 use crate::error::Result;
 
 /// The events of an append call.
@@ -30,6 +30,7 @@ struct Command {
     waits: SmallVec<[Arc<Signal>; 1]>,
     operation: Option<Arc<dyn Operation>>,
     completion: Option<(Arc<Event>, Arc<Signal>)>,
+    order: Order,
 }
 
 impl Command {
@@ -46,7 +47,7 @@ impl Command {
         let signal = self.completion.as_ref().map(|(_, signal)| signal.clone());
         signal.iter().for_each(|signal| signal.promise());
         self.claim_event();
-        Step { waits, operation: self.operation.clone(), signal }
+        Step { waits, operation: self.operation.clone(), signal, order: self.order }
     }
 }
 
@@ -148,14 +149,16 @@ impl List {
 
     pub fn reset(&self) {
         if let Mode::Regular(recording) = &self.mode {
-            *recording.lock() = Recording::default();
+            let old = std::mem::take(&mut *recording.lock());
+            check::recycling(old.commands.iter().filter_map(|command| command.operation.as_ref()));
         }
     }
 
     /// Intel's driver waits before it destroys an immediate list, and programs rely on that.
-    pub fn drain(&self) {
-        if let Mode::Immediate(engine) = &self.mode {
-            let _lost = engine.wait(Timeout::FOREVER);
+    pub fn end(&self) {
+        match &self.mode {
+            Mode::Immediate(engine) => _ = engine.wait(Timeout::FOREVER),
+            Mode::Regular(_) => self.reset(),
         }
     }
 
@@ -170,6 +173,12 @@ impl List {
     /// Waits and signals, and does nothing in between.
     pub fn barrier(&self, events: Dependencies) -> Result<()> {
         self.push(None, events)
+    }
+
+    /// Holds up later commands, without waiting for earlier ones.
+    pub fn wait_for(&self, waits: SmallVec<[Arc<Event>; 4]>) -> Result<()> {
+        let command = self.command(None, Dependencies { signal: None, waits })?;
+        self.enter(Command { order: self.order_of_work(), ..command })
     }
 
     pub fn fill(&self, to: Address, size: u64, pattern: &[u8], events: Dependencies) -> Result<()> {
@@ -241,7 +250,7 @@ impl List {
         let after =
             self.command(None, Dependencies { signal: events.signal, ..Default::default() })?;
         let steps = Self::replay(lists, engine)?;
-        engine.submit([before].into_iter().chain(steps).chain([after.issue()]), |_| {})
+        engine.submit([before].into_iter().chain(steps).chain([after.issue()]))
     }
 
     /// One execution of closed lists, or none of it if any is unfit for the engine.
@@ -261,7 +270,12 @@ impl List {
         engine.admit(recordings.iter().flat_map(work))?;
         let mut steps = Vec::new();
         for recording in recordings {
+            let first = steps.len();
             steps.extend(recording.lock().commands.iter().map(Command::issue));
+            steps
+                .get_mut(first)
+                .into_iter()
+                .for_each(|step: &mut Step| step.order = step.order.max(Order::After));
         }
         Ok(steps)
     }
@@ -289,6 +303,12 @@ impl List {
         }
     }
 
+    /// A copy engine takes one command at a time.
+    fn order_of_work(&self) -> Order {
+        let is_in_order = self.flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0;
+        if is_in_order || !self.group.computes() { Order::After } else { Order::Free }
+    }
+
     fn command(
         &self,
         operation: Option<Arc<dyn Operation>>,
@@ -301,12 +321,19 @@ impl List {
                 .map(|signal| (event, signal))
         });
         let waits = events.waits.iter().map(|event| event.signal()).collect();
-        Ok(Command { waits, operation, completion: completion.transpose()? })
+        let order = match &operation {
+            Some(operation) if operation.is_work() => self.order_of_work(),
+            _ => Order::Barrier,
+        };
+        Ok(Command { waits, operation, completion: completion.transpose()?, order })
     }
 
     fn push(&self, operation: Option<Arc<dyn Operation>>, events: Dependencies) -> Result<()> {
+        self.enter(self.command(operation, events)?)
+    }
+
+    fn enter(&self, command: Command) -> Result<()> {
         self.device.card.status()?;
-        let command = self.command(operation, events)?;
         match &self.mode {
             Mode::Immediate(engine) => {
                 if command.operation.is_some() {
@@ -314,7 +341,7 @@ impl List {
                 }
                 let step = command.issue();
                 drop(command);
-                engine.submit([step], |_| {})
+                engine.submit([step])
             }
             Mode::Regular(recording) => {
                 let mut recording = recording.lock();

@@ -16,7 +16,8 @@ use super::export::{self, Content, Ticket};
 use super::{is_plain, system};
 use crate::driver::fault::Faults;
 use crate::driver::{Device, Driver, Tiles};
-use crate::error::Result;
+use crate::error::{Result, Suspect};
+use crate::observe::{History, Stack, is_checking};
 
 /// A device pointer is its host address with these bits set. That puts it among the kernel's
 /// addresses, so a host access faults, and the fault carries the exact address.
@@ -25,6 +26,9 @@ pub const MAX_SIZE: u64 = 1 << 46;
 pub const MAX_ALIGNMENT: u64 = 1 << 32;
 /// The page size of device memory, and so the alignment that programs get without asking.
 pub const DEVICE_PAGE: u64 = 64 << 10;
+/// Under the checks, fresh device memory up to this size holds a byte that makes huge numbers.
+const POISONED: u64 = 64 << 20;
+const POISON: u8 = 0x7f;
 
 #[derive(Clone, Copy)]
 pub enum Placement {
@@ -107,6 +111,9 @@ pub struct Allocation {
     pub homes: Tiles,
     /// What the application has declared about atomics, which changes nothing.
     pub atomics: AtomicU32,
+    /// These two are filled only under the checks.
+    pub made: Stack,
+    pub history: Mutex<History>,
     store: Store,
     access: Mutex<ze_memory_access_attribute_t>,
     /// None while its device has had no room for it.
@@ -144,6 +151,14 @@ impl Allocation {
         // Intel's driver accepts an alignment that is not a power of two.
         let block =
             obtain(origin, size, request.alignment.next_power_of_two().max(placement.page_size()))?;
+        let is_fresh = matches!(
+            (origin, placement),
+            (Origin::Fresh | Origin::ForExport, Placement::Device(_))
+        );
+        if is_checking() && is_fresh && owner != Owner::Module && size <= POISONED {
+            // SAFETY: the block is new, and has at least this size.
+            unsafe { block.start().write_bytes(POISON, size as usize) };
+        }
         let address =
             Address(block.start() as u64 | if placement.is_remote() { DEVICE_TAG } else { 0 });
         let mut allocation = Self::at(address, size, placement, driver, owner, Store::Own(block));
@@ -186,6 +201,8 @@ impl Allocation {
             is_borrowed: false,
             homes: placement.device().map(Device::tiles).unwrap_or_default(),
             atomics: 0.into(),
+            made: Stack::if_checking(),
+            history: Mutex::default(),
             store,
             access: Mutex::new(ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE),
             charges: Mutex::new(Some(Vec::new())),
@@ -206,17 +223,17 @@ impl Allocation {
 
     /// Its pages.
     pub fn region(self: &Arc<Self>) -> Region {
+        self.region_of(self.size.next_multiple_of(PAGE))
+    }
+
+    pub fn exact_region(self: &Arc<Self>) -> Region {
+        self.region_of(self.size)
+    }
+
+    fn region_of(self: &Arc<Self>, size: u64) -> Region {
         let writable = self.access() == ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE;
-        // SAFETY: the block lives as long as the allocation.
-        unsafe {
-            Region::new(
-                self.address,
-                self.size.next_multiple_of(PAGE),
-                self.host(self.address),
-                writable,
-                self.clone(),
-            )
-        }
+        // SAFETY: the block has whole pages, and lives as long as the allocation.
+        unsafe { Region::new(self.address, size, self.host(self.address), writable, self.clone()) }
     }
 
     pub(super) fn host(&self, address: Address) -> *mut u8 {
@@ -260,6 +277,7 @@ impl Allocation {
     pub fn ensure_reachable_from(&self, device: &Device) -> Result<()> {
         ensure!(
             self.is_reachable_from(device),
+            about Suspect::Peer(self.address),
             InvalidArgument,
             "card {} has no peer access to {self}",
             device.card.index

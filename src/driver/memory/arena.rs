@@ -14,6 +14,7 @@ use zemock_node::FileLimit;
 use super::block::{Extent, PAGE, READ_WRITE, grow_file, map_file, reserve};
 use super::export;
 use super::ranges::FreeRanges;
+use crate::observe::is_checking;
 
 pub const FILE_NAME: &str = "zemock-memory";
 /// Addresses after each block that belong to nothing, so that running off its end is a fault.
@@ -25,6 +26,8 @@ const SMALL: u64 = 256 << 10;
 const QUARANTINE: usize = 64;
 /// Clearing is quicker for a larger block too, if it has all its pages. This many bytes are kept.
 const WARM: u64 = 256 << 20;
+/// Under the checks, the addresses of this many freed blocks stay out of use.
+pub const EMBARGO: usize = 4096;
 
 static FILE: OnceCell<OwnedFd> = OnceCell::new();
 static ARENA: Lazy<Mutex<Arena>> = Lazy::new(Mutex::default);
@@ -40,6 +43,9 @@ struct Arena {
     recent: VecDeque<(u64, u64)>,
     /// The same for large blocks.
     warm: VecDeque<(u64, u64)>,
+    /// Blocks that hold no pages, and are not yet free.
+    embargoed: VecDeque<(u64, u64)>,
+    embargoed_bytes: u64,
     /// Freed blocks that another process may still have open.
     lent: VecDeque<(u64, u64)>,
 }
@@ -71,7 +77,9 @@ pub fn give(start: u64, size: u64, was_exported: bool) {
         && extent(start).is_some_and(|extent| is_solid(&extent, size));
     let mut arena = ARENA.lock();
     let mut evicted = Vec::new();
-    if size <= SMALL {
+    if is_checking() {
+        evicted.push((start, size));
+    } else if size <= SMALL {
         arena.recent.push_back((start, size));
         let excess = arena.recent.len().saturating_sub(2 * QUARANTINE);
         evicted.extend(arena.recent.drain(..excess));
@@ -87,7 +95,7 @@ pub fn give(start: u64, size: u64, was_exported: bool) {
     for (start, size) in evicted {
         // SAFETY: nothing refers to the range any more.
         if unsafe { madvise(start as _, size as usize, Advice::LinuxRemove) }.is_ok() {
-            ARENA.lock().free.give(start, size + RED_ZONE);
+            ARENA.lock().release(start, size + RED_ZONE);
         }
     }
 }
@@ -113,6 +121,20 @@ pub fn extent(address: u64) -> Option<Extent<'static>> {
 }
 
 impl Arena {
+    fn release(&mut self, start: u64, size: u64) {
+        /// Of addresses, which a program that frees huge blocks would otherwise run out of.
+        const MAX_BYTES: u64 = 1 << 40;
+        self.embargoed.push_back((start, size));
+        self.embargoed_bytes += size;
+        let limit = if is_checking() { EMBARGO } else { 0 };
+        while (self.embargoed.len() > limit || self.embargoed_bytes > MAX_BYTES)
+            && let Some((start, size)) = self.embargoed.pop_front()
+        {
+            self.embargoed_bytes -= size;
+            self.free.give(start, size);
+        }
+    }
+
     fn reuse(&mut self, size: u64, alignment: u64) -> Option<u64> {
         let (blocks, resting) =
             if size <= SMALL { (&mut self.recent, QUARANTINE) } else { (&mut self.warm, 0) };

@@ -12,10 +12,13 @@ mod reach;
 mod span;
 mod system;
 mod table;
+mod trace;
 
 pub use allocation::{Allocation, MAX_ALIGNMENT, MAX_SIZE, Origin, Owner, Placement, Request};
 pub use block::{Block, PAGE};
 pub use reach::Reach;
 pub use reservation::PhysicalMemory;
 pub use span::Span;
-pub use table::{Removal, describe, find, insert, is_plain};
+pub use system::is_private;
+pub use table::{Removal, all, describe, find, insert, is_plain, may_be_remote};
+pub use trace::{Trace, trace};

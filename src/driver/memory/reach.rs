@@ -15,6 +15,10 @@ pub struct Reach {
 }
 
 impl Reach {
+    pub fn allocation(&self, address: Address) -> Option<Arc<Allocation>> {
+        self.named.iter().find(|named| named.maps(address)).cloned().or_else(|| find(address))
+    }
+
     pub fn allows(device: &Device, allocation: &Allocation) -> bool {
         std::ptr::eq(allocation.driver, device.driver) && allocation.is_reachable_from(device)
     }
@@ -22,8 +26,7 @@ impl Reach {
 
 impl Memory for Reach {
     fn region(&self, address: Address) -> Option<Region> {
-        let named = self.named.iter().find(|named| named.maps(address)).cloned();
-        if let Some(found) = named.or_else(|| find(address)) {
+        if let Some(found) = self.allocation(address) {
             let is_open = found.access() != zemock_abi::ZE_MEMORY_ACCESS_ATTRIBUTE_NONE;
             return (is_open && Self::allows(self.device, &found)).then(|| found.region());
         }

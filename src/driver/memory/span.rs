@@ -7,10 +7,11 @@ use zemock_abi::*;
 use zemock_engine::Address;
 
 use super::{Allocation, Owner, describe, find, is_plain, system};
-use crate::error::Result;
+use crate::error::{Result, Suspect};
 
 #[derive(Clone)]
 pub struct Span {
+    pub address: Address,
     /// More than one only where the bytes cross from one virtual mapping into the next.
     pieces: SmallVec<[Piece; 1]>,
 }
@@ -36,22 +37,25 @@ impl Span {
     pub fn new(address: Address, size: u64, role: &str) -> Result<Self> {
         let mut pieces = SmallVec::new();
         if size == 0 {
-            return Ok(Self { pieces });
+            return Ok(Self { address, pieces });
         }
         ensure!(address.0 != 0, NullPointer, "the {role} is null");
         let Some(mut allocation) = find(address) else {
             ensure!(
                 is_plain(address),
+                about Suspect::Access(address),
                 InvalidArgument,
                 "the {role} is {address}: {}",
                 describe(address)
             );
             ensure!(
                 system::looks_mapped(address, size),
+                about Suspect::Access(address),
                 InvalidArgument,
                 "the {role}, {size} bytes at {address}, is not mapped"
             );
             return Ok(Self {
+                address,
                 pieces: smallvec![Piece {
                     offset: 0,
                     size,
@@ -71,6 +75,7 @@ impl Span {
                 .flatten();
             ensure!(
                 is_last || next.is_some(),
+                about Suspect::Access(address),
                 InvalidArgument,
                 "the {role}, {} bytes from offset {inside}, runs past the end of {allocation}",
                 size - offset
@@ -86,7 +91,7 @@ impl Span {
                 host: allocation.host(at),
                 allocation: Some(allocation),
             });
-            let Some(next) = next else { return Ok(Self { pieces }) };
+            let Some(next) = next else { return Ok(Self { address, pieces }) };
             (allocation, offset) = (next, offset + length);
         }
     }

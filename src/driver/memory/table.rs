@@ -8,6 +8,7 @@ use zemock_engine::Address;
 
 use super::allocation::DEVICE_TAG;
 use super::{Allocation, arena, reservation};
+use crate::observe::is_checking;
 
 static TABLE: RwLock<BTreeMap<Address, Arc<Allocation>>> = RwLock::new(BTreeMap::new());
 
@@ -22,6 +23,9 @@ impl Drop for Removal {
     fn drop(&mut self) {
         TABLE.write().remove(&self.0.address);
         self.0.refund();
+        if is_checking() {
+            super::trace::bury(&self.0);
+        }
     }
 }
 
@@ -47,31 +51,46 @@ fn is_ours(address: Address) -> bool {
     arena::extent(address.0 & !DEVICE_TAG).is_some() || reservation::contains(address)
 }
 
-/// Says where an address lies, as a clause for a message.
-pub fn describe(address: Address) -> String {
+/// Whether a fault at `address` could be on a card's memory. This takes no lock for most that are not.
+pub fn may_be_remote(address: Address) -> bool {
+    address.0 & DEVICE_TAG == DEVICE_TAG
+        || TABLE.try_read().is_some_and(|table| {
+            let below = table.range(..=address).next_back();
+            below.is_some_and(|(_, below)| below.maps(address) && below.placement.is_remote())
+        })
+}
+
+pub fn all() -> Vec<Arc<Allocation>> {
+    TABLE.read().values().cloned().collect()
+}
+
+/// The closest allocation, and the bytes between.
+pub(super) fn nearest(address: Address) -> Option<(u64, Arc<Allocation>)> {
     /// Further away than this, a neighbour is a coincidence.
     const NEAR: u64 = 1 << 30;
-    if address.0 == 0 {
-        return "it is null".into();
-    }
     let table = TABLE.read();
-    let below = table.range(..=address).next_back().map(|(_, below)| below);
-    let above = table.range(address..).next().map(|(_, above)| above);
-    if let Some(inside) = below.filter(|below| below.holds(address, 1)) {
-        return format!("it is at offset {} of {inside}", address.0 - inside.address.0);
-    }
-    let after =
-        below.map(|below| (address.0 - below.address.0 - below.size, "past the end of", below));
-    let before = above.map(|above| (above.address.0 - address.0, "before", above));
-    let nearest = after.into_iter().chain(before).min_by_key(|&(distance, ..)| distance);
-    let nearest = nearest.filter(|&(distance, ..)| distance < NEAR);
-    let nearest =
-        nearest.map(|(distance, side, allocation)| format!("{distance} bytes {side} {allocation}"));
-    drop(table);
-    match (is_ours(address), nearest) {
-        (true, Some(nearest)) => format!("it is freed or was never allocated, and is {nearest}"),
-        (true, None) => "it is freed or was never allocated".into(),
-        (false, Some(nearest)) => format!("it is not Level Zero memory, and is {nearest}"),
-        (false, None) => "it is not Level Zero memory".into(),
+    let below = table.range(..=address).next_back();
+    let below =
+        below.map(|(start, below)| ((address.0 - start.0).saturating_sub(below.size), below));
+    let above = table.range(address..).next().map(|(start, above)| (start.0 - address.0, above));
+    let (distance, nearest) =
+        below.into_iter().chain(above).min_by_key(|&(distance, _)| distance)?;
+    (distance < NEAR).then(|| (distance, nearest.clone()))
+}
+
+/// Says where an address lies, as a clause for a message.
+pub fn describe(address: Address) -> String {
+    let what =
+        if is_ours(address) { "freed or was never allocated" } else { "not Level Zero memory" };
+    match nearest(address) {
+        _ if address.0 == 0 => "it is null".into(),
+        None => format!("it is {what}"),
+        Some((_, inside)) if inside.holds(address, 1) => {
+            format!("it is at offset {} of {inside}", address.0 - inside.address.0)
+        }
+        Some((distance, nearest)) => {
+            let side = if nearest.address > address { "before" } else { "past the end of" };
+            format!("it is {what}, and is {distance} bytes {side} {nearest}")
+        }
     }
 }

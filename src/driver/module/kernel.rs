@@ -26,6 +26,7 @@ impl Body {
 
 pub struct Kernel {
     pub module: Arc<Module>,
+    pub name: Arc<str>,
     pub body: Body,
     pub sub_group_size: u32,
     settings: Mutex<Settings>,
@@ -65,7 +66,7 @@ impl Kernel {
             global_offset: [0; 3],
             indirect_access: 0,
         });
-        Ok(Self { module, body, sub_group_size, settings })
+        Ok(Self { module, name: name.into(), body, sub_group_size, settings })
     }
 
     pub fn signature(&self) -> &Signature {

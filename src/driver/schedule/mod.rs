@@ -1,19 +1,25 @@
 //! Runs commands asynchronously. Each queue is a [`Stream`]; a few threads serve all of them, and
 //! no thread ever waits on a stream's behalf.
 //!
-//! No lock here is held while another is taken, or while a command runs.
+//! No lock is held while a command runs. Under a stream's, only those of `observe` and of a
+//! signal's trail are taken.
 
 mod cell;
+mod deadlock;
 mod float_mode;
 mod pool;
 mod ring;
 mod run;
+mod shuffle;
 mod signal;
+mod step;
 mod stream;
+mod threads;
+mod witness;
 
 pub use cell::Cell;
 pub use pool::CALLERS;
 pub use ring::Ring;
-pub use run::{Failure, Operation, Work};
 pub use signal::{Point, Signal, Timeout};
-pub use stream::{Site, Step, Stream};
+pub use step::{Failure, Operation, Order, Start, Step, Work};
+pub use stream::{Site, Stream};

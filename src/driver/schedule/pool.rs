@@ -125,6 +125,7 @@ impl Pool {
 
     fn serve(&self) {
         HOME.set(self);
+        super::threads::enlist();
         let mut state = self.state.lock();
         let mut was_busy = false;
         loop {

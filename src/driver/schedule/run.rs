@@ -1,63 +1,24 @@
 //! Runs one operation: at once if it is small, and otherwise as tasks that take turns on the pool.
 
-use std::any::Any;
-use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use zemock_engine::{Fault, Step, Task};
+use zemock_engine::{Fault, Observer, Step, Task};
 use zemock_node::Pace;
 
 use super::float_mode::DefaultFloatMode;
 use super::pool::{CALLERS, CORES, WORKERS};
-use super::{Site, Stream};
+use super::{Failure, Operation, Site, Start, Stream, Work};
 use crate::driver::assertion;
 use crate::driver::clock::HostTime;
-use crate::driver::memory::Allocation;
 
 /// A spinning kernel is polled at once this many times, and then ever more slowly.
 const EAGER_POLLS: u32 = 16;
 const SLOWEST_POLL: Duration = Duration::from_millis(1);
 /// A sleeping task is woken this often, to show its engine as busy and to notice faults.
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
-
-/// Why an operation lost its device, as a sentence for the user.
-pub type Failure = String;
-
-/// What is left of an operation once it has started.
-pub enum Work {
-    Done,
-    Tasks(Vec<Box<dyn Task>>),
-    /// The application's own code, which may block.
-    Call(Box<dyn FnOnce() -> Result<(), Failure> + Send>),
-}
-
-/// What a command does. A recorded one is started once for each execution of its list.
-pub trait Operation: Any + Send + Sync {
-    fn start(self: Arc<Self>, site: Site, threads: NonZeroUsize) -> Result<Work, Failure>;
-
-    /// The allocations that it names, and keeps from being reused.
-    fn allocations(&self) -> Vec<&Arc<Allocation>> {
-        Vec::new()
-    }
-
-    /// Whether it may also follow pointers to any other allocation.
-    fn is_indirect(&self) -> bool {
-        false
-    }
-
-    fn may_use(&self, allocation: &Arc<Allocation>) -> bool {
-        self.is_indirect()
-            || self.allocations().into_iter().any(|used| Arc::ptr_eq(used, allocation))
-    }
-
-    /// Says what went wrong in one of its tasks.
-    fn explain(&self, fault: &Fault) -> Failure {
-        fault.to_string()
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
@@ -69,10 +30,13 @@ pub enum Outcome {
 pub fn start(
     stream: &Arc<Stream>,
     operation: Arc<dyn Operation>,
+    observer: Option<Arc<dyn Observer>>,
     started: HostTime,
 ) -> Option<Outcome> {
     let site = stream.site;
-    let mut tasks = match guarded(site, || operation.clone().start(site, *CORES)) {
+    let mut tasks = match guarded(site, || {
+        operation.clone().start(Start { site, threads: *CORES, observer })
+    }) {
         None => return Some(Outcome::Failed),
         Some(Work::Done) => return Some(Outcome::Done),
         Some(Work::Tasks(tasks)) => tasks,
@@ -182,7 +146,7 @@ fn resume(site: Site, operation: &dyn Operation, task: &mut dyn Task) -> Option<
             site.device.card.stop();
             Ok(None)
         }
-        other => other.map(Some).map_err(|fault| operation.explain(&fault)),
+        other => other.map(Some).map_err(|fault| operation.explain(&fault, site)),
     };
     guarded(site, step).flatten()
 }

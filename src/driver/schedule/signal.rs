@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{
-    AtomicBool, AtomicU64,
+    AtomicBool, AtomicU64, AtomicUsize,
     Ordering::{Relaxed, SeqCst},
 };
 use std::time::{Duration, Instant};
@@ -13,11 +13,14 @@ use rustix::thread::futex;
 
 use super::Stream;
 use super::cell::{Cell, Home};
+use super::deadlock::Waiter;
 use super::pool::{CALLERS, WORKERS, linger};
+use super::witness::{self, Trail};
 use crate::driver::assertion;
 use crate::driver::clock::Interval;
 use crate::driver::memory::Block;
 use crate::error::{Error, Result};
+use crate::observe::is_checking;
 
 /// A sleep ends this much later than asked on a busy host, so the last of a timeout is spun away.
 const OVERSLEEP: Duration = Duration::from_micros(250);
@@ -51,6 +54,9 @@ pub struct Signal {
     promised: AtomicU64,
     has_parked: AtomicBool,
     parked: Mutex<Vec<Arc<Stream>>>,
+    pub(super) trail: Mutex<Trail>,
+    /// Of its event, for messages.
+    pub handle: AtomicUsize,
 }
 
 impl Signal {
@@ -82,6 +88,8 @@ impl Signal {
             promised: 0.into(),
             has_parked: false.into(),
             parked: Mutex::default(),
+            trail: Mutex::default(),
+            handle: 0.into(),
         })
     }
 
@@ -99,6 +107,25 @@ impl Signal {
 
     pub fn point_at(self: &Arc<Self>, value: u64) -> Point {
         Point { signal: self.clone(), value }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        matches!(self.cell, Home::Shared { .. })
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.value() > 0
+    }
+
+    pub(super) fn value(&self) -> u64 {
+        self.cell.value.load(SeqCst)
+    }
+
+    pub(super) fn name(&self) -> String {
+        match self.handle.load(Relaxed) {
+            0 => "a queue's progress".into(),
+            handle => format!("event {handle:#x}"),
+        }
     }
 
     pub fn is_timed(&self) -> bool {
@@ -151,13 +178,14 @@ impl Signal {
 /// A value that a signal is to reach.
 #[derive(Clone)]
 pub struct Point {
-    signal: Arc<Signal>,
+    pub(super) signal: Arc<Signal>,
     value: u64,
 }
 
 /// A wait in progress.
+#[derive(Clone)]
 pub struct Watch {
-    point: Point,
+    pub point: Point,
     raises_at_start: u32,
 }
 
@@ -182,6 +210,9 @@ impl Point {
             // The cause was printed when the device was lost.
             return Err(error!(DeviceLost, "a device was lost before this work was done").quietly());
         }
+        if witness::is_wanted() {
+            watch.point.signal.seen_by_host();
+        }
         Ok(())
     }
 }
@@ -200,7 +231,7 @@ impl Watch {
 
     /// Has the next raise unpark `stream`. The caller then looks again, in case it came first.
     pub fn enlist(self: &Arc<Self>, stream: Arc<Stream>) {
-        if let Home::Shared { .. } = self.point.signal.cell {
+        if self.point.signal.is_shared() {
             // Another process can wake only a thread, so one sleeps on the stream's behalf.
             let watch = self.clone();
             return CALLERS.push(Box::new(move || {
@@ -220,7 +251,7 @@ impl Watch {
             return Err(Error::NOT_READY);
         }
         let (start, allowed) = (Instant::now(), Duration::from_nanos(timeout.0));
-        let mut has_slept = false;
+        let (mut has_slept, mut waiter) = (false, None);
         while !self.is_over() {
             let left = allowed.checked_sub(start.elapsed()).ok_or(Error::NOT_READY)?;
             let may_help = left > LONG_WAIT;
@@ -228,6 +259,9 @@ impl Watch {
                 has_slept = false;
             } else if has_slept || !linger(|| self.is_over() || may_help && WORKERS.has_work()) {
                 is_possible()?;
+                if has_slept && timeout == Timeout::FOREVER && is_checking() {
+                    waiter.get_or_insert_with(|| Waiter::new(self)).look_around();
+                }
                 self.sleep(allowed.saturating_sub(start.elapsed() + OVERSLEEP).min(LONGEST_SLEEP));
                 has_slept = true;
             }

@@ -8,18 +8,20 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use zemock_engine::Place;
+use zemock_engine::{Observer, Place};
 use zemock_node::Pace;
 
 use super::pool::WORKERS;
 use super::ring::{Ring, Ticket};
 use super::run::{self, Outcome};
 use super::signal::Watch;
-use super::{Operation, Point, Signal};
+use super::witness::{self, Note};
+use super::{Operation, Point, Signal, Step, shuffle};
 use crate::driver::Device;
 use crate::driver::clock::{HostTime, Interval};
 use crate::driver::memory::Allocation;
 use crate::error::Result;
+use crate::observe::{Actor, Deed, Past};
 
 /// The engine that a stream stands for.
 #[derive(Clone, Copy)]
@@ -29,11 +31,11 @@ pub struct Site {
     pub ring: &'static Ring,
 }
 
-/// A command as submitted, with everything that it waits for.
-pub struct Step {
-    pub waits: SmallVec<[Point; 1]>,
-    pub operation: Option<Arc<dyn Operation>>,
-    pub signal: Option<Arc<Signal>>,
+impl Site {
+    pub fn actor(self, deed: Deed) -> Actor {
+        let engine = self.ring.engine;
+        Actor { deed, engine, computes: self.device.card.live().computes(engine) }
+    }
 }
 
 pub struct Stream {
@@ -45,18 +47,39 @@ pub struct Stream {
     parked: AtomicBool,
 }
 
+pub(super) struct Entry {
+    ticket: Ticket,
+    pub step: Step,
+    /// Someone waits for the stream to get this far, so no later step may come first.
+    pub is_awaited: bool,
+    pub note: Option<Box<Note>>,
+}
+
+impl Entry {
+    /// The order, the ticket and who waits for it belong to the place.
+    pub fn trade_commands(&mut self, later: &mut Self) {
+        std::mem::swap(&mut self.step.operation, &mut later.step.operation);
+        std::mem::swap(&mut self.step.signal, &mut later.step.signal);
+        if let (Some(first), Some(later)) = (&mut self.note, &mut later.note) {
+            first.trade_with(later);
+        }
+    }
+}
+
 #[derive(Default)]
 struct State {
     /// The first stays here while it runs, so that a free can see what it uses.
-    steps: VecDeque<(Ticket, Step)>,
+    entries: VecDeque<Entry>,
     submitted: u64,
     is_driven: bool,
-    /// The wait that the first step is in.
+    /// The first of the first step's waits, once it has begun.
     watch: Option<Arc<Watch>>,
     /// It waited for work on a lost device, so nothing after that can be trusted.
     is_broken: bool,
     /// The first step is held back until then.
     due: Option<Instant>,
+    /// What all later steps follow, for the checks.
+    inherited: Past,
 }
 
 enum Next {
@@ -67,7 +90,7 @@ enum Next {
     /// Until a time, or else until the node changes.
     Stall(Option<Instant>),
     Skip,
-    Run(Option<Arc<dyn Operation>>),
+    Run(Option<Arc<dyn Operation>>, Option<Arc<dyn Observer>>),
 }
 
 impl Stream {
@@ -87,9 +110,15 @@ impl Stream {
     ) -> Result<Point> {
         self.site.device.card.status()?;
         let mut state = self.state.lock();
-        let (before, ticket) = (state.steps.len(), self.site.ring.ticket());
-        state.steps.extend(steps.into_iter().map(|step| (ticket, step)));
-        state.submitted += (state.steps.len() - before) as u64;
+        let (before, ticket) = (state.entries.len(), self.site.ring.ticket());
+        let entry = |step| Entry {
+            ticket,
+            step,
+            is_awaited: drive_here,
+            note: witness::is_wanted().then(Note::new),
+        };
+        state.entries.extend(steps.into_iter().map(entry));
+        state.submitted += (state.entries.len() - before) as u64;
         let end = self.progress.point_at(state.submitted);
         let was_driven = std::mem::replace(&mut state.is_driven, true);
         drop(state);
@@ -101,15 +130,43 @@ impl Stream {
 
     /// The end of all that has been submitted.
     pub fn end(&self) -> Point {
-        self.progress.point_at(self.state.lock().submitted)
+        let mut state = self.state.lock();
+        state.entries.back_mut().into_iter().for_each(|last| last.is_awaited = true);
+        self.progress.point_at(state.submitted)
     }
 
     /// The end of the last step that may touch `allocation`.
     pub fn end_of_use(&self, allocation: &Arc<Allocation>) -> Option<Point> {
-        let uses = |step: &Step| step.operation.as_ref().is_some_and(|op| op.may_use(allocation));
+        let uses = |entry: &Entry| entry.step.operation.iter().any(|op| op.may_use(allocation));
+        let mut state = self.state.lock();
+        let index = state.entries.iter().rposition(uses)?;
+        state.entries[index].is_awaited = true;
+        Some(self.progress.point_at(state.submitted - (state.entries.len() - 1 - index) as u64))
+    }
+
+    /// The first such step that is not over.
+    pub fn find(&self, is_it: impl Fn(&Step) -> bool) -> Option<Actor> {
         let state = self.state.lock();
-        let after = state.steps.iter().rev().position(|(_, step)| uses(step))?;
-        Some(self.progress.point_at(state.submitted - after as u64))
+        let found = state.entries.iter().find(|entry| is_it(&entry.step))?;
+        Some(self.site.actor(found.step.deed()))
+    }
+
+    pub(super) fn raiser_of(&self, signal: &Arc<Signal>) -> Option<Actor> {
+        self.find(|step| step.raises(signal) || Arc::ptr_eq(signal, &self.progress))
+    }
+
+    /// What it waits for, which is nothing if it is empty. None if it is under way.
+    pub(super) fn obstacle(&self) -> Option<Option<Watch>> {
+        let state = self.state.lock();
+        if state.entries.is_empty() {
+            Some(None)
+        } else {
+            state.watch.as_deref().cloned().map(Some)
+        }
+    }
+
+    pub(super) fn steps_done(&self) -> u64 {
+        self.progress.value()
     }
 
     pub fn unpark(self: Arc<Self>) {
@@ -120,7 +177,7 @@ impl Stream {
 
     fn schedule(self: Arc<Self>, drive_here: bool) {
         let mut state = self.state.lock();
-        let first = state.steps.front().map(|&(ticket, _)| ticket);
+        let first = state.entries.front().map(|entry| entry.ticket);
         state.is_driven = first.is_some();
         drop(state);
         if let Some(ticket) = first {
@@ -132,76 +189,87 @@ impl Stream {
     pub(super) fn drive(self: Arc<Self>, end_of_turn: HostTime) {
         let mut is_late = false;
         loop {
-            match self.next(is_late) {
+            let missed_the_wake = match self.next(is_late) {
                 Next::Rest => return,
                 Next::Defer(ticket) => return self.site.ring.admit(ticket, self, false),
                 Next::Wait(watch) => {
                     self.parked.store(true, SeqCst);
                     watch.enlist(self.clone());
-                    let missed_the_wake = watch.is_over() || self.site.device.card.is_lost();
-                    if !(missed_the_wake && self.parked.swap(false, SeqCst)) {
-                        return;
-                    }
+                    watch.is_over()
                 }
                 Next::Stall(due) => {
                     self.parked.store(true, SeqCst);
                     if let Some(due) = due {
-                        return WORKERS.push_at(due, Box::new(|| self.unpark()));
+                        let stream = self.clone();
+                        WORKERS.push_at(due, Box::new(|| stream.unpark()));
                     }
-                    let missed_the_wake = self.site.ring.gauge.pace() != Pace::Hung
-                        || self.site.device.card.is_lost();
-                    if !(missed_the_wake && self.parked.swap(false, SeqCst)) {
-                        return;
-                    }
+                    due.is_none() && self.site.ring.gauge.pace() != Pace::Hung
                 }
                 Next::Skip => {
                     self.site.device.card.notice_loss();
                     self.retire(Outcome::Failed, HostTime::now());
+                    continue;
                 }
-                Next::Run(operation) => {
+                Next::Run(operation, observer) => {
                     let started = HostTime::now();
-                    match operation.map_or(Some(Outcome::Done), |op| run::start(&self, op, started))
-                    {
-                        Some(outcome) => is_late = self.retire(outcome, started) > end_of_turn,
-                        None => return,
-                    }
+                    let start = |operation| run::start(&self, operation, observer, started);
+                    let Some(outcome) = operation.map_or(Some(Outcome::Done), start) else {
+                        return;
+                    };
+                    is_late = self.retire(outcome, started) > end_of_turn;
+                    continue;
                 }
+            };
+            let must_go_on = missed_the_wake || self.site.device.card.is_lost();
+            if !(must_go_on && self.parked.swap(false, SeqCst)) {
+                return;
             }
         }
     }
 
     fn next(&self, is_late: bool) -> Next {
         let state = &mut *self.state.lock();
-        let Some((ticket, step)) = state.steps.front_mut() else {
+        let Some(first) = state.entries.front_mut() else {
             state.is_driven = false;
             return Next::Rest;
         };
-        if is_late || self.site.ring.has_older_than(*ticket) {
-            return Next::Defer(*ticket);
+        if is_late || self.site.ring.has_older_than(first.ticket) {
+            return Next::Defer(first.ticket);
         }
         while !state.is_broken && !self.site.device.card.is_lost() {
-            if let Some(watch) = &state.watch {
-                if !watch.is_over() {
-                    return Next::Wait(watch.clone());
-                }
-                state.is_broken = watch.has_failed();
-                state.watch = None;
-            } else if step.waits.is_empty() {
-                return match self.site.ring.gauge.pace() {
-                    Pace::Hung => Next::Stall(None),
-                    Pace::Slow(delay) if step.operation.is_some() => {
-                        match *state.due.get_or_insert_with(|| Instant::now() + delay) {
-                            due if due > Instant::now() => Next::Stall(Some(due)),
-                            _ => Next::Run(step.operation.clone()),
-                        }
-                    }
-                    _ => Next::Run(step.operation.clone()),
-                };
-            } else {
-                state.watch = Some(Arc::new(step.waits.remove(0).watch()));
+            let Some(wait) = first.step.waits.first() else { return self.next_to_run(state) };
+            // Most waits are over by now, and need nothing kept.
+            let watch = state.watch.as_deref().cloned().unwrap_or_else(|| wait.clone().watch());
+            if !watch.is_over() {
+                return Next::Wait(state.watch.get_or_insert_with(|| Arc::new(watch)).clone());
             }
+            first.note.iter_mut().for_each(|note| note.has_waited_for(&watch.point.signal));
+            first.step.waits.remove(0);
+            (state.is_broken, state.watch) = (watch.has_failed(), None);
         }
         Next::Skip
+    }
+
+    /// The first step has nothing left to wait for.
+    fn next_to_run(&self, state: &mut State) -> Next {
+        let first = &state.entries[0];
+        let delay = match self.site.ring.gauge.pace() {
+            Pace::Hung => return Next::Stall(None),
+            Pace::Slow(delay) if first.step.operation.is_some() => Some(delay),
+            _ => shuffle::delay(first),
+        };
+        if let Some(delay) = delay {
+            let due = *state.due.get_or_insert_with(|| Instant::now() + delay);
+            if due > Instant::now() {
+                return Next::Stall(Some(due));
+            }
+            shuffle::reorder(&mut state.entries);
+        }
+        let Entry { step, note, .. } = &mut state.entries[0];
+        let start = |note: &mut Box<Note>| {
+            note.start(step, self.site.actor(step.deed()), &mut state.inherited, &self.progress)
+        };
+        Next::Run(step.operation.clone(), note.as_mut().and_then(start))
     }
 
     /// Called when a step that left its thread is over.
@@ -213,19 +281,31 @@ impl Stream {
     /// Returns the time.
     fn retire(&self, outcome: Outcome, started: HostTime) -> HostTime {
         let (mut state, now) = (self.state.lock(), HostTime::now());
-        let step = state.steps.pop_front();
+        let Some(Entry { mut step, note, .. }) = state.entries.pop_front() else { return now };
         (state.due, state.watch) = (None, None);
+        if note.as_ref().is_some_and(|note| note.has_listened()) {
+            state.inherited = Past::everything();
+        }
         drop(state);
-        let (had_work, signal) =
-            step.map(|(_, step)| (step.operation.is_some(), step.signal)).unzip();
-        if had_work == Some(true) {
+        let signal = step.signal.take();
+        let signals: SmallVec<[_; 2]> = signal.iter().chain([&self.progress]).collect();
+        if step.operation.is_some() {
             self.site.ring.gauge.was_busy(started, now);
         }
-        let signal = signal.flatten();
-        if let Some(signal) = signal.as_ref().filter(|signal| signal.is_timed()) {
-            signal.set_times(Interval::new(self.site.device.clock, started, now));
+        if let Some(note) = note {
+            note.end(
+                &self.site.actor(step.deed()),
+                [started, now],
+                outcome == Outcome::Failed,
+                &signals,
+            );
         }
-        for signal in signal.iter().chain([&self.progress]) {
+        // What it holds must be let go before anyone learns that it is over.
+        drop(step);
+        for signal in signals {
+            if signal.is_timed() {
+                signal.set_times(Interval::new(self.site.device.clock, started, now));
+            }
             match outcome {
                 Outcome::Done => signal.raise(),
                 Outcome::Failed => signal.fail(),

@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use zemock_abi::*;
 
-use super::watch::{Argument, Watched};
-use crate::driver::{Node, process};
+use super::watch::Watched;
+use crate::driver::{Node, check, process};
 use crate::error::{Error, Kind, Result};
 use crate::message::say;
+use crate::observe::calls::Argument;
 
 /// A program that retries in a loop must not flood its own log.
 const MAX_MESSAGES: u32 = 10;
@@ -110,7 +111,8 @@ fn report(function: &Function, error: &Error) -> ze_result_t {
         return code;
     }
     let text = format!("{}: {error}", function.name);
-    if !error.quiet {
+    let is_finding = catch_unwind(|| check::failed_call(function.name, error)).unwrap_or(false);
+    if !error.quiet && !is_finding {
         let name = code.name().unwrap_or_default();
         // Clients probe for features and retry their start-up, and once says it all.
         let earlier = match error.kind {

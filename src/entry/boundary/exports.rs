@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 pub mod support {
     pub use super::super::arguments::{Decode, Length, Parameter};
     pub use super::super::call::{Function, Outcome, guard};
-    pub use super::super::watch::Argument;
+    pub use crate::observe::calls::Argument;
 }
 
 /// Defines C functions that decode their arguments for the body of the same name in [`Api`].

@@ -10,7 +10,7 @@ use super::arguments::{Decode, Parameter, slice};
 use super::slots::{Slot, Tenant};
 use crate::driver::sysman::*;
 use crate::driver::*;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Suspect};
 
 pub trait Object: Any + Send + Sync {
     type Raw: Copy;
@@ -119,8 +119,8 @@ pub fn tiles_of(address: usize) -> Option<Tiles> {
 /// Intel's driver would crash on all but the first of these.
 #[cold]
 fn diagnose(address: usize, name: &str, wanted: &str) -> Error {
-    match Slot::at(address).map(|slot| slot.tenant.lock().noun) {
-        _ if address == 0 => error!(NullHandle, "{name} is null"),
+    let error = match Slot::at(address).map(|slot| slot.tenant.lock().noun) {
+        _ if address == 0 => return error!(NullHandle, "{name} is null"),
         None | Some("") => error!(NullHandle, "{name} ({address:#x}) is not a handle"),
         Some(noun) if noun == wanted => {
             error!(NullHandle, "{name} ({address:#x}) is stale: this {noun} has been destroyed")
@@ -128,7 +128,8 @@ fn diagnose(address: usize, name: &str, wanted: &str) -> Error {
         Some(noun) => {
             error!(NullHandle, "{name} ({address:#x}) has the wrong type: {noun}, not {wanted}")
         }
-    }
+    };
+    error.about(Suspect::Handle)
 }
 
 macro_rules! objects {

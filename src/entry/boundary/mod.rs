@@ -5,6 +5,7 @@ mod arguments;
 mod call;
 mod chain;
 mod dlopen;
+mod exit;
 pub mod exports;
 pub mod handles;
 mod slots;

@@ -2,13 +2,14 @@
 //! loader may read a stale handle's header, and we can say what the handle used to be.
 
 use std::any::Any;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::tables::Header;
+use crate::driver::Context;
 use crate::error::Result;
 
 /// A destroyed handle is known to be stale until this many more have been destroyed.
@@ -87,4 +88,20 @@ impl Slot {
         SUPPLY.lock().retired.push_back(self);
         Some(object)
     }
+}
+
+/// How many handles of each kind the application has yet to destroy.
+pub fn census() -> BTreeMap<&'static str, usize> {
+    let mut counts = BTreeMap::new();
+    for slot in CHUNKS.iter().map_while(OnceCell::get).flatten() {
+        // The process is ending, and other threads may never let go.
+        let Some(tenant) = slot.tenant.try_lock() else { continue };
+        let is_the_drivers = |object: &Shared| {
+            object.downcast_ref().is_some_and(|it: &Context| it.driver.is_default(it))
+        };
+        if tenant.object.as_ref().is_some_and(|object| !is_the_drivers(object)) {
+            *counts.entry(tenant.noun).or_default() += 1;
+        }
+    }
+    counts
 }

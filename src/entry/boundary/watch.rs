@@ -1,35 +1,33 @@
 //! What happens round a call when there are fault rules, a log or a trace.
 
 use zemock_abi::Show;
+use zemock_node::HostTime;
 
 use super::handles;
 use crate::driver::Node;
 use crate::error::Result;
+use crate::observe::calls::{self, Argument};
 
 const INIT_CALLS: [&str; 3] = ["zeInit", "zeInitDrivers", "zesInit"];
-
-pub struct Argument<'a> {
-    pub name: &'static str,
-    pub value: &'a dyn Show,
-    /// For an array, as the call leaves it.
-    pub length: Option<usize>,
-}
 
 /// Hands a call's arguments to a visitor.
 type Arguments<'a> = &'a dyn Fn(&mut dyn FnMut(&[Argument]));
 
 pub struct Watched {
     function: &'static str,
+    start: HostTime,
 }
 
 impl Watched {
     #[cold]
     pub fn begin(function: &'static str) -> Self {
+        let start = HostTime::now();
         if INIT_CALLS.contains(&function) {
             // The rules are the node's, and may be for this very call. Its body reports a failure.
             let _ = Node::start();
         }
-        Self { function }
+        calls::begins(function);
+        Self { function, start }
     }
 
     #[cold]
@@ -46,5 +44,10 @@ impl Watched {
     }
 
     #[cold]
-    pub fn end(self, _: Arguments, _: &dyn Show, _: bool) {}
+    pub fn end(self, arguments: Arguments, result: &dyn Show, is_success: bool) {
+        let tell = || {
+            arguments(&mut |all| calls::ends(self.function, self.start, all, result, is_success))
+        };
+        let _bug = std::panic::catch_unwind(std::panic::AssertUnwindSafe(tell));
+    }
 }

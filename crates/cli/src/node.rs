@@ -1,0 +1,68 @@
+//! The options of `zemock run` that say which node to start or join.
+
+use std::process::Command;
+
+use anyhow::Result;
+use zemock_node::{INHERITED, Live, MAX_PROCESSES, Name, NodeFile};
+use zemock_report::Record;
+use zemock_topology::FaultRule;
+
+use crate::source::{self, Source};
+use crate::target::{self, Target};
+use crate::variables::{self, inherited};
+
+const FAULT: &str = "ZEMOCK_FAULT";
+
+#[derive(clap::Args)]
+pub struct NodeOptions {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    target: Target,
+    /// A fault rule, as in call=zeMemAllocDevice,nth=3,result=OUT_OF_DEVICE_MEMORY; may be repeated
+    #[arg(long, value_name = "RULE")]
+    fault: Vec<String>,
+}
+
+impl From<Source> for NodeOptions {
+    fn from(source: Source) -> Self {
+        Self { source, target: Target::default(), fault: Vec::new() }
+    }
+}
+
+impl NodeOptions {
+    /// Starts or joins the node, and gives `command` the variables that lead to it.
+    pub fn start(&self, command: &mut Command) -> Result<&'static Live> {
+        let name = self.target.name()?;
+        let has_the_name = |node: &NodeFile| Some(&node.name) == name.as_ref();
+        let may_adopt = name.is_some() && self.source.given().is_none();
+        let running = may_adopt.then(zemock_node::running).into_iter().flatten().find(has_the_name);
+        let (source, description, topology) = match running {
+            Some(node) => {
+                let description = node.description()?;
+                (description.name.clone().into(), description.clone(), source::parse(&description)?)
+            }
+            None => self.source.for_children()?,
+        };
+        let topology = &*Box::leak(Box::new(topology));
+        let faults = Some(self.fault.join(";")).filter(|rules| !rules.is_empty());
+        let faults = faults.or_else(|| Some(inherited(FAULT)?.to_string_lossy().into_owned()));
+        let rules = FaultRule::parse_all(faults.as_deref().unwrap_or_default(), topology)?;
+        command.envs(variables::for_node(source)?).envs(faults.map(|faults| (FAULT, faults)));
+
+        let live = match &name {
+            Some(name) => Live::named(name, &description, topology)?,
+            None => Live::create(Name::of_this("run"), &description, topology, MAX_PROCESSES)?,
+        };
+        live.command_starts()?;
+        for rule in topology.faults.iter().chain(&rules) {
+            match rule.trigger {
+                Some(_) => live.journal().append(&Record::Armed(rule.text.clone()))?,
+                None => live.apply_once(rule)?,
+            }
+        }
+        command.envs(name.map(|name| (target::VARIABLE, name.to_string())));
+        command.env(INHERITED, live.file.path_for_children());
+        Ok(live)
+    }
+}

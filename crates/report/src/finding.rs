@@ -1,0 +1,149 @@
+//! A mistake that `--check` has found.
+
+use std::fmt;
+
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::table::printable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    HostAccess,
+    OutOfBounds,
+    UseAfterFree,
+    StaleHandle,
+    InUse,
+    PeerAccess,
+    Race,
+    DivergentBarrier,
+    KernelFault,
+    Deadlock,
+    Leak,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    pub card: usize,
+    pub tile: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AllocationFacts {
+    /// As in "the device allocation of 100 bytes at 0x…".
+    pub description: String,
+    pub address: String,
+    pub size: u64,
+    pub made_at: Vec<String>,
+    pub freed_at: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub message: String,
+    pub call: Option<String>,
+    pub kernel: Option<String>,
+    pub work_item: Option<[u64; 3]>,
+    /// `file:line` in the kernel.
+    pub source: Option<String>,
+    /// The application's own frames, innermost first.
+    pub stack: Vec<String>,
+    pub allocation: Option<AllocationFacts>,
+    pub device: Option<Location>,
+    pub notes: Vec<String>,
+    pub count: u64,
+    pub pids: Vec<u32>,
+}
+
+impl Finding {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            severity: if kind == Kind::Leak { Severity::Warning } else { Severity::Error },
+            message: message.into(),
+            call: None,
+            kernel: None,
+            work_item: None,
+            source: None,
+            stack: Vec::new(),
+            allocation: None,
+            device: None,
+            notes: Vec::new(),
+            count: 1,
+            pids: vec![std::process::id()],
+        }
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let severity = if self.severity == Severity::Error { "error" } else { "warning" };
+        let mut lines = vec![format!("{severity}[{}]: {}", self.kind, self.message)];
+        let mut add = |label: &str, values: &[String]| {
+            for (index, value) in values.iter().enumerate() {
+                lines.push(format!("  {:>9} {value}", if index == 0 { label } else { "" }));
+            }
+        };
+        add("call:", self.call.as_slice());
+        add("kernel:", self.kernel.as_slice());
+        add("source:", self.source.as_slice());
+        add("from:", &self.stack);
+        if let Some(allocation) = &self.allocation {
+            add("memory:", std::slice::from_ref(&allocation.description));
+            add("made at:", &allocation.made_at);
+            add("freed at:", &allocation.freed_at);
+        }
+        add(
+            "device:",
+            self.device.map(|it| format!("card {} tile {}", it.card, it.tile)).as_slice(),
+        );
+        add("note:", &self.notes);
+        lines.iter().map(|line| printable(line)).collect()
+    }
+}
+
+/// Hides the findings of a kind whose text holds a pattern.
+pub struct Suppression {
+    kind: Option<Kind>,
+    pattern: WildMatch,
+}
+
+impl Suppression {
+    /// Reads `KIND` or `KIND:PATTERN`, separated by semicolons. `*` is any kind.
+    pub fn parse_all(text: &str) -> Result<Vec<Self>, String> {
+        let parse = |rule: &str| {
+            let (kind, pattern) = rule.split_once(':').unwrap_or((rule, ""));
+            let kind = kind.trim().to_lowercase();
+            let known = || Kind::deserialize(kind.as_str().into_deserializer());
+            let refused = |why: serde::de::value::Error| {
+                format!(
+                    "in the suppression {rule:?}: {}",
+                    why.to_string().replace("variant", "kind")
+                )
+            };
+            let kind = (kind != "*").then(known).transpose().map_err(refused)?;
+            Ok(Self { kind, pattern: WildMatch::new(&format!("*{}*", pattern.trim())) })
+        };
+        text.split(';').filter(|rule| !rule.trim().is_empty()).map(parse).collect()
+    }
+
+    pub fn hides(&self, finding: &Finding) -> bool {
+        self.kind.is_none_or(|kind| kind == finding.kind)
+            && self.pattern.matches(&finding.lines().join("\n"))
+    }
+}

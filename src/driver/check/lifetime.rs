@@ -1,0 +1,117 @@
+//! What is ended too early, or never.
+
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use zemock_report::{Finding, Kind, bytes_text};
+
+use crate::driver::command::LaunchKernel;
+use crate::driver::memory::{self, Allocation, Owner, Trace};
+use crate::driver::schedule::{Operation, Step};
+use crate::driver::{Event, Module, Node, Queue};
+use crate::observe::{Actor, Stack, findings, is_checking};
+
+pub fn freeing(allocation: &Arc<Allocation>) {
+    let names = |operation: &Arc<dyn Operation>| {
+        operation.allocations().into_iter().any(|it| Arc::ptr_eq(it, allocation))
+    };
+    if let Some(actor) = pending(|step| step.operation.iter().any(names)) {
+        in_use("memory is freed", "has yet to finish with it", &actor, Some(allocation));
+    } else if let Some(actor) =
+        is_checking().then(|| allocation.history.lock().unawaited()).flatten()
+    {
+        in_use(
+            "memory is freed",
+            "used it, and nothing has waited for that",
+            &actor,
+            Some(allocation),
+        );
+    }
+}
+
+pub fn destroying_event(event: &Event) {
+    // A counter-based event is only a view of its command.
+    let Some(latch) = is_checking().then(|| event.latch().ok()).flatten().filter(|it| !it.is_set())
+    else {
+        return;
+    };
+    if let Some(actor) = pending(|step| step.involves(latch)) {
+        in_use("an event is destroyed", "has yet to wait for it or signal it", &actor, None);
+    }
+}
+
+pub fn destroying_module(module: &Module) {
+    let is_its_own = |operation: &Arc<dyn Operation>| {
+        let launch = (&**operation as &dyn Any).downcast_ref::<LaunchKernel>();
+        launch.is_some_and(|launch| std::ptr::eq(&*launch.kernel.module, module))
+    };
+    if let Some(actor) = pending(|step| step.operation.iter().any(is_its_own)) {
+        in_use("a module is destroyed", "has yet to finish", &actor, None);
+    }
+}
+
+pub fn destroying_queue(queue: &Queue) {
+    if let Some(actor) =
+        is_checking().then(|| queue.engine.stream.find(|step| step.is_work())).flatten()
+    {
+        in_use("a queue is destroyed", "has yet to finish", &actor, None);
+    }
+}
+
+/// A list's commands are about to be dropped.
+pub fn recycling<'a>(commands: impl Iterator<Item = &'a Arc<dyn Operation>>) {
+    if !is_checking() {
+        return;
+    }
+    // Only a command that has been submitted, or cloned, has another owner.
+    let shared =
+        commands.filter(|operation| operation.is_work() && Arc::strong_count(operation) > 1);
+    let shared: HashSet<_> = shared.map(|operation| Arc::as_ptr(operation).addr()).collect();
+    let is_among =
+        |step: &Step| step.operation.iter().any(|it| shared.contains(&Arc::as_ptr(it).addr()));
+    if let Some(actor) = (!shared.is_empty()).then(|| pending(is_among)).flatten() {
+        in_use("a command list is reset or destroyed", "has yet to finish", &actor, None);
+    }
+}
+
+fn pending(is_it: impl Fn(&Step) -> bool) -> Option<Actor> {
+    let streams = Node::started().filter(|_| is_checking())?.streams();
+    streams
+        .filter(|stream| !stream.site.device.card.is_lost())
+        .find_map(|stream| stream.find(&is_it))
+}
+
+fn in_use(what: &str, why: &str, actor: &Actor, allocation: Option<&Allocation>) {
+    let stack = Stack::here();
+    findings::report((Kind::InUse, &stack), || {
+        let finding = Finding::new(Kind::InUse, format!("{what}, though {} {why}", actor.deed));
+        let finding = actor.blame(Finding { stack: stack.describe(), ..finding });
+        super::about(allocation.map(Trace::of).as_ref(), finding)
+    });
+}
+
+pub fn leaks(handles: BTreeMap<&'static str, usize>) {
+    let mut by_place: HashMap<Stack, Vec<_>> = HashMap::new();
+    for left in memory::all().into_iter().filter(|left| left.owner == Owner::Application) {
+        by_place.entry(left.made.clone()).or_default().push(left);
+    }
+    let mut groups: Vec<_> = by_place.into_values().collect();
+    groups.sort_by_key(|group| group[0].id);
+    for group in groups {
+        let total = bytes_text(group.iter().map(|left| left.size).sum());
+        let message = match group.len() {
+            1 => format!("an allocation of {total} was never freed"),
+            count => format!("{count} allocations of {total} in all were never freed"),
+        };
+        let finding =
+            || super::about(Some(&Trace::of(&group[0])), Finding::new(Kind::Leak, message));
+        findings::report((Kind::Leak, group[0].id), finding);
+    }
+    if !handles.is_empty() {
+        let counts: Vec<_> =
+            handles.iter().map(|(noun, count)| format!("{noun} ({count})")).collect();
+        let message = format!("handles were never destroyed: {}", counts.join(", "));
+        findings::report(Kind::Leak, || Finding::new(Kind::Leak, message));
+    }
+}

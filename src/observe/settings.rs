@@ -1,0 +1,130 @@
+//! The variables that say what to watch. They are read at the first init call.
+
+use std::path::PathBuf;
+
+use once_cell::sync::OnceCell;
+use zemock_node::{FileLimit, Journal, Member};
+use zemock_report::{Record, Severity, Suppression, Timeline, idle_rules};
+
+use super::findings;
+use crate::error::Result;
+use crate::message::say;
+
+/// oneMKL's gemm loads a step beyond its buffers, and drops the values.
+const USUAL_SUPPRESSIONS: &str = "out-of-bounds:read*kernel: ?gemm_kernel";
+
+static SETTINGS: OnceCell<Settings> = OnceCell::new();
+
+pub struct Settings {
+    pub checks: bool,
+    pub shuffle: Option<u64>,
+    pub(super) suppressions: Vec<Suppression>,
+    pub(super) timeline: Option<Timeline>,
+    /// A pattern for the calls to print.
+    pub(super) log: Option<String>,
+    /// `zemock sweep` wants to know where calls come from.
+    pub(super) surveys: bool,
+    pub(super) journal: Journal,
+    report: Option<PathBuf>,
+    summarises: bool,
+    member: Member,
+}
+
+#[inline]
+pub fn settings() -> Option<&'static Settings> {
+    SETTINGS.get()
+}
+
+#[inline]
+pub fn is_checking() -> bool {
+    settings().is_some_and(|settings| settings.checks)
+}
+
+impl Settings {
+    pub fn start(member: Member, journal: Journal) -> Result<&'static Self> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
+        let switch = |name| text(name).filter(|value| value != "0");
+        let path = |name| variable(name).and_then(|path| std::path::absolute(path).ok());
+        let unwritable =
+            |path: &PathBuf, why| error!(Uninitialized, "cannot write {path:?}: {why}");
+
+        let seed = text("ZEMOCK_SHUFFLE").map(|seed| seed.trim().parse()).transpose();
+        let rules = format!("{USUAL_SUPPRESSIONS};{}", text("ZEMOCK_SUPPRESS").unwrap_or_default());
+        let timeline = path("ZEMOCK_TRACE")
+            .map(|path| Timeline::open(&path).map_err(|why| unwritable(&path, why)));
+        let settings = Self {
+            checks: switch("ZEMOCK_CHECK").is_some(),
+            shuffle: seed
+                .map_err(|_| error!(Uninitialized, "ZEMOCK_SHUFFLE must be a whole number"))?,
+            suppressions: Suppression::parse_all(&rules)
+                .map_err(|why| error!(Uninitialized, "{why}"))?,
+            timeline: timeline.transpose()?,
+            log: switch("ZEMOCK_LOG")
+                .map(|pattern| if pattern == "1" { "*".into() } else { pattern }),
+            surveys: switch("ZEMOCK_INTERNAL_SURVEY").is_some(),
+            journal,
+            report: path("ZEMOCK_REPORT"),
+            summarises: switch("ZEMOCK_SUMMARY").is_some(),
+            member,
+        };
+        Ok(SETTINGS.get_or_init(|| settings))
+    }
+
+    pub fn watches_calls(&self) -> bool {
+        self.log.is_some() || self.timeline.is_some() || self.surveys
+    }
+
+    pub fn watches_commands(&self) -> bool {
+        self.checks || self.timeline.is_some() || self.shuffle.is_some()
+    }
+
+    pub(super) fn process_name(&self) -> String {
+        self.member.0.name()
+    }
+
+    pub(super) fn record(&self, record: &Record) {
+        if let Err(why) = self.journal.append(record) {
+            static SAID: std::sync::Once = std::sync::Once::new();
+            SAID.call_once(|| say(format_args!("the run's journal cannot be written: {why}")));
+        }
+    }
+
+    /// Keeps the file current, in case this process and the command are both killed.
+    pub fn write_report(&self) {
+        let Some(path) = &self.report else { return };
+        let write = || {
+            let report = self.member.live().report(Some(self.member), self.journal)?;
+            report.write(path, |size| FileLimit::get().allow(size))
+        };
+        if let Err(why) = write() {
+            say(format_args!("cannot write {path:?}: {why}"));
+        }
+    }
+
+    /// Does what the command would, for a process that ends without one.
+    pub fn conclude(&self, has_command: bool) {
+        findings::record_repeats(self);
+        let live = self.member.live();
+        if has_command {
+            if !self.journal.is_of(live) {
+                self.record(&Record::Ended(self.member.0.usage()));
+            }
+            return;
+        }
+        self.write_report();
+        self.timeline.iter().for_each(|timeline| _ = timeline.close());
+        if live.is_kept() {
+            return;
+        }
+        idle_rules(&self.journal.read().unwrap_or_default()).into_iter().for_each(say);
+        if let Ok(report) = live.report(Some(self.member), self.journal) {
+            report
+                .verdict()
+                .filter(|_| report.count(Severity::Error) > 0)
+                .into_iter()
+                .for_each(say);
+            report.summary().lines().filter(|_| self.summarises).for_each(say);
+        }
+    }
+}
