@@ -1,10 +1,10 @@
 //! The functions that kernels spend their time in, written so that a loop over them vectorises.
 //!
-//! They use only additions, multiplications, divisions and choices between two finished values.
-//! Nothing is fused, so every host gives the same bits. Each polynomial is a Chebyshev fit, lowest
-//! order first, of the function and on the interval given beside it.
+//! They use only the operations that IEEE 754 rounds exactly, and choices between two finished
+//! values, so every host gives the same bits. Each polynomial is a Chebyshev fit, lowest order
+//! first, of the function and on the interval given beside it.
 
-use std::f64::consts::{FRAC_1_PI, FRAC_2_PI, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_2_PI, LN_2, LOG2_E};
 
 use num_traits::{Float, One, Zero};
 
@@ -88,13 +88,14 @@ const LOG_ERFC: [f64; 9] = [
 // Constants as sums. All parts but the last are short enough to be multiplied without rounding.
 const LN_2_SINGLE: [f64; 2] = [22713.0 / 32768.0, 1.4286068e-06];
 const LN_2_DOUBLE: [f64; 2] = [762123384785.0 / 1099511627776.0, 7.371002565167799e-13];
-const PI_PARTS: [f64; 2] = [105414357.0 / 33554432.0, 1.984187159361081e-09];
 const HALF_PI_PARTS: [f64; 4] = [
     3373259426.0 / 2147483648.0,
     6.077100506303966e-11,
     2.0222662487111665e-21,
     8.4784276603689e-32,
 ];
+/// Three floats. A fused multiplication does not need them short.
+const PI_PARTS: [f32; 3] = [std::f32::consts::PI, -8.742_278e-8, -3.430_249e-15];
 /// From here on those parts no longer reduce an angle exactly.
 const LARGE_ANGLE: f64 = (1 << 20) as f64;
 
@@ -107,7 +108,7 @@ widened! {
     }
     log(x) {
         let ([high, low], (whole, rest, e)) = (ln_2::<T::Work>(), log_parts(x));
-        or_special_log(x, e * high + (whole + (rest + e * low)))
+        or_special_log(x, e.mul_add(high, whole + e.mul_add(low, rest)))
     }
     log2(x) {
         let (whole, rest, e) = log_parts(x);
@@ -166,11 +167,11 @@ fn single_or<N: Native>(x: N, single: impl Fn(f32) -> f32, double: fn(f64) -> f6
 fn polynomial<N: Native, const TERMS: usize>(x: N, coefficients: [f64; TERMS]) -> N {
     let pair = |index: usize| {
         let low = N::of(coefficients[2 * index]);
-        if 2 * index + 1 < TERMS { low + x * N::of(coefficients[2 * index + 1]) } else { low }
+        if 2 * index + 1 < TERMS { x.mul_add(N::of(coefficients[2 * index + 1]), low) } else { low }
     };
     let mut sum = pair((TERMS - 1) / 2);
     for index in (0..(TERMS - 1) / 2).rev() {
-        sum = sum * (x * x) + pair(index);
+        sum = sum.mul_add(x * x, pair(index));
     }
     sum
 }
@@ -205,19 +206,31 @@ fn ln_2<N: Native>() -> [N; 2] {
     [N::of(high), N::of(low)]
 }
 
+/// For `|r| ≤ ln(2) / 2`.
+#[inline(always)]
+fn small_exp<N: Native>(r: N) -> N {
+    let series = if N::IS_DOUBLE { polynomial(r, EXP_DOUBLE) } else { polynomial(r, EXP_SINGLE) };
+    N::one() + (r * r).mul_add(series, r)
+}
+
 /// `exp(r) * 2^k`. Scaling in two steps reaches subnormal numbers and infinity.
 #[inline(always)]
 fn scaled_exp<N: Native>(r: N, k: N) -> N {
-    let series = if N::IS_DOUBLE { polynomial(r, EXP_DOUBLE) } else { polynomial(r, EXP_SINGLE) };
     let half = nearest_whole(k * N::of(0.5));
-    (N::one() + (r + r * r * series)) * half.two_to() * (k - half).two_to()
+    small_exp(r) * half.two_to() * (k - half).two_to()
+}
+
+/// `(r, k)` such that `x = r + k ln(2)`, with `k` whole.
+#[inline(always)]
+fn reduce<N: Native>(x: N) -> (N, N) {
+    let (k, [high, low]) = (x.mul_add(N::of(LOG2_E), N::ROUNDER) - N::ROUNDER, ln_2::<N>());
+    (k.mul_add(-low, k.mul_add(-high, x)), k)
 }
 
 #[inline(always)]
 fn natural_exp<N: Native>(x: N) -> N {
-    let x = confine(x, exponent_limit::<N>() * LN_2);
-    let (k, [high, low]) = (nearest_whole(x * N::of(LOG2_E)), ln_2::<N>());
-    scaled_exp(x - k * high - k * low, k)
+    let (r, k) = reduce(confine(x, exponent_limit::<N>() * LN_2));
+    scaled_exp(r, k)
 }
 
 /// `(whole, rest, e)` such that `ln(x) = whole + rest + e ln(2)`. Only the small `rest` is inexact.
@@ -230,7 +243,7 @@ fn log_parts<N: Native>(x: N) -> (N, N, N) {
     let s = f / (f + N::of(2.0));
     let (z, half_square) = (s * s, N::of(0.5) * f * f);
     let series = if N::IS_DOUBLE { polynomial(z, LOG_DOUBLE) } else { polynomial(z, LOG_SINGLE) };
-    (f, s * (half_square + z * series) - half_square, e - shift)
+    (f, s.mul_add(z.mul_add(series, half_square), -half_square), e - shift)
 }
 
 /// `ordinary` if `x` is positive and finite, and else the logarithm of `x` in any base.
@@ -269,8 +282,9 @@ fn power<N: Native>(x: N, y: N) -> N {
 #[inline(always)]
 fn erf_single(x: f32) -> f32 {
     let a = confine(x.abs(), 4.0);
-    let near = a + a * polynomial(a * a, ERF);
-    let far = 1.0 - natural_exp(polynomial(a - 1.0, LOG_ERFC));
+    let near = a.mul_add(polynomial(a * a, ERF), a);
+    let (r, k) = reduce(polynomial(a - 1.0, LOG_ERFC));
+    let far = small_exp(r).mul_add(-k.two_to(), 1.0);
     (if a < 1.0 { near } else { far }).copysign(x)
 }
 
@@ -278,7 +292,8 @@ fn erf_single(x: f32) -> f32 {
 fn tanh_single(x: f32) -> f32 {
     let a = confine(x.abs(), 10.0);
     let near = a + a * (a * a) * polynomial(a * a, TANH);
-    let far = 1.0 - 2.0 / (natural_exp(a + a) + 1.0);
+    let (r, k) = reduce(a + a);
+    let far = 1.0 - 2.0 / small_exp(r).mul_add(k.two_to(), 1.0);
     (if a < 0.625 { near } else { far }).copysign(x)
 }
 
@@ -288,12 +303,13 @@ fn sine_lanes<T: Real, const N: usize, const COSINE: bool>(angles: &[T; N]) -> [
     let (mut results, mut any_large) = (*angles, false);
     for result in &mut results {
         any_large |= is_large(*result);
-        let angle = result.to_f64();
-        let a = angle.abs();
-        let value =
-            if T::Work::IS_DOUBLE { sine_double(a, COSINE) } else { sine_single(a, COSINE) };
-        let value = if !COSINE & angle.is_sign_negative() { -value } else { value };
-        *result = T::narrow(T::Work::of(value));
+        let angle = result.widen();
+        let a = angle.abs().double();
+        let value = T::Work::of(match T::Work::IS_DOUBLE {
+            true => sine_double::<COSINE>(a),
+            false => sine_single::<COSINE>(a as f32).into(),
+        });
+        *result = T::narrow(if !COSINE & angle.is_sign_negative() { -value } else { value });
     }
     if any_large {
         for (result, &angle) in results.iter_mut().zip(angles).filter(|lane| is_large(*lane.1)) {
@@ -316,16 +332,18 @@ fn negate_by(value: f64, count: f64, bit: u32) -> f64 {
 
 /// Takes off the nearest zero of the function, which leaves a sine around the origin.
 #[inline(always)]
-fn sine_single(a: f64, cosine: bool) -> f64 {
-    let turns = a * FRAC_1_PI;
-    let count = nearest_whole(if cosine { turns + 0.5 } else { turns });
-    let zero = if cosine { count - 0.5 } else { count };
-    let r = a - zero * PI_PARTS[0] - zero * PI_PARTS[1];
-    negate_by(r + r * (r * r) * polynomial(r * r, SIN_SINGLE), count, 0)
+fn sine_single<const COSINE: bool>(a: f32) -> f32 {
+    let turns = a * std::f32::consts::FRAC_1_PI;
+    let biased = if COSINE { turns + 0.5 } else { turns } + f32::ROUNDER;
+    let zero = if COSINE { biased - f32::ROUNDER - 0.5 } else { biased - f32::ROUNDER };
+    let [first, second, third] = PI_PARTS;
+    let r = zero.mul_add(-third, zero.mul_add(-second, zero.mul_add(-first, a)));
+    let sine = (r * (r * r)).mul_add(polynomial(r * r, SIN_SINGLE), r);
+    f32::from_bits(confine(sine, 1.0).to_bits() ^ biased.to_bits() << 31)
 }
 
 #[inline(always)]
-fn sine_double(a: f64, cosine: bool) -> f64 {
+fn sine_double<const COSINE: bool>(a: f64) -> f64 {
     let k = nearest_whole(a * FRAC_2_PI);
     let [first, second, third, fourth] = HALF_PI_PARTS;
     let (exact, second, third) = (a - k * first, k * second, k * third);
@@ -336,6 +354,6 @@ fn sine_double(a: f64, cosine: bool) -> f64 {
     let z = r * r;
     let sin = r + (tail + r * z * polynomial(z, SIN_DOUBLE));
     let cos = 1.0 - (0.5 * z - (z * z * polynomial(z, COS_DOUBLE) - r * tail));
-    let quarters = if cosine { k + 1.0 } else { k };
+    let quarters = if COSINE { k + 1.0 } else { k };
     negate_by(if is_whole(0.5 * quarters) { sin } else { cos }, quarters, 1)
 }
