@@ -2,7 +2,6 @@
 //! of registers. An operation is one loop over the chunks that are active.
 
 use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_setzero_si128};
-use std::ops::Range;
 
 pub const LANES: usize = 16;
 pub const MAX_CHUNKS: usize = 64;
@@ -50,6 +49,15 @@ pub struct Lanes {
     chunks: u64,
 }
 
+impl From<[u16; MAX_CHUNKS]> for Lanes {
+    #[inline(always)]
+    fn from(masks: [u16; MAX_CHUNKS]) -> Self {
+        let mut lanes = Self { masks, chunks: 0 };
+        lanes.recount();
+        lanes
+    }
+}
+
 impl Default for Lanes {
     fn default() -> Self {
         Self::NONE
@@ -74,17 +82,22 @@ impl Lanes {
         self.masks[chunk % MAX_CHUNKS]
     }
 
+    pub fn masks(&self) -> &[u16; MAX_CHUNKS] {
+        &self.masks
+    }
+
+    /// Some chunks of this set with other masks, which are empty where this set's are.
+    #[inline(always)]
+    pub fn narrowed(&self, masks: &[u16; MAX_CHUNKS], chunks: u64) -> Self {
+        let mut lanes = Self { masks: *masks, chunks };
+        bits(self.chunks & !chunks).for_each(|chunk| lanes.masks[chunk % MAX_CHUNKS] = 0);
+        lanes
+    }
+
     #[inline(always)]
     pub fn set(&mut self, chunk: usize, mask: u16) {
         self.masks[chunk % MAX_CHUNKS] = mask;
         self.chunks = self.chunks & !(1 << chunk) | u64::from(mask != 0) << chunk;
-    }
-
-    /// Adds all the lanes of some chunks, of which there is at least one.
-    #[inline(always)]
-    pub fn fill(&mut self, chunks: Range<usize>) {
-        self.chunks |= u64::MAX >> (MAX_CHUNKS - chunks.len()) << chunks.start;
-        self.masks[chunks].fill(FULL);
     }
 
     #[inline(always)]
@@ -144,7 +157,7 @@ impl Lanes {
 
 /// Where a register is. One that is the same for the whole launch lies outside the frames, and
 /// holds its value in all 16 lanes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Register {
     pub offset: u32,
     /// All ones in a frame, and else zero.

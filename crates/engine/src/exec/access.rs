@@ -16,7 +16,7 @@ use crate::ops::{Bits, Width, by_width};
 
 /// The first argument of a load or store is a base for each chunk, the second an index for each
 /// lane, and the third what is stored.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Addressing {
     /// A load of one value for each chunk.
     Row,
@@ -26,6 +26,12 @@ pub enum Addressing {
     Signed32,
     Unsigned32,
     Wide,
+}
+
+impl Addressing {
+    pub fn is_indexed(self) -> bool {
+        matches!(self, Self::Signed32 | Self::Unsigned32 | Self::Wide)
+    }
 }
 
 pub fn handler(addressing: Addressing, store: bool, width: Width, isa: Isa) -> Handler {

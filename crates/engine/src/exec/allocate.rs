@@ -6,8 +6,8 @@ use std::ops::{Index, Range};
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Action, Block, Code, Exit, Preset, Role, Site, Step};
-use crate::ir::{Function, Line, Loops, Mode, Op, TooLarge};
+use super::code::{Action, Block, Code, Exit, Kind, Preset, Role, Site, Step};
+use crate::ir::{Function, Line, Loops, Mode, TooLarge};
 use crate::lanes::{LANES, Register};
 use crate::ops::Width;
 
@@ -45,7 +45,7 @@ pub struct DraftBlock {
 pub struct Draft {
     pub code: Code,
     pub blocks: Vec<(DraftBlock, Exit)>,
-    virtuals: Vec<Virtual>,
+    pub virtuals: Vec<Virtual>,
     constants: FxHashMap<(Width, u64), Register>,
 }
 
@@ -79,6 +79,8 @@ impl Draft {
             grouped: false,
             polls: false,
             cost: 0,
+            spent: Default::default(),
+            native: None,
         };
         // The first register stands for operands that a step does not have.
         let virtuals = vec![Virtual { class: Class::Uniform, width: Width::W8, kept: false }];
@@ -98,6 +100,12 @@ impl Draft {
         self.code.presets.push((register, width, Preset::Constant(bits)));
         self.constants.insert((width, bits), register);
         register
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.blocks
+            .iter()
+            .flat_map(|(block, _)| block.steps.iter().chain(block.moves.iter().flatten()))
     }
 
     pub fn sites(&mut self, roles: &[Role], line: Line) -> usize {
@@ -129,20 +137,8 @@ impl Draft {
         }
         let places = self.place(intervals)?;
 
-        let mut code = self.code;
-        let rename = |register: &mut Register| *register = places[names[register.offset as usize]];
-        for step in code.steps.iter_mut().chain(&mut code.prologue) {
-            rename(&mut step.operands.result);
-            step.operands.args.iter_mut().for_each(rename);
-        }
-        for block in &mut code.blocks {
-            if let Exit::Branch { condition, .. } = &mut block.exit {
-                rename(condition);
-            }
-        }
-        code.presets.iter_mut().for_each(|preset| rename(&mut preset.0));
-        code.positions.iter_mut().for_each(|position| rename(&mut position.0));
-        Ok(code)
+        self.code.rename(|register| places[names[register.offset as usize]]);
+        Ok(self.code)
     }
 
     /// Puts the steps in one sequence. Returns when each register is first and last touched, and
@@ -252,9 +248,9 @@ fn registers(step: &Step) -> impl Iterator<Item = Register> {
 }
 
 fn cost(step: &Step) -> u64 {
-    match (step.action, step.op) {
-        (Action::Lanes(_) | Action::Rows(..), _) | (_, Op::Param) => 1,
-        (_, Op::Load { .. } | Op::Store { .. }) => 2,
+    match (step.action, step.kind) {
+        (Action::Lanes(_) | Action::Rows(..), _) | (_, Kind::Move { .. }) => 1,
+        (_, Kind::Access(..)) => 2,
         _ => 32,
     }
 }

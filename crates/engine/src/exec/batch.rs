@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::code::{Action, Exit, Outcome, Preset, Step, Way};
 use super::machine::{Context, Machine, Plan, Window};
+use super::native::{Native, Rounds};
 use super::record::Recorder;
 use crate::ir::{Input, Scope};
 use crate::lanes::{
-    LANES, Lanes, MAX_CHUNKS, Operands, Registers, bits, by_row, for_each_isa, truths,
+    FULL, LANES, Lanes, MAX_CHUNKS, Operands, Registers, bits, by_row, for_each_isa, truths,
 };
 use crate::ops::{Bits, by_width};
 use crate::{Argument, Fault, Launch};
@@ -54,9 +55,9 @@ struct Schedule {
     ready: Queue,
     at_barrier: Queue,
     suspended: Queue,
-    /// For an observer: the lanes that the batch started with, and those that have come to a
-    /// barrier, by the block that it ends.
+    /// The lanes that the batch started with.
     everyone: Lanes,
+    /// For an observer: those that have come to a barrier, by the block that it ends.
     arrived: Queue,
     /// Times round a polling loop since lanes were last suspended.
     polls: u32,
@@ -66,6 +67,7 @@ struct Schedule {
 pub struct Batch {
     storage: Vec<CacheLine>,
     schedule: Schedule,
+    rounds: Rounds,
     pub context: Context,
 }
 
@@ -115,9 +117,15 @@ impl Batch {
         }
         let (mut machine, mut lanes) =
             (Machine { registers, plan, context, recorder: None }, Lanes::NONE);
-        lanes.fill(0..1);
+        lanes.set(0, FULL);
         // SAFETY: as above.
-        unsafe { run_steps(&plan.code.prologue, &mut machine, &lanes, 0) }
+        unsafe {
+            run_steps(&plan.code.prologue, &mut machine, &lanes, 0)?;
+            if let Some(native) = &plan.code.native {
+                native.prepare(&mut self.rounds, &mut machine);
+            }
+        }
+        Ok(())
     }
 
     /// Lets go of all that belongs to the launch, and returns how many bytes are left for reuse.
@@ -194,17 +202,24 @@ for_each_isa! {
         fuel: &mut i64,
     ) -> Outcome<Pause> {
         let registers = batch.registers(plan);
-        let Batch { schedule, context, .. } = batch;
+        let (Batch { schedule, rounds, context, .. }, native) = (batch, plan.code.native.as_ref());
         // SAFETY: the batch has room for the code's registers, and lanes only come from `fill`.
         unsafe {
-            if let Some(Range { start, end }) = start {
+            if let Some(Range { start, end }) = start.clone() {
                 context.first = start;
                 // oneMKL's Cholesky adds up local memory that it has not written.
                 context.local.write_bytes(0, context.private.offset_from_unsigned(context.local));
-                schedule.everyone = plan.grid.fill(&plan.code, registers, start, (end - start) as usize);
+                let positions = if native.is_some() { Native::positions(registers) } else { registers };
+                schedule.everyone = plan.grid.fill(&plan.code, positions, start, (end - start) as usize);
+            }
+            let mut machine = Machine { registers, plan, context, recorder };
+            if let Some(native) = native {
+                return native.run(rounds, &mut machine, &schedule.everyone, start.is_some(), fuel);
+            }
+            if start.is_some() {
                 schedule.ready.add(0, &schedule.everyone);
             }
-            schedule.run(&mut Machine { registers, plan, context, recorder }, fuel)
+            schedule.run(&mut machine, fuel)
         }
     }
 }

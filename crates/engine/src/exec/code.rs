@@ -1,11 +1,14 @@
 //! A kernel in the form that runs.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
 
+use super::access::Addressing;
 use super::machine::Machine;
+use super::native::Native;
 use crate::ir::{Input, Line, Mode, Op, Position};
 use crate::lanes::{Lanes, Operands, Register};
-use crate::ops::{Scalar, Vector, Width};
+use crate::ops::{Func, Scalar, Vector, Width};
 use crate::{Access, Fault};
 
 pub type Outcome<T = ()> = Result<T, Box<Fault>>;
@@ -23,9 +26,30 @@ pub enum Action {
     Call(Handler),
 }
 
+/// What a step does, for those that read steps and do not run them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Pure(Func),
+    /// It `spares` the lanes that are not active, or else is the result's only definition.
+    Move {
+        spares: bool,
+    },
+    Access(Addressing, Spaces),
+    Other,
+}
+
+/// Where an address is likely to lead. A wrong guess only costs time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spaces {
+    Global,
+    Private,
+    Any,
+}
+
 #[derive(Clone)]
 pub struct Step {
     pub action: Action,
+    pub kind: Kind,
     pub operands: Operands,
     /// The difference between the values or addresses of neighbouring lanes, or for an indexed
     /// access the shift that scales the index.
@@ -35,6 +59,8 @@ pub struct Step {
     /// The first of its windows on memory.
     pub site: usize,
     pub scalar: Scalar,
+    /// The same function, for a reduction.
+    pub vector: Option<Vector>,
     /// The widths of what `scalar` takes.
     pub params: [Option<Width>; 3],
     pub op: Op,
@@ -80,6 +106,14 @@ pub enum Exit {
 }
 
 impl Exit {
+    pub fn ways(&self) -> &[Way] {
+        match self {
+            Self::Trap(_) => &[],
+            Self::Jump(way) | Self::Barrier(way, _) => std::slice::from_ref(way),
+            Self::Branch { ways, .. } => ways,
+        }
+    }
+
     pub fn ways_mut(&mut self) -> &mut [Way] {
         match self {
             Self::Trap(_) => &mut [],
@@ -129,4 +163,25 @@ pub struct Code {
     pub polls: bool,
     /// A guess at the time that one chunk takes from start to end.
     pub cost: u64,
+    /// The fuel that launches have burnt in the interpreter.
+    pub spent: AtomicU64,
+    /// With this there are no blocks, and the prologue has the only steps.
+    pub native: Option<Native>,
+}
+
+impl Code {
+    pub fn rename(&mut self, place: impl Fn(Register) -> Register) {
+        let rename = |register: &mut Register| *register = place(*register);
+        for step in self.steps.iter_mut().chain(&mut self.prologue) {
+            rename(&mut step.operands.result);
+            step.operands.args.iter_mut().for_each(rename);
+        }
+        for block in &mut self.blocks {
+            if let Exit::Branch { condition, .. } = &mut block.exit {
+                rename(condition);
+            }
+        }
+        self.presets.iter_mut().for_each(|preset| rename(&mut preset.0));
+        self.positions.iter_mut().for_each(|position| rename(&mut position.0));
+    }
 }

@@ -5,7 +5,7 @@ use std::mem::take;
 
 use super::access::{self, Addressing};
 use super::allocate::{Class, Draft, DraftBlock, Virtual};
-use super::code::{Action, Code, Exit, Preset, Role, Step, Way};
+use super::code::{Action, Exit, Kind, Preset, Role, Spaces, Step, Way};
 use super::{collective, image, moves, report};
 use crate::ir::{
     Atomic, Block, Edge, End, Function, Loops, Mode, Op, Shape, Shapes, TooLarge, Value,
@@ -17,7 +17,7 @@ use crate::{Access, Space};
 const MAX_PRIVATE_SIZE: u64 = 1 << 21;
 const VARIABLE_ALIGN: u64 = 16;
 
-pub fn compile(f: &Function, loops: &Loops, mode: Mode, isa: Isa) -> Result<Code, TooLarge> {
+pub fn draft(f: &Function, loops: &Loops, mode: Mode, isa: Isa) -> Result<Draft, TooLarge> {
     let polling = loops.polling(f)?;
     let polls = polling.contains(&true);
     let shapes = Shapes::new(f, loops, if polls { Mode::Independent } else { mode })?;
@@ -45,7 +45,7 @@ pub fn compile(f: &Function, loops: &Loops, mode: Mode, isa: Isa) -> Result<Code
     if draft.code.private_size > MAX_PRIVATE_SIZE {
         return Err(TooLarge { what: "a work-item's private memory", limit: MAX_PRIVATE_SIZE });
     }
-    draft.finish(f, loops)
+    Ok(draft)
 }
 
 /// The registers of a value.
@@ -137,11 +137,13 @@ impl Emitter<'_> {
         let args = std::array::from_fn(|index| args.get(index).copied().unwrap_or_default());
         Step {
             action,
+            kind: Kind::Other,
             operands: Operands { result, args },
             stride: 0,
             offset: 0,
             site: 0,
             scalar: |_, value, _| value,
+            vector: None,
             params: [None; 3],
             op: inst.op,
             width: inst.width,
@@ -157,7 +159,11 @@ impl Emitter<'_> {
             (_, Class::Row) => moves::spread(width, isa, true),
             _ => moves::lanes(width, isa),
         };
-        Step { stride, ..self.step(value, Action::Call(handler), to, &[from]) }
+        Step {
+            stride,
+            kind: Kind::Move { spares: true },
+            ..self.step(value, Action::Call(handler), to, &[from])
+        }
     }
 
     fn block(&mut self, block: Block) {
@@ -255,6 +261,7 @@ impl Emitter<'_> {
         let mut step = self.transfer(value, copy, own, stride.unwrap_or(0));
         if !escapes {
             step.action = Action::Call(moves::spread(step.width, self.isa, false));
+            step.kind = Kind::Move { spares: false };
         }
         self.steps.push(step);
     }
@@ -291,14 +298,14 @@ impl Emitter<'_> {
             Op::Const(_) | Op::Input(_) | Op::Position(_) | Op::Param | Op::Private { .. } => {
                 return false;
             }
-            Op::Converge => return true,
+            Op::Converge => collective::converge,
             Op::Copy => access::copy,
             Op::Atomic(atomic) => {
                 access::atomic(inst.width, atomic == Atomic::Update(Func::Add) && wanted.is_none())
             }
             Op::Fence => access::fence,
             Op::Shuffle(_) => collective::shuffle(inst.width),
-            Op::Scan(..) => collective::scan(inst.width),
+            Op::Scan(_, _, kind) => collective::scan(kind, inst.width, self.isa),
             Op::Image(_) => image::image,
             Op::Report(_) => report::report,
         };
@@ -317,9 +324,10 @@ impl Emitter<'_> {
             && let Some(routine) = crate::ops::routine(func, inst.width, inst.width)
         {
             step.scalar = routine.scalar;
+            step.vector = routine.vector.map(|vector| vector(self.isa));
         }
         self.steps.push(step);
-        matches!(inst.op, Op::Shuffle(_) | Op::Scan(..))
+        matches!(inst.op, Op::Converge | Op::Shuffle(_) | Op::Scan(..))
     }
 
     fn pure(&mut self, value: Value, mut func: Func) {
@@ -345,6 +353,7 @@ impl Emitter<'_> {
         };
         let result = self.own(value);
         let mut step = self.step(value, action, result, &args);
+        step.kind = Kind::Pure(func);
         step.scalar = routine.scalar;
         step.params = routine.params;
         if shape == Shape::Uniform {
@@ -378,12 +387,13 @@ impl Emitter<'_> {
         };
         let handler = access::handler(addressing, store, inst.width, self.isa);
         let step = self.step(value, Action::Call(handler), result, &[base, index, stored]);
-        self.steps.push(Step {
-            stride,
-            offset,
-            site: self.draft.sites(&[role], inst.line),
-            ..step
-        });
+        let spaces = match f.root(address) {
+            Some(Op::Input(_)) => Spaces::Global,
+            Some(Op::Private { .. }) => Spaces::Private,
+            _ => Spaces::Any,
+        };
+        let (kind, site) = (Kind::Access(addressing, spaces), self.draft.sites(&[role], inst.line));
+        self.steps.push(Step { kind, stride, offset, site, ..step });
     }
 
     /// Finds `base + (index << shift)` in an address that differs between lanes.

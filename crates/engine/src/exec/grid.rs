@@ -1,9 +1,10 @@
 //! Which work-item each lane of a launch runs.
 
 use super::code::Code;
+
 use crate::Launch;
 use crate::ir::{Mode, Position};
-use crate::lanes::{FULL, LANES, Lanes, MAX_CHUNKS, Register, Registers};
+use crate::lanes::{Chunk, FULL, LANES, Lanes, MAX_CHUNKS, Register, Registers, each_lane, truths};
 
 const WIDE: u64 = LANES as u64;
 
@@ -27,24 +28,37 @@ pub struct Grid {
     pub chunks: u64,
 }
 
-/// A work-item's global, local and group ids, in that order.
+/// Sixteen places in the launch, each as its local and then its group ids. Those are the digits of
+/// a number, from the lowest.
 #[derive(Clone, Copy)]
-pub struct Cursor([u64; 9]);
+struct Counter([Chunk<u64>; 6]);
 
-impl Cursor {
-    pub fn global(&self) -> [u64; 3] {
-        [self.0[0], self.0[1], self.0[2]]
-    }
-
+impl Counter {
+    /// Adds up to 16 to each place, from the digit `first` up.
     #[inline(always)]
-    fn get(&self, position: Position) -> u64 {
-        self.0[usize::from(match position {
-            Position::Global(dimension) => dimension,
-            Position::Local(dimension) => 3 + dimension,
-            Position::Group(dimension) => 6 + dimension,
-        })]
+    fn advance(&mut self, radices: &[u64; 6], first: usize, mut carry: Chunk<u64>) {
+        for (digits, &radix) in self.0.iter_mut().zip(radices).skip(first).filter(|it| *it.1 > 1) {
+            let sums = each_lane(|i| digits[i] + carry[i]);
+            if let Some(&reciprocal) = RECIPROCALS.get(radix as usize) {
+                carry = each_lane(|i| (sums[i] % 32 * u64::from(reciprocal)) >> 15);
+                *digits = each_lane(|i| sums[i] - carry[i] % 32 * (radix % 32));
+            } else {
+                carry = each_lane(|i| u64::from(sums[i] >= radix));
+                *digits = each_lane(|i| if sums[i] >= radix { sums[i] - radix } else { sums[i] });
+            }
+        }
     }
 }
+
+/// In 15 bits, rounded up, for the radices from which more than one can be carried.
+const RECIPROCALS: [u16; LANES] = {
+    let (mut table, mut radix) = ([0; LANES], 2);
+    while radix < LANES {
+        table[radix] = (1 << 15) / radix as u16 + 1;
+        radix += 1;
+    }
+    table
+};
 
 /// Division is slow, and seldom needed.
 #[inline(always)]
@@ -94,7 +108,8 @@ impl Grid {
         Self { layout, size, count, offset: launch.global_offset, group_chunks, chunks }
     }
 
-    pub fn work_item(&self, first_chunk: u64, lane: usize) -> Cursor {
+    /// A lane's local ids and its group's.
+    fn ids(&self, first_chunk: u64, lane: usize) -> [[u64; 3]; 2] {
         let (chunk, lane) = (first_chunk + (lane / LANES) as u64, (lane % LANES) as u64);
         let (group, local) = if self.layout == Layout::Packed {
             let (group, item) = divide(chunk * WIDE + lane, self.size.iter().product());
@@ -105,29 +120,23 @@ impl Grid {
             let x = if self.layout == Layout::Rows { x.next_multiple_of(WIDE) } else { x };
             (group, digits(chunk * WIDE + lane, [x, y, z]))
         };
-        let group = digits(group, self.count);
-        let global = |d: usize| self.offset[d].wrapping_add(group[d] * self.size[d] + local[d]);
-        Cursor(std::array::from_fn(|i| [global(i % 3), local[i % 3], group[i % 3]][i / 3]))
+        [local, digits(group, self.count)]
     }
 
-    /// Moves to the start of the next row. Returns whether that is in another group.
     #[inline(always)]
-    fn next_row(&self, Cursor(ids): &mut Cursor) -> bool {
-        let limits = [self.size[1], self.size[2], self.count[0], self.count[1], u64::MAX];
-        ids[3] = 0;
-        let mut place = 0;
-        while ids[4 + place] + 1 == limits[place] {
-            ids[4 + place] = 0;
-            place += 1;
-        }
-        ids[4 + place] += 1;
-        for d in 0..3 {
-            ids[d] = self.offset[d].wrapping_add(ids[6 + d] * self.size[d] + ids[3 + d]);
-        }
-        place >= 2
+    fn global(&self, dimension: usize, local: u64, group: u64) -> u64 {
+        self.offset[dimension]
+            .wrapping_add(group.wrapping_mul(self.size[dimension]))
+            .wrapping_add(local)
+    }
+
+    pub fn work_item(&self, first_chunk: u64, lane: usize) -> [u64; 3] {
+        let [local, group] = self.ids(first_chunk, lane);
+        std::array::from_fn(|d| self.global(d, local[d], group[d]))
     }
 
     /// Writes the ids that `code` wants for `count` chunks from `first`, and returns their lanes.
+    /// If the layout is by groups, `first` starts one.
     ///
     /// # Safety
     /// The registers are laid out for `code`, with that many frames.
@@ -139,43 +148,48 @@ impl Grid {
         first: u64,
         count: usize,
     ) -> Lanes {
-        let (mut cursor, mut lanes) = (self.work_item(first, 0), Lanes::NONE);
-        // Each pass does the part of one row that is in the batch, a chunk or a lane at a time.
-        let (unit, end) = match self.layout {
-            Layout::Rows => (WIDE, count),
-            Layout::Groups => (1, count * LANES),
-            Layout::Packed => {
-                let items: u64 = self.size.iter().chain(&self.count).product();
-                (1, (items - first * WIDE).min(count as u64 * WIDE) as usize)
-            }
-        };
-        let mut at = 0;
-        while at < end {
-            let left = self.size[0] - cursor.0[3];
-            let units = if unit == 1 { left } else { left.div_ceil(WIDE) };
-            let run = at..at + units.min((end - at) as u64) as usize;
+        // In rows a place is a chunk, and else a lane.
+        let unit = if self.layout == Layout::Rows { WIDE } else { 1 };
+        let ([[i, j, k], [p, q, r]], [x, y, z]) = (self.ids(first, 0), self.size);
+        let depth = if self.layout == Layout::Groups { u64::MAX } else { z };
+        let radices = [x.div_ceil(unit), y, depth, self.count[0], self.count[1], u64::MAX];
+        let mut counter = Counter([i / unit, j, k, p, q, r].map(|digit| [digit; LANES]));
+        counter.advance(&radices, 0, each_lane(|place| place as u64));
+
+        let (start, mut masks, mut in_group) = (counter, [0; MAX_CHUNKS], 0);
+        for frame in 0..if unit == 1 { count } else { count.div_ceil(LANES) } {
+            let Counter(digits) = &counter;
             for &(register, position) in &code.positions {
-                let in_x = matches!(position, Position::Global(0) | Position::Local(0));
-                let (mut id, step) = (cursor.get(position), if in_x { unit } else { 0 });
-                for place in run.clone() {
-                    // SAFETY: the caller vouches for the register, and `place` is in the batch.
-                    unsafe { registers.lane::<u64>(register, place).write(id) };
-                    id = id.wrapping_add(step);
-                }
+                let (Position::Global(d) | Position::Local(d) | Position::Group(d)) = position;
+                let (d, shift) = (usize::from(d) % 3, if d == 0 { unit.ilog2() } else { 0 });
+                let (local, group) = (each_lane(|i| digits[d][i] << shift), digits[3 + d]);
+                let ids = match position {
+                    Position::Global(_) => each_lane(|i| self.global(d, local[i], group[i])),
+                    Position::Local(_) => local,
+                    Position::Group(_) => group,
+                };
+                // SAFETY: the caller vouches for the register, and the frame is in the batch.
+                unsafe { registers.chunk(register, frame).write(ids) };
             }
             if unit == 1 {
-                run.clone().for_each(|lane| lanes.insert(lane));
+                masks[frame] = truths(each_lane(|i| {
+                    u8::from((digits[2][i] < z) & (digits[5][i] < self.count[2]))
+                }));
             } else {
-                lanes.fill(run.clone());
-                if left < run.len() as u64 * WIDE {
-                    lanes.set(run.end - 1, FULL >> (WIDE - left % WIDE));
-                }
+                let last = FULL >> (x.wrapping_neg() % WIDE);
+                let row = each_lane(|i| if digits[0][i] + 1 == radices[0] { last } else { FULL });
+                masks.as_chunks_mut().0[frame] =
+                    each_lane(|i| if frame * LANES + i < count { row[i] } else { 0 });
             }
-            at = run.end;
-            if self.next_row(&mut cursor) && self.layout == Layout::Groups {
-                at = at.next_multiple_of(LANES);
+            in_group += 1;
+            if self.layout == Layout::Groups && in_group == self.group_chunks {
+                counter.0[..3].copy_from_slice(&start.0[..3]);
+                counter.advance(&radices, 3, [1; LANES]);
+                in_group = 0;
+            } else {
+                counter.advance(&radices, 0, [WIDE; LANES]);
             }
         }
-        lanes
+        Lanes::from(masks)
     }
 }

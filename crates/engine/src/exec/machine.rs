@@ -53,6 +53,10 @@ impl Window {
         self.size.saturating_sub(size.saturating_sub(1))
     }
 
+    pub fn is_forgiven(&self) -> bool {
+        std::ptr::addr_eq(self.host, &ZEROS)
+    }
+
     /// Whether only this thread can reach it.
     pub fn is_own(&self) -> bool {
         self.per_group | self.per_lane != 0
@@ -102,12 +106,15 @@ impl Default for Context {
 
 impl Context {
     /// Bounds the search for a region. It is for between blocks, when no step holds a pointer.
+    /// Returns whether the windows were closed.
     #[inline(always)]
-    pub fn limit_regions(&mut self) {
-        if self.regions.len() > MAX_REGIONS {
+    pub fn limit_regions(&mut self) -> bool {
+        let is_full = self.regions.len() > MAX_REGIONS;
+        if is_full {
             self.windows.fill(Window::EMPTY);
             self.regions.clear();
         }
+        is_full
     }
 }
 
@@ -121,7 +128,7 @@ pub struct Machine<'a> {
 
 impl Machine<'_> {
     pub fn work_item(&self, lane: usize) -> [u64; 3] {
-        self.plan.grid.work_item(self.context.first, lane).global()
+        self.plan.grid.work_item(self.context.first, lane)
     }
 
     #[cold]
@@ -258,7 +265,7 @@ impl Machine<'_> {
         }
     }
 
-    fn variable(&self, address: u64) -> Option<(Space, Window)> {
+    pub fn variable(&self, address: u64) -> Option<(Space, Window)> {
         let (space, index) = Space::of(address)?;
         let (plan, context) = (self.plan, &self.context);
         let (bytes, base, per_group, per_lane) = match space {

@@ -1,4 +1,4 @@
-//! The interpreter: from the IR to steps over registers, and from a launch to batches of lanes.
+//! From the IR to steps over registers and on to native code, and from a launch to batches of lanes.
 
 mod access;
 mod allocate;
@@ -10,8 +10,11 @@ mod grid;
 mod image;
 mod machine;
 mod moves;
+mod native;
 mod record;
 mod report;
 mod task;
+mod tiers;
 
-pub use task::{Interpreted, Tuning};
+pub use task::Compiled;
+pub use tiers::Tuning;

@@ -41,7 +41,7 @@ pub unsafe fn write_lanes<T: Bits>(isa: Isa, target: *mut Chunk<T>, value: Chunk
 
 /// The same for a register, whose other lanes may be read and written back.
 #[inline(always)]
-unsafe fn blend<T: Bits>(isa: Isa, target: *mut Chunk<T>, value: Chunk<T>, mask: u16) {
+pub unsafe fn blend<T: Bits>(isa: Isa, target: *mut Chunk<T>, value: Chunk<T>, mask: u16) {
     // SAFETY: the caller gives a whole register.
     unsafe {
         if isa == Isa::Avx512 || mask == FULL {

@@ -4,17 +4,17 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::batch::{self, Batch, Pause};
-use super::code::{Code, Outcome};
-use super::grid::Grid;
+use super::code::Outcome;
 use super::machine::Plan;
 use super::record::Recorder;
-use super::{emit, report};
-use crate::ir::{Function, Local, Loops, Mode, TooLarge};
+use super::report;
+use super::tiers::{Tiers, Tuning};
+use crate::ir::{Function, Local, TooLarge};
 use crate::lanes::{Isa, LANES, MAX_CHUNKS};
 use crate::{Argument, Fault, Kernel, Launch, Signature, Step, Task};
 
@@ -41,81 +41,33 @@ thread_local! {
     static RECORDER: Cell<Option<Box<Recorder>>> = const { Cell::new(None) };
 }
 
-/// How kernels are compiled. All ways give the same results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tuning {
-    Best,
-    /// Without AVX-512.
-    Narrow,
-    /// Every value for each work-item, with the instructions that any host has.
-    Reference,
-}
-
-pub struct Interpreted {
+pub struct Compiled {
     signature: Signature,
-    function: Arc<Function>,
-    loops: Loops,
-    isa: Isa,
-    code: Arc<Code>,
-    /// For the launches that do not come in rows, if `code` needs them to.
-    scattered: OnceLock<Result<Arc<Code>, TooLarge>>,
+    tiers: Tiers,
 }
 
-impl Interpreted {
-    pub fn new(
-        signature: Signature,
-        mut function: Function,
-        tuning: Tuning,
-    ) -> Result<Self, TooLarge> {
-        let (mode, isa) = match tuning {
-            Tuning::Best => (Mode::Rows, Isa::best()),
-            Tuning::Narrow => (Mode::Rows, Isa::best().min(Isa::Avx2)),
-            Tuning::Reference => (Mode::Independent, Isa::Baseline),
-        };
-        let loops = Loops::new(&mut function)?;
-        let code = Arc::new(emit::compile(&function, &loops, mode, isa)?);
+impl Compiled {
+    pub fn new(signature: Signature, function: Function, tuning: Tuning) -> Result<Self, TooLarge> {
+        let tiers = Tiers::new(function, tuning)?;
         let (local_memory, private_memory) =
-            (function.local_memory() as u32, code.private_size as u32);
-        let signature = Signature { local_memory, private_memory, ..signature };
-        Ok(Self {
-            signature,
-            function: Arc::new(function),
-            loops,
-            isa,
-            code,
-            scattered: OnceLock::new(),
-        })
+            (tiers.function.local_memory() as u32, tiers.private_size() as u32);
+        Ok(Self { signature: Signature { local_memory, private_memory, ..signature }, tiers })
     }
 
     fn plan(&self, launch: Launch, threads: u64) -> Result<(Plan, u64), String> {
-        let (code, grid) = match Grid::in_rows(&launch, &self.code) {
-            Some(grid) => (self.code.clone(), grid),
-            None => {
-                let code = self.scattered.get_or_init(|| match self.code.mode {
-                    Mode::Rows => {
-                        emit::compile(&self.function, &self.loops, Mode::Scattered, self.isa)
-                            .map(Arc::new)
-                    }
-                    _ => Ok(self.code.clone()),
-                });
-                let code = code.clone().map_err(|error| {
-                    format!("cannot start: {} exceeds {}", error.what, error.limit)
-                })?;
-                let grid = Grid::scattered(&launch, &code);
-                (code, grid)
-            }
-        };
+        if !matches!(launch.sub_group_size, 1 | 2 | 4 | 8 | 16 | 32) {
+            return Err(format!(
+                "is in a sub-group of {}, which is not supported",
+                launch.sub_group_size
+            ));
+        }
+        let refusal = |TooLarge { what, limit }| format!("cannot start: {what} exceeds {limit}");
+        let (code, grid) = self.tiers.choose(&launch).map_err(refusal)?;
         let unit = if code.grouped { grid.group_chunks } else { 1 };
         if unit > MAX_CHUNKS as u64 {
             return Err(format!(
                 "is in a group of more than {} that works together",
                 MAX_CHUNKS * LANES
-            ));
-        }
-        if !matches!(launch.sub_group_size, 1 | 2 | 4 | 8 | 16 | 32) {
-            return Err(format!(
-                "is in a sub-group of {}, which is not supported",
-                launch.sub_group_size
             ));
         }
         let (locals, local_size) = self.lay_out_locals(&launch);
@@ -134,7 +86,7 @@ impl Interpreted {
         }
         let chunks = (if unit == 1 { chunks } else { (chunks / unit).max(1) * unit })
             .min(grid.chunks) as usize;
-        let function = self.function.clone();
+        let function = self.tiers.function.clone();
         Ok((Plan { function, code, launch, grid, locals, local_size, chunks }, tasks))
     }
 
@@ -152,11 +104,11 @@ impl Interpreted {
             total += size.next_multiple_of(LOCAL_ALIGN);
             start..start + size
         };
-        (self.function.locals.iter().map(place).collect(), total)
+        (self.tiers.function.locals.iter().map(place).collect(), total)
     }
 }
 
-impl Kernel for Interpreted {
+impl Kernel for Compiled {
     fn signature(&self) -> &Signature {
         &self.signature
     }
@@ -174,7 +126,7 @@ impl Kernel for Interpreted {
             _ => (plan.grid.chunks / (plan.chunks as u64 * tasks * 64)).clamp(1, 64),
         };
         let claim = batches.saturating_mul(plan.chunks as u64).min(plan.grid.chunks);
-        let shared = Arc::new(Shared { plan, isa: self.isa, claim, next: AtomicU64::new(0) });
+        let shared = Arc::new(Shared { plan, isa: self.tiers.isa, claim, next: AtomicU64::new(0) });
         let task = |shared| -> Box<dyn Task> {
             Box::new(Share {
                 shared,
@@ -304,10 +256,12 @@ impl Task for Share {
             let mut fuel = SLICE;
             while fuel > 0 {
                 if !self.turn(&mut fuel).map_err(|fault| *fault)? {
+                    self.account(SLICE - fuel);
                     self.release();
                     return Ok(Step::Done);
                 }
             }
+            self.account(SLICE - fuel);
             // Two rounds without a change: the second has seen all that the first did.
             let exhausted =
                 self.shared.next.load(Ordering::Relaxed) >= self.shared.plan.grid.chunks;
@@ -322,6 +276,13 @@ impl Task for Share {
 }
 
 impl Share {
+    fn account(&self, fuel: i64) {
+        let code = &self.shared.plan.code;
+        if code.native.is_none() {
+            code.spent.fetch_add(fuel as u64, Ordering::Relaxed);
+        }
+    }
+
     /// Tells the observer what is left to tell, and keeps the storage for the thread's next launch.
     fn release(&mut self) {
         let plan = &self.shared.plan;

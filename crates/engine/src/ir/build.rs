@@ -96,6 +96,13 @@ impl Function {
         self.as_with_constant(address, Func::Add).unwrap_or((address, 0))
     }
 
+    /// The argument or private variable that an address is plainly derived from.
+    pub fn root(&self, address: Value) -> Option<Op> {
+        let base = |&address: &Value| self.as_pure(address, Func::Add).map(|[base, _]| base);
+        let mut bases = std::iter::successors(Some(address), base).take(8).map(|it| self[it].op);
+        bases.find(|op| matches!(op, Op::Input(_) | Op::Private { .. }))
+    }
+
     pub fn routine(&self, func: Func, width: Width, args: &[Value]) -> Option<ops::Routine> {
         let routine = ops::routine(func, self[*args.first()?].width, width)?;
         let widths = args.iter().map(|&arg| self[arg].width);

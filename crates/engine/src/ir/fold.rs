@@ -22,6 +22,7 @@ impl Function {
                     let [whole] = self.as_pure(right, Func::High)?;
                     (self.as_pure(left, Func::Resize)? == [whole]).then_some(whole)
                 }
+                _ if func == Func::Add && width == Width::W64 => self.hoist_constant(left, right),
                 _ => None,
             },
             [condition, yes, no] if func == Func::Select => self.fold_select(condition, yes, no),
@@ -31,6 +32,15 @@ impl Function {
             }
             _ => None,
         }
+    }
+
+    /// Moves a constant to the end of a sum, where an access takes it as its offset.
+    fn hoist_constant(&mut self, left: Value, right: Value) -> Option<Value> {
+        let [(left, first), (right, second)] = [left, right].map(|term| self.split_offset(term));
+        (first | second != 0).then(|| {
+            let sum = self.apply(Func::Add, [left, right]);
+            self.offset(sum, first.wrapping_add(second))
+        })
     }
 
     fn fold_unary(&mut self, func: Func, width: Width, value: Value) -> Option<Value> {
@@ -82,6 +92,12 @@ impl Function {
             }
             (Eq | Ne, 0) if is_private => self.constant(Width::W8, u64::from(func == Ne)),
             (LShr, TAG_SHIFT) if is_private => self.constant(width, Space::Private as u64),
+            // Not for the factor that starts a sign extension.
+            (Mul, ..0x1_0000_0000) if width == Width::W64 && self.split_offset(left).1 != 0 => {
+                let (term, offset) = self.split_offset(left);
+                let product = self.with_constant(Mul, term, bits);
+                self.offset(product, offset.wrapping_mul(bits))
+            }
             (Add | Mul | Xor | And, _) => {
                 let (inner, first) = self.as_with_constant(left, func)?;
                 let first = self.constant(width, first);

@@ -7,6 +7,7 @@ mod loops;
 mod promote;
 mod shape;
 mod simplify;
+mod unroll;
 
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use smallvec::SmallVec;
 pub use loops::Loops;
 pub use shape::{Mode, Shape, Shapes};
 pub use simplify::optimise;
+pub use unroll::unroll;
 
 use crate::ops::{Func, Width};
 

@@ -186,11 +186,7 @@ impl<'a> Shapes<'a> {
     }
 
     fn may_be_private(&self, address: Value) -> bool {
-        let bases = std::iter::successors(Some(address), |&address| {
-            self.f.as_pure(address, Func::Add).map(|[base, _]| base)
-        });
-        let mut bases = bases.take(8).map(|base| self.f[base].op);
-        self.has_private_memory && !bases.any(|op| matches!(op, Op::Input(_)))
+        self.has_private_memory && !matches!(self.f.root(address), Some(Op::Input(_)))
     }
 
     /// Walks on from a branch that parts the lanes of a chunk, until they are together again.

@@ -14,7 +14,7 @@ use super::module::Module;
 use super::scope::{Scope, Symbol, Unit};
 use super::types::Kind;
 use super::words::Id;
-use crate::exec::{Interpreted, Tuning};
+use crate::exec::{Compiled, Tuning};
 use crate::ops::Width;
 use crate::{Address, Kernel, Parameter, Region, Signature};
 
@@ -150,8 +150,7 @@ impl Program {
         if size > limit.into() {
             return Err(KernelError::LocalMemory { size, limit });
         }
-        let kernel =
-            Interpreted::new(signature, function, self.tuning).map_err(BuildError::from)?;
+        let kernel = Compiled::new(signature, function, self.tuning).map_err(BuildError::from)?;
         Ok(self.state.lock().kernels.entry(name.to_owned()).or_insert(Arc::new(kernel)).clone())
     }
 

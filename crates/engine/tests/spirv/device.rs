@@ -9,7 +9,8 @@ use zemock_engine::{
     Address, Argument, Fault, Kernel, Launch, Memory, Parameter, Region, Step, Task,
 };
 
-pub const TUNINGS: [Tuning; 3] = [Tuning::Best, Tuning::Narrow, Tuning::Reference];
+pub const TUNINGS: [Tuning; 4] =
+    [Tuning::Eager, Tuning::Interpreted, Tuning::Narrow, Tuning::Reference];
 
 pub fn target() -> Target {
     let sub_group_sizes = vec![8, 16, 32];

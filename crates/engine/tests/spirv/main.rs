@@ -7,3 +7,4 @@ mod mutation;
 mod observer;
 mod random;
 mod toolchain;
+mod tunings;

@@ -19,6 +19,10 @@ impl Dice {
         Self(TestRng::deterministic_rng(RngAlgorithm::XorShift))
     }
 
+    pub fn word(&mut self) -> u32 {
+        self.0.next_u32()
+    }
+
     pub fn below(&mut self, limit: usize) -> usize {
         self.0.next_u32() as usize % limit
     }
@@ -125,7 +129,7 @@ fn random_kernels_agree_with_the_host() {
         return;
     }
     let mut dice = Dice::new();
-    let input: Vec<u32> = (0..256).map(|_| dice.0.next_u32()).collect();
+    let input: Vec<u32> = (0..256).map(|_| dice.word()).collect();
     let kernels: Vec<String> = (0..KERNELS).map(|index| dice.kernel(index)).collect();
     let expected = on_host(&kernels.concat(), &input);
     let input: Vec<u8> = input.into_iter().flat_map(u32::to_le_bytes).collect();

@@ -44,6 +44,9 @@ fn scan(
 ) -> Value {
     let width = f[value].width;
     let identity = match func {
+        // A reduction uses these in place of idle lanes, so they must change nothing at all.
+        Func::FAdd if kind == Scan::Reduce => f.constant(width, width.sign_bit()),
+        Func::Std(Std::fmin | Std::fmax) if kind == Scan::Reduce => f.constant(width, u64::MAX),
         Func::FMul => float_constant(f, width, 1.0),
         Func::Std(Std::fmin) => float_constant(f, width, f64::INFINITY),
         Func::Std(Std::fmax) => float_constant(f, width, f64::NEG_INFINITY),

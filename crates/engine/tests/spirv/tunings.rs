@@ -1,0 +1,322 @@
+//! Random kernels of every type, with groups and all patterns of access. Each way of compiling
+//! them must give what the reference gives.
+
+use zemock_engine::spirv::{Program, Tuning};
+use zemock_engine::{Access, Argument};
+
+use crate::device::{self, Device, TUNINGS};
+use crate::log::Log;
+use crate::random::Dice;
+use crate::toolchain;
+
+/// In a module. `ZEMOCK_TEST_ROUNDS` asks for more modules than one.
+const KERNELS: usize = 120;
+const TYPES: [&str; 10] =
+    ["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "float", "double"];
+/// Elements of the input, and of the output for each work-item.
+const INPUT: usize = 16384;
+const OWN: usize = 48;
+/// Counts and sizes of groups, and the size of a sub-group.
+const LAUNCHES: [([u32; 3], [u32; 3], u32); 4] = [
+    ([3, 2, 1], [32, 3, 1], 32),
+    ([5, 1, 1], [43, 1, 1], 16),
+    ([4, 2, 1], [5, 7, 1], 8),
+    ([1, 1, 1], [1, 1, 1], 16),
+];
+
+const PRELUDE: &str = "
+#pragma OPENCL EXTENSION cl_khr_subgroups : enable
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+uint __attribute__((overloadable, convergent)) intel_sub_group_shuffle(uint, uint);
+ulong __attribute__((overloadable, convergent)) intel_sub_group_shuffle(ulong, uint);
+#define X get_global_id(0)
+#define Y get_global_id(1)
+#define I (Y * get_global_size(0) + X)
+#define L (get_local_id(1) * get_local_size(0) + get_local_id(0))
+#define N (get_global_size(0) * get_global_size(1))
+#define TIDY(T, v) ({ T u = v; u == u ? u : (T)7; })
+";
+
+fn is_float(ty: &str) -> bool {
+    matches!(ty, "float" | "double")
+}
+
+struct Writer<'a> {
+    dice: &'a mut Dice,
+    /// The types of the kernel's variables `v0` to `v3`. The first is that of its arrays too.
+    types: [&'static str; 4],
+    uses_groups: bool,
+}
+
+impl Writer<'_> {
+    /// An index that is never negative, and below half the input.
+    fn index(&mut self) -> String {
+        let (near, pitch) = (self.dice.below(5), self.dice.pick(&[1, 1, 2, 3, 4, 7, 11]));
+        match self.dice.below(8) {
+            0 => format!("Y * 3 + {near}"),
+            1 => format!("(int)X * {pitch} + {near}"),
+            2 => format!("(uint)I + {near}u"),
+            3 => format!("{} % 251", self.expression("uint", 1)),
+            4 => format!("X + n * {near}"),
+            5 => "700 - I".into(),
+            _ => format!("I * {pitch} + {near}"),
+        }
+    }
+
+    fn leaf(&mut self, ty: &str) -> String {
+        let edges: &[&str] = match is_float(ty) {
+            true => &["0.5", "-0.0", "3", "2147483648.0", "-1e19", "1e-40", "INFINITY", "NAN"],
+            false => &["0", "1", "-1", "5", "16", "127", "0x7ffffff8", "0x80000000", "(1L << 63)"],
+        };
+        let leaf = match self.dice.below(9) {
+            0 => self.dice.pick(edges).into(),
+            1..=3 => self.dice.pick(&["X", "Y", "Y", "n", "L", "get_group_id(0)"]).into(),
+            4 => format!("in[{}]", self.index()),
+            _ => format!("v{}", self.dice.below(4)),
+        };
+        format!("({ty})({leaf})")
+    }
+
+    fn expression(&mut self, ty: &str, depth: u32) -> String {
+        if depth == 0 || self.dice.below(6) == 0 {
+            return self.leaf(ty);
+        }
+        let [a, b, c] = [depth - 1, depth - 1, 0].map(|depth| self.expression(ty, depth));
+        let result = match self.dice.below(10) {
+            0 | 1 => {
+                let other = self.dice.pick(&TYPES);
+                self.expression(other, depth - 1)
+            }
+            2 => format!("select({a}, {b}, ({})({}))", select_type(ty), self.condition()),
+            3..=6 => {
+                let all = ["+", "-", "*", "/", "+", "%", "&", "|", "^", "<<", ">>"];
+                let op = self.dice.pick(if is_float(ty) { &all[..4] } else { &all });
+                // Vectors are not promoted to `int`, and the compiler does not fold variables.
+                format!("({{ {ty}2 p = {a}, q = {b}; (p {op} q).x; }})")
+            }
+            _ if is_float(ty) => match self.dice.below(4) {
+                0 => format!("{}({a}, {b}, {c})", self.dice.pick(&["fma", "mad", "clamp", "mix"])),
+                1 => format!(
+                    "{}({a}, TIDY({ty}, {b}))",
+                    self.dice.pick(&["fmin", "fmax", "copysign", "fmod"])
+                ),
+                _ => {
+                    let all = [
+                        "sqrt", "rsqrt", "fabs", "floor", "ceil", "trunc", "rint", "exp", "-",
+                        "atan",
+                    ];
+                    format!("{}({a})", self.dice.pick(&all))
+                }
+            },
+            _ => match self.dice.below(4) {
+                0 => format!("{}({a})", self.dice.pick(&["abs", "clz", "popcount", "~"])),
+                1 => format!("clamp({a}, {b}, {c})"),
+                _ => format!(
+                    "{}({a}, {b})",
+                    self.dice.pick(&["min", "max", "rotate", "mul_hi", "add_sat"])
+                ),
+            },
+        };
+        format!("({ty})({result})")
+    }
+
+    fn condition(&mut self) -> String {
+        let ty = self.dice.pick(&TYPES);
+        let [a, b] = [1, 0].map(|depth| self.expression(ty, depth));
+        let op = self.dice.pick(&["<", "<=", "==", "!=", ">", ">="]);
+        match self.dice.below(6) {
+            0 => format!(
+                "({a} {op} {b}) {} ({})",
+                self.dice.pick(&["&", "|", "^", "&&", "||"]),
+                self.condition()
+            ),
+            1 => format!("{} % 4 < 2", self.expression("uint", 1)),
+            2 => "flag".into(),
+            _ => format!("({{ {ty}2 p = {a}, q = {b}; (p {op} q).x; }})"),
+        }
+    }
+
+    /// `is_whole` says that the whole group comes here together.
+    fn statements(&mut self, depth: u32, in_loop: bool, is_whole: bool) -> String {
+        (0..1 + self.dice.below(3)).map(|_| self.statement(depth, in_loop, is_whole)).collect()
+    }
+
+    fn statement(&mut self, depth: u32, in_loop: bool, is_whole: bool) -> String {
+        let number = self.dice.below(4);
+        let (v, ty, element) = (format!("v{number}"), self.types[number], self.types[0]);
+        match self.dice.below(20) {
+            0..=2 if depth > 0 => {
+                let [yes, no] = [(); 2].map(|()| self.statements(depth - 1, in_loop, false));
+                let no = if self.dice.below(2) == 0 { no } else { String::new() };
+                format!("if ({}) {{ {yes} }} else {{ {no} }}\n", self.condition())
+            }
+            3 | 4 if depth > 0 => {
+                let (count, body) =
+                    (self.expression("uint", 1), self.statements(depth - 1, true, false));
+                format!("for (uint i = 0, m = {count} % 5; i < m; i++) {{ {v} += i; {body} }}\n")
+            }
+            5 | 6 if depth > 0 => {
+                let count = self.dice.pick(&["0", "1", "3", "4", "n % 4", "get_group_id(0)"]);
+                let body = self.statements(depth - 1, false, is_whole);
+                format!(
+                    "for (size_t i = 0; i < {count}; i++) {{ {v} += in[{} + i]; {body} }}\n",
+                    self.index()
+                )
+            }
+            7 | 8 if in_loop => {
+                let ways = &["break", "continue", "return"][..if self.uses_groups { 2 } else { 3 }];
+                format!("if ({}) {};\n", self.condition(), self.dice.pick(ways))
+            }
+            9 => {
+                let [at, step] = [self.index(), self.dice.pick(&["1", "2", "n"]).into()];
+                format!(
+                    "for (size_t i = 0, at = {at}; i < 5; i++) {v} = {v} * 3 + in[at + i * {step}];\n"
+                )
+            }
+            10 | 11 => {
+                // Each pitch has a part of the output to itself.
+                let (pitch, start) =
+                    self.dice.pick(&[(1, 4), (2, 5), (3, 7), (4, 10), (8, 14), (9, 22)]);
+                let cast = self.dice.pick(&["", "", "(int)"]);
+                let count = 1 + self.dice.below(pitch);
+                format!(
+                    "for (size_t i = 0; i < {count}; i++)
+                     out[{cast}(N * {start} + I * {pitch} + i)] = TIDY({element}, {v} + i);\n"
+                )
+            }
+            12 => {
+                let [at, from] = [(); 2].map(|()| self.expression("uint", 1));
+                format!("own[{at} % 4] = {v}; v0 = *(n > 1 ? &own[{from} % 4] : &v0);\n")
+            }
+            13 => format!("atomic_add(&sums[{} % 8], (uint){v});\n", self.expression("uint", 0)),
+            14 => format!("flag = {};\n", self.condition()),
+            15 | 16 if self.uses_groups && is_whole => {
+                let from = self.dice.pick(&[
+                    "L + i",
+                    "i",
+                    "i * n + L",
+                    "95 - L + i",
+                    "(L ^ 5) + i",
+                    "2 * L + i",
+                ]);
+                format!(
+                    "shared[L] = {v}; barrier(CLK_LOCAL_MEM_FENCE);
+                     for (size_t i = 0; i < {}; i++) {v} += shared[{from}];
+                     barrier(CLK_LOCAL_MEM_FENCE);\n",
+                    self.dice.pick(&["1", "6", "n % 4"])
+                )
+            }
+            17 if self.uses_groups && is_whole => {
+                let value = self.expression("uint", 1);
+                let all = [
+                    "work_group_reduce_add",
+                    "work_group_scan_inclusive_max",
+                    "sub_group_reduce_min",
+                ];
+                match self.dice.below(3) {
+                    0 => format!(
+                        "if (L % {}) {v} += intel_sub_group_shuffle(({}){value}, {});\n",
+                        self.dice.pick(&[3, 1000]),
+                        self.dice.pick(&["uint", "ulong"]),
+                        self.expression("uint", 0)
+                    ),
+                    1 => format!("{v} += {}({value});\n", self.dice.pick(&all)),
+                    _ => format!("if (L % 3) {v} += sub_group_scan_exclusive_add({value});\n"),
+                }
+            }
+            _ => format!("{v} = {};\n", self.expression(ty, 3)),
+        }
+    }
+
+    fn kernel(&mut self, number: usize) -> String {
+        let [a, b, c, d] = self.types;
+        let body: String = (0..2).map(|_| self.statements(3, false, true)).collect();
+        let shared =
+            if self.uses_groups { format!("local {a} shared[200];") } else { String::new() };
+        let results = (0..4).map(|i| {
+            let ty = self.types[i];
+            format!("{{ {ty} r = TIDY({ty}, v{i}); *(global {ty} *)&results[I * 4 + {i}] = r; }}")
+        });
+        format!(
+            "kernel void k{number}(global {a} *out, global ulong *results, global uint *sums,
+                                   global const {a} *in, uint n) {{
+             {shared} {a} v0 = in[I], own[4]; {b} v1 = Y; {c} v2 = X; {d} v3 = n; bool flag = false;
+             for (int i = 0; i < 4; i++) own[i] = i;
+             {body} {} }}\n",
+            results.collect::<String>()
+        )
+    }
+}
+
+/// The type of the last argument of `select`.
+fn select_type(ty: &str) -> &str {
+    match ty {
+        "float" => "int",
+        "double" => "long",
+        _ => ty,
+    }
+}
+
+/// What a launch leaves in memory. With `is_observed`, every byte that it lists as written must be
+/// in an output.
+fn outcome(
+    program: &Program,
+    name: &str,
+    input: &[u8],
+    shape: usize,
+    is_observed: bool,
+) -> [Vec<u8>; 3] {
+    let (mut device, (groups, size, sub_group_size)) = (Device::default(), LAUNCHES[shape]);
+    let items = groups.iter().chain(&size).product::<u32>() as usize;
+    let outputs = [8 * OWN * items, 32 * items, 32].map(|bytes| device.allocate(&vec![0; bytes]));
+    let input = device.allocate(input);
+    let mut arguments: Vec<_> = outputs.iter().chain([&input]).map(device::pointer).collect();
+    arguments.push(Argument::Bytes(11u32.to_le_bytes()[..].into()));
+    let mut launch = device.launch(groups, size, arguments);
+    launch.sub_group_size = sub_group_size;
+    let log = is_observed.then(|| Log::watch(&mut launch));
+    device::run(&program.kernel(name).expect("a kernel"), launch).expect("no fault");
+    if let Some(log) = log {
+        assert_eq!(*log.faults.lock(), [], "{name}");
+        assert!(log.ranges(Access::Write).iter().all(|range| range.1 < input.start().0), "{name}");
+        assert!(log.ranges(Access::Read).iter().all(|range| range.0 >= input.start().0), "{name}");
+    }
+    outputs.each_ref().map(device::contents)
+}
+
+#[test]
+fn every_tuning_agrees_with_the_reference() {
+    if !toolchain::present() {
+        return;
+    }
+    let rounds = std::env::var("ZEMOCK_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    let mut dice = Dice::new();
+    for _ in 0..rounds {
+        let input: Vec<u8> = (0..2 * INPUT).flat_map(|_| dice.word().to_le_bytes()).collect();
+        let kernel = |number: usize| {
+            let types = [(); 4].map(|()| dice.pick(&TYPES));
+            Writer { dice: &mut dice, types, uses_groups: number.is_multiple_of(2) }.kernel(number)
+        };
+        let kernels: Vec<String> = (0..KERNELS).map(kernel).collect();
+        let bytes =
+            toolchain::compile(&(PRELUDE.to_owned() + &kernels.concat()), ".cl", &["-O0", "-w"]);
+        let program = |tuning| Device::default().load_one(&bytes).unwrap().with_tuning(tuning);
+        let (reference, programs) = (program(Tuning::Reference), TUNINGS.map(program));
+        let mut failures = Vec::new();
+        for (number, shape) in
+            (0..KERNELS).flat_map(|it| (0..LAUNCHES.len()).map(move |shape| (it, shape)))
+        {
+            let name = format!("k{number}");
+            let expected = outcome(&reference, &name, &input, shape, false);
+            for (program, tuning) in programs.iter().zip(TUNINGS) {
+                let differs =
+                    |is_observed| outcome(program, &name, &input, shape, is_observed) != expected;
+                if differs(false) || differs(true) {
+                    failures.push((number, shape, tuning));
+                }
+            }
+        }
+        let shortest = failures.iter().map(|failure| &kernels[failure.0]).min_by_key(|it| it.len());
+        assert!(failures.is_empty(), "{failures:?} differ. The shortest is\n{}", shortest.unwrap());
+    }
+}
