@@ -18,10 +18,11 @@ impl Api {
         address: Address,
         out: Out<ze_ipc_mem_handle_t>,
     ) -> Result<()> {
-        let physical =
-            handles::shared::<PhysicalMemory>(ze_physical_mem_handle_t(address.0 as usize), "ptr");
+        let physical = || {
+            handles::shared::<PhysicalMemory>(ze_physical_mem_handle_t(address.0 as usize), "ptr")
+        };
         let allocation =
-            physical.map(|physical| physical.0.clone()).or_else(|_| context.get(address))?;
+            context.get(address).or_else(|why| physical().map(|it| it.0.clone()).or(Err(why)))?;
         out.set(ze_ipc_mem_handle_t { data: write(allocation.export()?) })
     }
 

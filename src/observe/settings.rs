@@ -10,8 +10,11 @@ use super::findings;
 use crate::error::Result;
 use crate::message::say;
 
-/// oneMKL's gemm loads a step beyond its buffers, and drops the values.
-const USUAL_SUPPRESSIONS: &str = "out-of-bounds:read*kernel: ?gemm_kernel";
+/// oneMKL's matrix kernels load a step beyond their buffers, and drop the values. Its Cholesky
+/// writes a little beyond its local memory, where a card has room to spare.
+const USUAL_SUPPRESSIONS: &str = "\
+    out-of-bounds:] read*kernel: ?gemm_kernel; out-of-bounds:] read*kernel: ???rk_kernel_; \
+    out-of-bounds:] read*kernel: ?trsm_kernel_; out-of-bounds:local variable*kernel: oneapi::mkl::";
 
 static SETTINGS: OnceCell<Settings> = OnceCell::new();
 

@@ -10,6 +10,8 @@ use zemock_testkit::Result;
 use crate::launch::Launch;
 use crate::{source, trial};
 
+const CHECKED: &str = "ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak ZEMOCK_SHUFFLE=1";
+
 pub fn in_folder(folder: &str) -> Vec<Trial> {
     let files = fs::read_dir(source(folder)).expect("the folder exists");
     let mut files: Vec<_> =
@@ -26,8 +28,14 @@ fn in_file(file: &Path) -> Vec<Trial> {
     for rest in text.split("\nCASE(").skip(1) {
         let (head, _) = rest.split_once(") {").expect("a case has a body");
         let name = head.split(',').next().unwrap_or_default().trim();
-        let variants: Vec<_> = head.split('"').skip(1).step_by(2).collect();
-        for &settings in if variants.is_empty() { &[""] } else { &variants[..] } {
+        let mut variants: Vec<_> = head.split('"').skip(1).step_by(2).map(String::from).collect();
+        variants.extend(variants.is_empty().then(String::new));
+        // A SYCL case that expects no message is a correct program, in which nothing must be found.
+        let body = rest.split("\n}").next().unwrap_or_default();
+        if file.starts_with(source("sycl")) && !body.contains("says(") {
+            variants.extend(variants.clone().iter().map(|usual| format!("{usual} {CHECKED}")));
+        }
+        for settings in &variants {
             let title = match variants.len() {
                 0 | 1 => format!("{area}::{name}"),
                 _ => format!("{area}::{name}[{settings}]"),

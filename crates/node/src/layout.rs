@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use zemock_topology::{Port, Tile, Topology};
 
-pub const RAS_CATEGORIES: usize = 13;
+/// Those that Intel's driver reports.
+pub const RAS_CATEGORIES: usize = 10;
 
 /// A part of the state.
 ///

@@ -92,9 +92,11 @@ fn in_use(what: &str, why: &str, actor: &Actor, allocation: Option<&Allocation>)
 }
 
 pub fn leaks(handles: BTreeMap<&'static str, usize>) {
-    let mut by_place: HashMap<Stack, Vec<_>> = HashMap::new();
+    // Stacks that differ only beyond the frames that are shown are one place.
+    let (mut places, mut by_place) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
     for left in memory::all().into_iter().filter(|left| left.owner == Owner::Application) {
-        by_place.entry(left.made.clone()).or_default().push(left);
+        let place = places.entry(left.made.clone()).or_insert_with(|| left.made.describe());
+        by_place.entry(place.clone()).or_default().push(left);
     }
     let mut groups: Vec<_> = by_place.into_values().collect();
     groups.sort_by_key(|group| group[0].id);

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use once_cell::sync::{Lazy, OnceCell};
 use parking_lot::Mutex;
-use rustix::fs::{MemfdFlags, SeekFrom, memfd_create, seek};
+use rustix::fs::{MemfdFlags, SeekFrom, fstat, memfd_create, seek};
 use rustix::mm::{Advice, madvise};
 use zemock_node::FileLimit;
 
@@ -98,6 +98,12 @@ pub fn give(start: u64, size: u64, was_exported: bool) {
             ARENA.lock().release(start, size + RED_ZONE);
         }
     }
+}
+
+pub fn has_inode(inode: u64) -> bool {
+    static INODE: OnceCell<u64> = OnceCell::new();
+    FILE.get()
+        .is_some_and(|file| INODE.get_or_try_init(|| fstat(file).map(|it| it.st_ino)) == Ok(&inode))
 }
 
 fn is_solid(extent: &Extent, size: u64) -> bool {

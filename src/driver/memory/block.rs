@@ -2,8 +2,8 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use once_cell::sync::OnceCell;
 use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 use zemock_node::FileLimit;
@@ -17,7 +17,8 @@ pub struct Block {
     start: u64,
     size: u64,
     source: Source,
-    pub(super) was_exported: AtomicBool,
+    /// That of its file, once it has been exported.
+    inode: OnceCell<u64>,
 }
 
 enum Source {
@@ -82,7 +83,7 @@ impl Block {
     }
 
     fn at(start: u64, size: u64, source: Source) -> Self {
-        Self { start, size, source, was_exported: false.into() }
+        Self { start, size, source, inode: OnceCell::new() }
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -91,6 +92,10 @@ impl Block {
 
     pub fn size(&self) -> u64 {
         self.size
+    }
+
+    pub(super) fn inode_for_export(&self, extent: &Extent) -> io::Result<u64> {
+        Ok(*self.inode.get_or_try_init(|| fstat(extent.file).map(|file| file.st_ino))?)
     }
 
     pub(super) fn extent(&self) -> Option<Extent<'_>> {
@@ -106,7 +111,7 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        let was_exported = self.was_exported.load(Relaxed);
+        let was_exported = self.inode.get().is_some();
         if was_exported && let Some(extent) = self.extent() {
             export::revoke(&extent, self.size);
         }

@@ -10,7 +10,6 @@ use std::fs::OpenOptions;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
-use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use rustix::fs::{SeekFrom, fstat, seek};
@@ -167,10 +166,14 @@ impl Ticket {
 
     /// Clients close an exported descriptor themselves, and its number may then be anything.
     fn is_open(self) -> bool {
-        let is_the_file = std::fs::metadata(own_path(self.descriptor))
-            .is_ok_and(|file| file.ino() == self.key.inode);
-        is_the_file
-            && arena_position(self.descriptor).is_none_or(|position| position == self.key.offset)
+        // SAFETY: both calls only ask, and fail if the descriptor is not open.
+        unsafe {
+            let mut file = std::mem::zeroed();
+            libc::fstat(self.descriptor, &mut file) == 0
+                && file.st_ino == self.key.inode
+                && (!arena::has_inode(file.st_ino)
+                    || libc::lseek(self.descriptor, 0, libc::SEEK_CUR) as u64 == self.key.offset)
+        }
     }
 }
 
@@ -187,7 +190,7 @@ impl Drop for Export {
 pub fn export(block: &Block, offset: u64, size: u64, content: Content) -> Result<Ticket> {
     let extent = block.extent().ok_or_else(|| error!(InvalidArgument, "memory that was opened from an IPC handle, or is the application's own, cannot be exported"))?;
     let failed = |why: io::Error| error!(OutOfHostMemory, "the memory cannot be exported: {why}");
-    let inode = fstat(extent.file).map_err(|why| failed(why.into()))?.st_ino;
+    let inode = block.inode_for_export(&extent).map_err(failed)?;
     let key =
         Key { inode, offset: extent.offset + offset, size: size.next_multiple_of(super::PAGE) };
     let mut exports = EXPORTS.lock();
@@ -197,7 +200,6 @@ pub fn export(block: &Block, offset: u64, size: u64, content: Content) -> Result
     }
     // Before the new descriptor can take the number of one that the client has closed.
     exports.remove(&key);
-    block.was_exported.store(true, Relaxed);
     let descriptor = hold(&own_path(extent.file.as_raw_fd()), key).map_err(failed)?.into_raw_fd();
     let ticket =
         Ticket { descriptor, content, size, key, origin: (std::process::id(), descriptor) };

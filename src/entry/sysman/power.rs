@@ -57,7 +57,7 @@ impl Api {
     ) -> Result<()> {
         let mut counter = zes_power_energy_counter_t::default();
         for reading in domain.readings() {
-            counter.energy += reading.microjoules;
+            counter.energy += (reading.microjoules as f64 * share(domain)) as u64;
             counter.timestamp = reading.time.microseconds();
         }
         out.set(counter)
@@ -76,8 +76,8 @@ impl Api {
                 / 1e3
                 / domain.card.live().age(reading.time).as_secs_f64();
         }
-        instant.map_or(Ok(()), |out| out.set(now.round() as u32))?;
-        average.map_or(Ok(()), |out| out.set(ever.round() as u32))
+        instant.map_or(Ok(()), |out| out.set((now * share(domain)).round() as u32))?;
+        average.map_or(Ok(()), |out| out.set((ever * share(domain)).round() as u32))
     }
 
     pub fn zesPowerGetLimits(
@@ -136,6 +136,11 @@ impl Api {
     pub fn zesPowerSetLimitsExt2(domain: &'static PowerDomain, milliwatts: u32) -> Result<()> {
         set_limit(domain, 0, milliwatts.try_into().unwrap_or(i32::MAX), 0)
     }
+}
+
+/// A tenth of what a card draws for a tile is lost on the board, and so is not in the tile's domain.
+fn share(domain: &PowerDomain) -> f64 {
+    if domain.tile.is_some() { 0.9 } else { 1. }
 }
 
 /// Milliwatts by level, and the milliseconds over which the first holds.

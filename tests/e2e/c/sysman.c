@@ -39,14 +39,14 @@ CASE(only_the_engine_that_worked_was_active, "ZEX_NUMBER_OF_CCS=0:4", "ZEX_NUMBE
     EQUAL(active(SLICE_0) + active(COPY_ALL) + active(ENGINES_ON_A_TILE + ALL), 0);
 }
 
-/* A tile idles at 60 W and works at 300 W. */
+/* A tile idles at 54 W and works at 270 W. */
 CASE(energy_and_heat_follow_the_busy_time) {
     start();
     zes_power_energy_counter_t before = energy(1);
     EQUAL(celsius(0), 35);
     occupy(synchronous(), 50);
     zes_power_energy_counter_t after = energy(1);
-    int64_t modelled = 60 * (after.timestamp - before.timestamp) + 240 * active(ALL);
+    int64_t modelled = 54 * (after.timestamp - before.timestamp) + 216 * active(ALL);
     CHECK(llabs((int64_t)(after.energy - before.energy) - modelled) < 1000);
     CHECK(celsius(3) > 35 && celsius(6) == 35 && energy(0).energy > energy(2).energy);
 }
@@ -74,7 +74,7 @@ CASE(readings_can_be_pinned) {
     zes_power_energy_counter_t before = energy(1);
     usleep(2000);
     zes_power_energy_counter_t after = energy(1);
-    CHECK(llabs((int64_t)(after.energy - before.energy - 140 * (after.timestamp - before.timestamp))) < 200);
+    CHECK(llabs((int64_t)(after.energy - before.energy - 126 * (after.timestamp - before.timestamp))) < 200);
     CHECK(celsius(1) == 97 && clock_state().actual == 900);
 }
 

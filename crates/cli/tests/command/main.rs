@@ -5,6 +5,7 @@ mod describe;
 mod install;
 mod nodes;
 mod run;
+mod watching;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

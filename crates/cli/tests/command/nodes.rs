@@ -129,8 +129,14 @@ fn twelve_ranks_exchange_buffers_on_aurora() {
         return;
     };
     let mut ranks =
-        user.shell(r#"mpiexec.mpich -n 12 "$ZEMOCK" run --node "mpi-$$" -t aurora -- "$0" ./ring"#);
+        user.shell(r#"mpiexec.mpich -n 12 "$ZEMOCK" run --node "mpi-$$" -t aurora --check --report r.json -- "$0" ./ring"#);
     let run = outcome(ranks.arg(crate::repository("examples/mpi/tile-per-rank.sh")));
     let expected = "12 of 12 ranks read their neighbour's buffer\n";
     assert_eq!((run.code, &*run.stdout, &*run.stderr), (Some(0), expected, ""));
+    let report: Value =
+        serde_json::from_slice(&std::fs::read(user.path("r.json")).unwrap()).unwrap();
+    let place =
+        |rank: &Value| [&rank["tiles"][0]["card"], &rank["tiles"][0]["tile"]].map(Value::as_u64);
+    let places: Vec<_> = report["processes"].as_array().unwrap().iter().map(place).collect();
+    assert_eq!(places, (0..12).map(|rank| [Some(rank / 2), Some(rank % 2)]).collect::<Vec<_>>());
 }
