@@ -296,10 +296,12 @@ impl<'a> Lowering<'a> {
         const DEBUG_LINE: u32 = spirv::NonsemanticShaderDebuginfo100Op::DebugLine as u32;
         let module = self.module();
         if let Ok([_, _, _, DEBUG_LINE, source, line]) = instruction.words()
-            && let Ok(file) = module.definition(source).and_then(|source| source.word(4))
             && let Some(&line) = module.scalars.get(&line)
         {
-            self.set_line(file, line as u32);
+            // DPC++ gives the file's name where the specification has a DebugSource.
+            let through_source = module.definition(source).and_then(|source| source.word(4));
+            let file = through_source.ok().filter(|_| module.name(source).is_none());
+            self.set_line(file.unwrap_or(source), line as u32);
         }
     }
 
