@@ -1,16 +1,16 @@
-//! Steps that reach memory. Every access is checked, a whole chunk at once where its lanes are
+//! Loads, stores and copies. Every access is checked, a whole chunk at once where its lanes are
 //! next to one another.
 
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 
 use super::code::{Handler, Outcome, Step};
 use super::machine::{Machine, Window};
 use super::moves::{Flag, No, Whole, Yes, write_lanes};
 use crate::Access;
-use crate::ir::{Atomic, Op};
+
 use crate::lanes::{
-    Chunk, FULL, Isa, LANES, Lanes, Operands, Registers, bits, by_row, each_lane, for_each_isa,
-    truths,
+    Chunk, FULL, Isa, LANES, Lanes, MAX_CHUNKS, Operands, Registers, bits, by_row, each_lane,
+    for_each_isa, truths,
 };
 use crate::ops::{Bits, Width, by_width};
 
@@ -170,6 +170,8 @@ for_each_isa! {
         // SAFETY: it is given a whole chunk within the window. Lanes that are not active may be read
         // there, but are never written.
         let whole = |chunk, host: *mut u8| unsafe {
+            // The host's own prefetcher loses a stream that comes a batch at a time.
+            _mm_prefetch::<_MM_HINT_T1>(host.wrapping_add(MAX_CHUNKS * size_of::<Chunk<T>>()).cast());
             if Store::SET {
                 write_lanes(ISA, host.cast(), registers.chunk::<T>(stored, chunk).read(), lanes.mask(chunk));
             } else {
@@ -325,148 +327,5 @@ pub unsafe fn copy(step: &Step, machine: &mut Machine, lanes: &Lanes) -> Outcome
         }
     }
     machine.context.progressed = true;
-    Ok(())
-}
-
-pub unsafe fn fence(_: &Step, _: &mut Machine, _: &Lanes) -> Outcome {
-    std::sync::atomic::fence(SeqCst);
-    Ok(())
-}
-
-/// `tally` is for an addition whose result nobody reads.
-pub fn atomic(width: Width, tally: bool) -> Handler {
-    by_width!(width, T => if tally { tally_lanes::<T> } else { atomic_lanes::<T> })
-}
-
-#[inline(always)]
-fn atomic_host<T>(
-    step: &Step,
-    machine: &mut Machine,
-    lane: usize,
-    address: u64,
-) -> Outcome<*mut T> {
-    let access = if step.op == Op::Atomic(Atomic::Load) { Access::Read } else { Access::Write };
-    let host = machine.host(step.site, lane, access, address, size_of::<T>() as u64)?.cast::<T>();
-    if !host.is_aligned() {
-        return Err(machine.trap(lane, format!("made a misaligned atomic access at {address:#x}")));
-    }
-    Ok(host)
-}
-
-/// Sums what the batch adds to each address, so that a histogram takes few atomic operations.
-unsafe fn tally_lanes<T: Shared + Whole>(
-    step: &Step,
-    machine: &mut Machine,
-    lanes: &Lanes,
-) -> Outcome {
-    const SLOTS: usize = 256;
-    if (lanes.chunks().count_ones() as usize) < SLOTS / LANES {
-        // SAFETY: the caller's promise is the same.
-        return unsafe { atomic_lanes::<T>(step, machine, lanes) };
-    }
-    let ([pointer, value, _], registers) = (step.operands.args, machine.registers);
-    let mut sums = [(std::ptr::null_mut::<T>(), T::default()); SLOTS];
-    let flush = |(host, sum): (*mut T, T)| {
-        if sum != T::default() {
-            // SAFETY: the address has been checked, and its region is kept until the step ends.
-            unsafe { T::add(host, sum) };
-        }
-    };
-    for chunk in bits(lanes.chunks()) {
-        let (addresses, values) =
-            (registers.chunk::<u64>(pointer, chunk), registers.chunk::<T>(value, chunk));
-        for lane in bits(lanes.mask(chunk)) {
-            // SAFETY: see `Handler`.
-            let (address, value) = unsafe { ((*addresses)[lane % LANES], (*values)[lane % LANES]) };
-            let host = atomic_host::<T>(step, machine, chunk * LANES + lane, address)?;
-            let slot = &mut sums[host.addr() / size_of::<T>() % SLOTS];
-            if slot.0 != host {
-                flush(std::mem::replace(slot, (host, T::default())));
-            }
-            slot.1 = slot.1.plus(value);
-        }
-    }
-    sums.into_iter().for_each(flush);
-    machine.context.progressed = true;
-    Ok(())
-}
-
-trait Shared: Bits + Eq {
-    /// Replaces the value in one step, and returns the old one. It writes only to change it.
-    unsafe fn update(place: *mut Self, next: impl Fn(Self) -> Self) -> Self;
-    unsafe fn add(place: *mut Self, value: Self);
-}
-
-macro_rules! shared {
-    ($($type:ty => $atomic:ty),*) => {$(
-        impl Shared for $type {
-            #[inline(always)]
-            unsafe fn update(place: *mut Self, next: impl Fn(Self) -> Self) -> Self {
-                // SAFETY: the caller has checked the range and the alignment.
-                let atomic = unsafe { <$atomic>::from_ptr(place) };
-                let change = |old| Some(next(old)).filter(|&new| new != old);
-                atomic.fetch_update(SeqCst, SeqCst, change).unwrap_or_else(|old| old)
-            }
-
-            #[inline(always)]
-            unsafe fn add(place: *mut Self, value: Self) {
-                // SAFETY: as above.
-                unsafe { <$atomic>::from_ptr(place) }.fetch_add(value, SeqCst);
-            }
-        }
-    )*};
-}
-
-shared!(u8 => AtomicU8, u16 => AtomicU16, u32 => AtomicU32, u64 => AtomicU64);
-
-/// Lanes take effect in order. A run of them on one address takes one atomic operation of the host.
-unsafe fn atomic_lanes<T: Shared>(step: &Step, machine: &mut Machine, lanes: &Lanes) -> Outcome {
-    let Op::Atomic(atomic) = step.op else { return Ok(()) };
-    let (Operands { result, args: [pointer, value, expected] }, registers) =
-        (step.operands, machine.registers);
-    // SAFETY: see `Handler`.
-    let apply = |old: T, lane: usize| unsafe {
-        registers.lane::<T>(result, lane).write(old);
-        let value = registers.lane::<T>(value, lane).read();
-        match atomic {
-            Atomic::Load => old,
-            Atomic::Exchange => value,
-            Atomic::CompareExchange if old == registers.lane::<T>(expected, lane).read() => value,
-            Atomic::CompareExchange => old,
-            Atomic::Update(_) => T::of((step.scalar)(old.bits(), value.bits(), 0)),
-        }
-    };
-    for chunk in bits(lanes.chunks()) {
-        // SAFETY: see `Handler`.
-        let addresses = unsafe { registers.chunk::<u64>(pointer, chunk).read() };
-        let mut left = lanes.mask(chunk);
-        while let Some(first) = bits(left).next() {
-            let (address, lane) = (addresses[first % LANES], chunk * LANES + first);
-            let host = atomic_host::<T>(step, machine, lane, address)?;
-            let window = &machine.context.windows[step.site];
-            let mut run = 1 << first;
-            if window.per_lane == 0 {
-                let same =
-                    bits(left ^ run).take_while(|&other| addresses[other % LANES] == address);
-                run = same.fold(run, |run, other| run | 1 << other);
-            }
-            left ^= run;
-            let changed = std::cell::Cell::new(false);
-            let next = |old| {
-                let new = bits(run).fold(old, |value, lane| apply(value, chunk * LANES + lane));
-                changed.set(new != old);
-                new
-            };
-            // SAFETY: `host` is checked and aligned, and no other thread reaches our own memory.
-            unsafe {
-                if window.is_own() {
-                    host.write(next(host.read()));
-                } else {
-                    T::update(host, next);
-                }
-            }
-            machine.context.progressed |= changed.get();
-        }
-    }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::mem::take;
 use super::access::{self, Addressing};
 use super::allocate::{Class, Draft, DraftBlock, Virtual};
 use super::code::{Action, Exit, Kind, Preset, Role, Spaces, Step, Way};
-use super::{collective, image, moves, report};
+use super::{atomic, collective, image, moves, report, tally};
 use crate::ir::{
     Atomic, Block, Edge, End, Function, Loops, Mode, Op, Shape, Shapes, TooLarge, Value,
 };
@@ -300,10 +300,11 @@ impl Emitter<'_> {
             }
             Op::Converge => collective::converge,
             Op::Copy => access::copy,
-            Op::Atomic(atomic) => {
-                access::atomic(inst.width, atomic == Atomic::Update(Func::Add) && wanted.is_none())
+            Op::Atomic(Atomic::Update(Func::Add)) if wanted.is_none() => {
+                tally::handler(inst.width, self.is_at_end())
             }
-            Op::Fence => access::fence,
+            Op::Atomic(_) => atomic::handler(inst.width),
+            Op::Fence => atomic::fence,
             Op::Shuffle(_) => collective::shuffle(inst.width),
             Op::Scan(_, _, kind) => collective::scan(kind, inst.width, self.isa),
             Op::Image(_) => image::image,
@@ -328,6 +329,15 @@ impl Emitter<'_> {
         }
         self.steps.push(step);
         matches!(inst.op, Op::Converge | Op::Shuffle(_) | Op::Scan(..))
+    }
+
+    /// Whether a work-item does nothing after the step that is being chosen, and none waits for it.
+    fn is_at_end(&self) -> bool {
+        let returns = match &self.f[self.loops.order[self.rank]].end {
+            End::Jump(edge) => self.f[edge.target].only_returns(),
+            end => matches!(end, End::Return),
+        };
+        returns && self.steps.is_empty() && !self.polling.contains(&true)
     }
 
     fn pure(&mut self, value: Value, mut func: Func) {

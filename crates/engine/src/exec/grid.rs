@@ -153,7 +153,14 @@ impl Grid {
         let ([[i, j, k], [p, q, r]], [x, y, z]) = (self.ids(first, 0), self.size);
         let depth = if self.layout == Layout::Groups { u64::MAX } else { z };
         let radices = [x.div_ceil(unit), y, depth, self.count[0], self.count[1], u64::MAX];
-        let mut counter = Counter([i / unit, j, k, p, q, r].map(|digit| [digit; LANES]));
+        let mut counter = Counter([
+            [i / unit; LANES],
+            [j; LANES],
+            [k; LANES],
+            [p; LANES],
+            [q; LANES],
+            [r; LANES],
+        ]);
         counter.advance(&radices, 0, each_lane(|place| place as u64));
 
         let (start, mut masks, mut in_group) = (counter, [0; MAX_CHUNKS], 0);

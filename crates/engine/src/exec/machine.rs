@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::code::{Code, Outcome, Role, Site};
 use super::grid::Grid;
 use super::record::Recorder;
+use super::tally::Tally;
 use crate::ir::{Function, Line};
 use crate::lanes::{LANES, Lanes, MAX_CHUNKS, Registers, bits};
 use crate::{Access, Address, Fault, Launch, Region, Space};
@@ -78,6 +79,7 @@ pub struct Context {
     /// Whether memory that others can see has changed.
     pub progressed: bool,
     pub output: Vec<u8>,
+    pub tally: Tally,
     sink: Sink,
 }
 
@@ -99,18 +101,30 @@ impl Default for Context {
             private,
             progressed: false,
             output,
+            tally: Tally::default(),
             sink: Sink([0; 128]),
         }
     }
 }
 
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.tally.settle();
+    }
+}
+
 impl Context {
+    pub fn is_sink(&self, host: *const u8) -> bool {
+        host == self.sink.0.as_ptr()
+    }
+
     /// Bounds the search for a region. It is for between blocks, when no step holds a pointer.
     /// Returns whether the windows were closed.
     #[inline(always)]
     pub fn limit_regions(&mut self) -> bool {
         let is_full = self.regions.len() > MAX_REGIONS;
         if is_full {
+            self.tally.settle();
             self.windows.fill(Window::EMPTY);
             self.regions.clear();
         }

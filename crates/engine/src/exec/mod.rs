@@ -2,6 +2,7 @@
 
 mod access;
 mod allocate;
+mod atomic;
 mod batch;
 mod code;
 mod collective;
@@ -13,6 +14,7 @@ mod moves;
 mod native;
 mod record;
 mod report;
+mod tally;
 mod task;
 mod tiers;
 

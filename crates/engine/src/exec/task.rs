@@ -256,12 +256,12 @@ impl Task for Share {
             let mut fuel = SLICE;
             while fuel > 0 {
                 if !self.turn(&mut fuel).map_err(|fault| *fault)? {
-                    self.account(SLICE - fuel);
+                    self.end_slice(fuel);
                     self.release();
                     return Ok(Step::Done);
                 }
             }
-            self.account(SLICE - fuel);
+            self.end_slice(fuel);
             // Two rounds without a change: the second has seen all that the first did.
             let exhausted =
                 self.shared.next.load(Ordering::Relaxed) >= self.shared.plan.grid.chunks;
@@ -276,10 +276,13 @@ impl Task for Share {
 }
 
 impl Share {
-    fn account(&self, fuel: i64) {
+    fn end_slice(&mut self, fuel_left: i64) {
+        if let Some((batch, _)) = &mut self.current {
+            batch.context.tally.settle();
+        }
         let code = &self.shared.plan.code;
         if code.native.is_none() {
-            code.spent.fetch_add(fuel as u64, Ordering::Relaxed);
+            code.spent.fetch_add((SLICE - fuel_left) as u64, Ordering::Relaxed);
         }
     }
 

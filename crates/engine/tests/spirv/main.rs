@@ -4,6 +4,7 @@ mod linking;
 #[path = "../common/log.rs"]
 mod log;
 mod mutation;
+mod native;
 mod observer;
 mod random;
 mod toolchain;

@@ -189,6 +189,27 @@ impl Writer<'_> {
                 format!("own[{at} % 4] = {v}; v0 = *(n > 1 ? &own[{from} % 4] : &v0);\n")
             }
             13 => format!("atomic_add(&sums[{} % 8], (uint){v});\n", self.expression("uint", 0)),
+            18 if depth == 3 => {
+                // More values at once than the host has registers.
+                let terms: Vec<_> = (0..40).map(|_| self.expression(ty, 1)).collect();
+                let inner = self.statement(0, false, is_whole);
+                let names = || (0..terms.len()).map(|i| format!("t{i}"));
+                let values: String = names()
+                    .zip(&terms)
+                    .map(|(name, term)| {
+                        format!("{ty} {name} = {term}; bool is_{name} = {name} > 3;")
+                    })
+                    .collect();
+                let uses: String = names()
+                    .map(|name| {
+                        format!(
+                            "{v} = select({v}, {name}, ({})is_{name}) + {name};",
+                            select_type(ty)
+                        )
+                    })
+                    .collect();
+                format!("{{ {values} {inner} {uses} }}\n")
+            }
             14 => format!("flag = {};\n", self.condition()),
             15 | 16 if self.uses_groups && is_whole => {
                 let from = self.dice.pick(&[
@@ -233,6 +254,7 @@ impl Writer<'_> {
         let body: String = (0..2).map(|_| self.statements(3, false, true)).collect();
         let shared =
             if self.uses_groups { format!("local {a} shared[200];") } else { String::new() };
+        let last = self.dice.pick(&["", "atomic_inc(&sums[L % 8]);"]);
         let results = (0..4).map(|i| {
             let ty = self.types[i];
             format!("{{ {ty} r = TIDY({ty}, v{i}); *(global {ty} *)&results[I * 4 + {i}] = r; }}")
@@ -242,7 +264,7 @@ impl Writer<'_> {
                                    global const {a} *in, uint n) {{
              {shared} {a} v0 = in[I], own[4]; {b} v1 = Y; {c} v2 = X; {d} v3 = n; bool flag = false;
              for (int i = 0; i < 4; i++) own[i] = i;
-             {body} {} }}\n",
+             {body} {} {last} }}\n",
             results.collect::<String>()
         )
     }

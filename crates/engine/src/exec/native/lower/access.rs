@@ -232,10 +232,17 @@ impl Lowering<'_> {
             self.extend_trail(site, pattern, offset);
         }
         let place = self.host(site).at(0).indexed(offset, 1);
-        if pattern == Pattern::Pitch(1) && !self.in_loop && site.passage.variable.is_none() {
-            self.out.push(PREFETCH.only(place.plus(PREFETCH_BYTES)));
+        if pattern == Pattern::Pitch(1) && site.passage.variable.is_none() {
+            self.prefetch(place);
         }
         self.move_whole(step, pattern, place, site.result);
+    }
+
+    /// Outside loops, an access goes on in the next chunks where this one ends.
+    pub fn prefetch(&mut self, place: Mem) {
+        if !self.in_loop {
+            self.out.push(PREFETCH.only(place.plus(PREFETCH_BYTES)));
+        }
     }
 
     fn move_whole(&mut self, step: &Step, pattern: Pattern, place: Mem, result: Option<Value>) {

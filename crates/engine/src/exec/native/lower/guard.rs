@@ -14,7 +14,7 @@ use crate::exec::native::{Guard, Member};
 use crate::lanes::Register;
 
 /// Fewer accesses than this do not repay the second copy.
-const MIN_GUARDED: usize = 4;
+const MIN_GUARDED: usize = 3;
 const MAX_STEPS: usize = 512;
 
 /// What the accesses under one guard have in common.
@@ -94,6 +94,13 @@ impl Lowering<'_> {
         for (family, members) in families {
             let (host, first) =
                 (self.guard(steps, *family, members, checked), steps[members[0].index].offset);
+            let first_member = &members[0];
+            if family.variable.is_none()
+                && first_member.addend.is_none()
+                && first_member.span > size_of::<u64>() as u64
+            {
+                self.prefetch(host.at(0));
+            }
             for member in members {
                 let place = host.at(steps[member.index].offset.wrapping_sub(first) as i64);
                 places.insert(member.index, (place, member.addend));
