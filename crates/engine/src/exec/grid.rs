@@ -46,6 +46,9 @@ impl Counter {
                 carry = each_lane(|i| u64::from(sums[i] >= radix));
                 *digits = each_lane(|i| if sums[i] >= radix { sums[i] - radix } else { sums[i] });
             }
+            if carry.iter().fold(0, |any, carry| any | carry) == 0 {
+                break;
+            }
         }
     }
 }

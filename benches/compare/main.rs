@@ -1,0 +1,35 @@
+//! Measures zemock against other ways to do the same work. `docs/performance.md` gives the method.
+//!
+//!     cargo bench --bench compare [-- [kernels] [api]]
+#![allow(clippy::print_stdout)]
+
+mod api;
+mod chart;
+mod kernels;
+mod sample;
+
+use std::path::{Path, PathBuf};
+
+use zemock_testkit::Cache;
+
+const CACHE: Cache = Cache(env!("CARGO_TARGET_TMPDIR"));
+
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/compare").join(name)
+}
+
+/// Cargo builds it beside this executable.
+fn library() -> PathBuf {
+    std::env::current_exe().expect("this program has a path").with_file_name("libzemock.so")
+}
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    for (name, run) in [("kernels", kernels::run as fn() -> _), ("api", api::run)] {
+        if (chosen.is_empty() || chosen.iter().any(|it| it == name))
+            && let Err(missing) = run()
+        {
+            println!("\nSkipped {name}: {}", missing.excuse());
+        }
+    }
+}
