@@ -132,6 +132,7 @@ impl Batch {
     pub fn clear(&mut self) -> usize {
         let Schedule { ready, at_barrier, suspended, arrived, .. } = &mut self.schedule;
         [ready, at_barrier, suspended, arrived].into_iter().for_each(|queue| queue.0.clear());
+        self.schedule.polls = 0;
         self.context.regions.clear();
         size_of_val(&self.storage[..])
     }

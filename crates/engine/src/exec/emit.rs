@@ -39,6 +39,13 @@ pub fn draft(f: &Function, loops: &Loops, mode: Mode, isa: Isa) -> Result<Draft,
     }
     let mut draft = emitter.draft;
     draft.blocks.reverse();
+    // Lanes that went round a loop ahead of a mate that polls would be first in the order, and would
+    // meet without it.
+    for each in loops.all.iter().filter(|_| polls) {
+        f.spend(each.blocks.len())?;
+        let blocks = &mut draft.blocks[each.blocks.clone()];
+        blocks[blocks.len() - 1].0.convergent = blocks.iter().any(|block| block.0.convergent);
+    }
     draft.code.prologue.reverse();
     draft.code.polls = polls;
     draft.code.grouped |= !f.locals.is_empty();

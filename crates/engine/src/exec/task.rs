@@ -48,6 +48,14 @@ pub struct Compiled {
 
 impl Compiled {
     pub fn new(signature: Signature, function: Function, tuning: Tuning) -> Result<Self, TooLarge> {
+        // Native code runs the chunks of a sub-group apart. A kernel that asks for two may count on
+        // a card's lockstep to pass values through local memory, which the interpreter keeps.
+        let needs_lockstep =
+            signature.required_sub_group_size > Some(LANES as u32) && !function.locals.is_empty();
+        let tuning = match tuning {
+            Tuning::Best | Tuning::Eager if needs_lockstep => Tuning::Interpreted,
+            _ => tuning,
+        };
         let tiers = Tiers::new(function, tuning)?;
         let (local_memory, private_memory) =
             (tiers.function.local_memory() as u32, tiers.private_size() as u32);

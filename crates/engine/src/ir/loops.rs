@@ -93,15 +93,21 @@ impl Loops {
         Ok(Self { rank: ranks(&order, count), order, all, irreducible, innermost })
     }
 
-    /// For each loop, whether it may be waiting for another work-item or the host: it reads
+    /// For each loop, whether it may be waiting for another work-item or the host: it uses
     /// something atomic or volatile, and one of its branches depends on what it has read.
     pub fn polling(&self, f: &Function) -> Result<Vec<bool>, TooLarge> {
+        let mut is_used = vec![false; f.value_count()];
+        for block in self.order.iter().map(|&block| &f[block]).filter(|_| !self.all.is_empty()) {
+            let passed = block.end.edges().iter().flat_map(|edge| &edge.args);
+            let args = block.insts.iter().flat_map(|&value| &f[value].args).chain(passed).copied();
+            args.chain(block.end.condition()).for_each(|arg| is_used[arg.index()] = true);
+        }
         let polls = |each: &Loop| {
             let blocks = || self.order[each.blocks.clone()].iter().map(|&block| &f[block]);
             f.spend(blocks().map(|block| 1 + block.insts.len()).sum())?;
             let insts = || blocks().flat_map(|block| &block.insts);
             let watches = |op| matches!(op, Op::Atomic(_) | Op::Load { volatile: true, .. });
-            if !insts().any(|&value| watches(f[value].op)) {
+            if !insts().any(|&value| watches(f[value].op) && is_used[value.index()]) {
                 return Ok(false);
             }
             let (mut read, mut known) = (FxHashSet::default(), usize::MAX);

@@ -95,3 +95,21 @@ kernel void copies(global int *data) {
   event = async_work_group_copy(data, tile, 5, 0);
   wait_group_events(1, &event);
 }
+
+//! run lockstep size=32 sub=32
+//! buffer u32 0*32 => 16..32 0..16
+__attribute__((intel_reqd_sub_group_size(32))) kernel void lockstep(global uint *out) {
+  local uint values[32];
+  values[get_local_id(0)] = get_local_id(0);
+  out[get_local_id(0)] = values[get_local_id(0) ^ 16];
+}
+
+//! run reunite size=16 sub=16
+//! buffer u32 0*16 => 48*16
+//! buffer u32 0
+kernel void reunite(global uint *out, volatile global uint *zero) {
+  for (uint round = 0; round < 3 + *zero; round++) {
+    out[get_local_id(0)] += sub_group_reduce_add(1u);
+    for (uint i = 0; i < get_local_id(0) * 9 + *zero; i++);
+  }
+}

@@ -100,8 +100,12 @@ pub fn run(kernel: &Arc<dyn Kernel>, launch: Launch) -> Result<(), Fault> {
 
 /// Gives each kernel of a module a turn, with made-up arguments. Returns how many could be built.
 pub fn exercise(bytes: &[u8]) -> usize {
+    exercise_as(bytes, Tuning::Eager).min(exercise_as(bytes, Tuning::Interpreted))
+}
+
+fn exercise_as(bytes: &[u8], tuning: Tuning) -> usize {
     let mut device = Device::default();
-    let Ok(program) = device.load_one(bytes) else { return 0 };
+    let Ok(program) = device.load_one(bytes).map(|it| it.with_tuning(tuning)) else { return 0 };
     let kernels: Vec<_> =
         program.kernel_names().iter().flat_map(|name| program.kernel(name)).collect();
     let buffer = device.allocate(&[1; 4096]);

@@ -1,7 +1,7 @@
 //! What is known of each register before any is lowered, which decides the form that it is kept in.
 
 use crate::exec::allocate::{Class, Draft};
-use crate::exec::code::{Kind, Preset, Step};
+use crate::exec::code::{Exit, Kind, Preset, Step};
 use crate::lanes::Register;
 use crate::ops::{Func, Number, Std, Width};
 
@@ -23,7 +23,37 @@ pub struct Facts {
     pub is_scaled: bool,
 }
 
+/// A damaged module can use a value before it defines it.
+fn is_in_order(draft: &Draft) -> bool {
+    let mut defined: Vec<bool> =
+        draft.virtuals.iter().map(|it| it.class == Class::Uniform).collect();
+    draft.code.positions.iter().for_each(|position| defined[position.0.offset as usize] = true);
+    let mut check = |args: &[Register], result: Register| {
+        let is_ready = args.iter().all(|arg| defined[arg.offset as usize]);
+        defined[result.offset as usize] = true;
+        is_ready
+    };
+    draft.blocks.iter().all(|(block, exit)| {
+        let tested = if let Exit::Branch { condition, .. } = *exit {
+            condition
+        } else {
+            Register::default()
+        };
+
+        block.steps.iter().all(|step| check(&step.operands.args, step.operands.result))
+            && check(&[tested], tested)
+            && block
+                .moves
+                .iter()
+                .flatten()
+                .all(|step| check(&step.operands.args, step.operands.result))
+    })
+}
+
 pub fn survey(draft: &Draft) -> Option<Vec<Facts>> {
+    if !is_in_order(draft) {
+        return None;
+    }
     let hopeful = |width| Facts { is_boolean: width == Width::W8, ..Facts::default() };
     let mut facts: Vec<Facts> = draft.virtuals.iter().map(|each| hopeful(each.width)).collect();
     for &(register, _, preset) in &draft.code.presets {
