@@ -1,4 +1,4 @@
-//! One SYCL program on zemock, on its interpreter alone, and on Intel's OpenCL CPU runtime.
+//! One SYCL program on zemock, on its interpreter alone, with checks, and on Intel's OpenCL CPU runtime.
 
 use std::path::Path;
 
@@ -29,6 +29,7 @@ pub struct Row {
     pub name: String,
     compiled: Sample,
     interpreted: Sample,
+    checked: Sample,
     peer: Sample,
 }
 
@@ -39,7 +40,7 @@ impl Row {
     }
 }
 
-fn measure(level: &str, names: &[&str]) -> Result<[Samples; 3]> {
+fn measure(level: &str, names: &[&str]) -> Result<[Samples; 4]> {
     let (libraries, vendors) = (oneapi("lib")?, oneapi("etc/OpenCL/vendors")?);
     let flags = [level, "-fp-model=precise", "-fsycl-device-code-split=per_kernel"];
     let program = CACHE.sycl(&flags, &source("kernels.cpp"))?;
@@ -50,18 +51,20 @@ fn measure(level: &str, names: &[&str]) -> Result<[Samples; 3]> {
         command
     };
     let ours = || on_zemock(on("level_zero:*"), "max1550");
-    let mut interpreted = ours();
+    let [mut interpreted, mut checked] = [ours(), ours()];
     interpreted.env("FORBID_NEW_CODE", "1");
-    Ok(in_turns([ours(), interpreted, on("opencl:cpu")]))
+    checked.env("ZEMOCK_CHECK", "1").env("UR_L0_DISABLE_USM_ALLOCATOR", "1");
+    Ok(in_turns([ours(), interpreted, checked, on("opencl:cpu")]))
 }
 
-fn rows(samples: &[Samples; 3], names: &[&str], suffix: &str) -> Vec<Row> {
+fn rows(samples: &[Samples; 4], names: &[&str], suffix: &str) -> Vec<Row> {
     let row = |&name: &&str| {
-        let [compiled, interpreted, peer] = samples.each_ref().map(|samples| samples[name]);
+        let [compiled, interpreted, checked, peer] =
+            samples.each_ref().map(|samples| samples[name]);
         assert_eq!(compiled.checksum, interpreted.checksum, "{name} depends on the tier");
         let error = compiled.checksum / peer.checksum - 1.0;
         assert!(error.abs() < TOLERANCE, "the results of {name} differ by {error}");
-        Row { name: format!("{name}{suffix}"), compiled, interpreted, peer }
+        Row { name: format!("{name}{suffix}"), compiled, interpreted, checked, peer }
     };
     names.iter().map(row).collect()
 }
@@ -76,13 +79,17 @@ pub fn run() -> Result<()> {
     ];
     for (title, rows) in &groups {
         println!(
-            "\n| {title} | zemock | Intel's runtime | Ratio | Interpreter only |\n|---|--:|--:|--:|--:|"
+            "\n| {title} | zemock | Intel's runtime | Ratio | Interpreter only | `--check` |\n\
+             |---|--:|--:|--:|--:|--:|"
         );
         for row in rows {
             let [compiled, interpreted] = row.ratios().map(Digits);
             println!(
-                "| `{}` | {} | {} | {compiled} | {interpreted} |",
-                row.name, row.compiled, row.peer
+                "| `{}` | {} | {} | {compiled} | {interpreted} | {}× |",
+                row.name,
+                row.compiled,
+                row.peer,
+                Digits(row.checked.seconds / row.compiled.seconds)
             );
         }
         let mean = |tier: usize| {
@@ -91,7 +98,7 @@ pub fn run() -> Result<()> {
                     .exp(),
             )
         };
-        println!("| geometric mean | | | {} | {} |", mean(0), mean(1));
+        println!("| geometric mean | | | {} | {} | |", mean(0), mean(1));
     }
     let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("performance.svg");
     let rows: Vec<Row> = groups.into_iter().flat_map(|group| group.1).collect();
