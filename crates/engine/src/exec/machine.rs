@@ -33,6 +33,12 @@ pub struct Plan {
     pub chunks: usize,
 }
 
+/// The bytes that a local variable may use. Cards give out more than a kibibyte only in powers of
+/// two, and oneMKL's Cholesky keeps values in the surplus.
+pub fn local_room(size: u64) -> u64 {
+    if size > 1024 { size.next_power_of_two() } else { size }
+}
+
 /// The allocation or variable that one instruction last reached. An address `a` leads to
 /// `host + (a - start)`, moved on by the strides for the work-item's group and lane.
 #[derive(Clone, Copy)]
@@ -195,9 +201,22 @@ impl Machine<'_> {
             return Ok(window);
         }
         let work_item = self.work_item(lane);
-        if let Some((space, Window { start, size: length, .. })) = variable {
-            let offset = address.wrapping_sub(start) as i64;
-            return Err(Fault::Variable { work_item, access, space, offset, size, length }.into());
+        if let Some((space, window)) = variable {
+            let (offset, length) = (address.wrapping_sub(window.start), window.size);
+            let fault =
+                Fault::Variable { work_item, access, space, offset: offset as i64, size, length };
+            let roomy = Window { size: local_room(length), ..window };
+            if space != Space::Local || offset >= roomy.room(size) {
+                return Err(fault.into());
+            }
+            if let (Some(recorder), Some(observer)) =
+                (&mut self.recorder, &self.plan.launch.observer)
+                && !std::mem::replace(&mut recorder.trails[site].has_strayed, true)
+            {
+                observer.noticed(*self.located(line, fault.into()));
+            }
+            self.context.windows[site] = roomy;
+            return Ok(roomy);
         }
         let fault = Fault::Memory { work_item, access, address: Address(address), size };
         let located = || self.located(line, fault.clone().into());

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::batch::{self, Batch, Pause};
 use super::code::Outcome;
-use super::machine::Plan;
+use super::machine::{Plan, local_room};
 use super::record::Recorder;
 use super::report;
 use super::tiers::{Tiers, Tuning};
@@ -109,7 +109,7 @@ impl Compiled {
                 },
             };
             let start = total;
-            total += size.next_multiple_of(LOCAL_ALIGN);
+            total += local_room(size).next_multiple_of(LOCAL_ALIGN);
             start..start + size
         };
         (self.tiers.function.locals.iter().map(place).collect(), total)

@@ -37,6 +37,7 @@ K(last) { a[I] = 1; if (L < n) barrier(1); }
 K(apart) { if (L < n) barrier(1);
            else barrier(2);
            a[I] = 1; }
+K(surplus) { local uint t[300]; t[n + L] = I; barrier(1); a[I] = t[n + 31 - L]; }
 K(stray) { a[I] = b[I] + 1; }
 K(recount) { b[I] = atomic_inc(a + 1000 + I); b[I] += atomic_inc(a + 1000 + I) + a[1000 + I]; }
 ";
@@ -248,6 +249,22 @@ fn a_barrier_that_part_of_a_group_reaches_is_noticed_once() {
                 assert_eq!(faults, expected.clone().collect::<Vec<_>>(), "{name} {n}");
             }
         }
+    }
+}
+
+#[test]
+fn the_surplus_of_a_large_local_variable_holds_values_but_is_noticed() {
+    for trial in trials("surplus", [2, 32], 256, 480) {
+        let faults: Vec<_> = trial.run().faults.lock().iter().map(Fault::access).collect();
+        assert_eq!(faults, [Some(Write), Some(Read)]);
+        assert_eq!(
+            device::words(&trial.arrays[0]),
+            (0..32).rev().chain((32..64).rev()).collect::<Vec<_>>()
+        );
+    }
+    for trial in trials("surplus", [2, 32], 256, 481) {
+        let fault = device::run(&trial.kernel, trial.launch).unwrap_err().to_string();
+        assert!(fault.contains("at offset 2048 of a local variable of 1200 bytes"), "{fault}");
     }
 }
 
