@@ -5,6 +5,6 @@ mod error;
 
 mod driver;
 mod entry;
-mod hardware;
 mod message;
 mod observe;
+mod role;

@@ -1,5 +1,7 @@
 //! Finds the node that this process belongs on.
 
+use std::sync::Once;
+
 use zemock_node::{Error, Journal, Live, Member, Name, NodeFile};
 use zemock_report::Record;
 use zemock_topology::{Description, Topology};
@@ -15,13 +17,16 @@ pub struct Run {
 }
 
 impl Run {
-    /// Tells the command, if there is one, that the program has reached the library.
-    pub fn greet() -> Option<Self> {
+    pub fn find() -> Option<Self> {
         let file = &*Box::leak(Box::new(NodeFile::inherited()?));
         process::close_on_fork(file);
-        let journal = Journal::of(file).ok()?;
-        let _no_room = journal.append(&Record::Arrived);
-        Some(Self { file, journal })
+        Some(Self { file, journal: Journal::of(file).ok()? })
+    }
+
+    /// Tells the command that the program has reached its devices.
+    pub fn arrive(self) {
+        static ARRIVED: Once = Once::new();
+        ARRIVED.call_once(|| _ = self.journal.append(&Record::Arrived));
     }
 }
 

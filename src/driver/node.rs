@@ -19,6 +19,7 @@ use super::schedule::{CALLERS, Stream};
 use super::{Card, Device, Driver, Identity, check, process};
 use crate::error::Result;
 use crate::observe::Settings;
+use crate::role::Role;
 
 static NODE: OnceCell<Result<Node>> = OnceCell::new();
 
@@ -34,7 +35,7 @@ pub struct Node {
     pub member: Member,
     pub faults: Faults,
     /// The command sees to the end of a run that it has started.
-    has_command: bool,
+    run: Option<Run>,
     settings: &'static Settings,
     sysman: Sysman,
     view: &'static View,
@@ -78,22 +79,30 @@ impl Node {
 
     fn build() -> Result<Self> {
         process::watch_for_forks();
-        let run = Run::greet();
-        crate::hardware::refuse_if_requested()?;
+        let role = Role::find();
+        let run = Run::find().filter(|_| role != Role::Behind);
+        run.filter(|_| role == Role::Mock).into_iter().for_each(Run::arrive);
+        ensure!(
+            role != Role::Forwarder || cfg!(feature = "hardware"),
+            Uninitialized,
+            "ZEMOCK_HARDWARE is set, but this library was built without the cargo feature `hardware`"
+        );
         let refused = |why| error!(Uninitialized, "{why}");
         let source = var_os("ZEMOCK_TOPOLOGY").filter(|source| !source.is_empty());
-        let description = Description::read(&source.unwrap_or(DEFAULT_PRESET.into()));
-        let description = description.map_err(refused)?;
+        let description = match role {
+            Role::Forwarder => Description::of_hardware(),
+            _ => Description::read(&source.unwrap_or(DEFAULT_PRESET.into())).map_err(refused)?,
+        };
         let mut topology = leak(description.parse(builtin::names()).map_err(refused)?);
-        let rules = var_os("ZEMOCK_FAULT").unwrap_or_default();
+        let rules = var_os("ZEMOCK_FAULT").filter(|_| role != Role::Behind).unwrap_or_default();
         let rules = FaultRule::parse_all(&rules.to_string_lossy(), topology).map_err(refused)?;
 
-        let name = membership::name()?;
+        let name = membership::name()?.filter(|_| role != Role::Forwarder);
         let member = membership::join(run, name.as_ref(), &description, topology)?;
         let journal = run.map_or(member.live().journal(), |run| run.journal);
         let faults = Faults::new(member.live(), journal);
         faults.arm_at_start(topology.faults.iter().cloned().chain(rules))?;
-        let settings = Settings::start(member, journal)?;
+        let settings = Settings::start(role, member, journal)?;
         if settings.checks {
             check::start();
         }
@@ -121,7 +130,7 @@ impl Node {
             topology,
             member,
             faults,
-            has_command: run.is_some(),
+            run,
             settings,
             sysman: Sysman::default(),
             view,
@@ -139,8 +148,13 @@ impl Node {
         self.conclude();
     }
 
+    #[cfg(feature = "hardware")]
+    pub fn arrive(&self) {
+        self.run.into_iter().for_each(Run::arrive);
+    }
+
     pub(super) fn conclude(&self) {
-        self.settings.conclude(self.has_command);
+        self.settings.conclude(self.run.is_some());
     }
 
     pub(super) fn streams(&self) -> impl Iterator<Item = Arc<Stream>> {

@@ -11,11 +11,11 @@ export! {
     #[unsafe(no_mangle)] fn zeLoaderInit() -> ze_result_t;
     #[unsafe(no_mangle)] fn zeLoaderGetTracingHandle() -> usize;
     #[unsafe(no_mangle)] fn zelLoaderGetContext() -> usize;
-    #[unsafe(no_mangle)] fn zelLoaderDriverCheck() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderTracingLayerInit() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderZerTracingLayerInit() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderTracingLayerRegisterExtensionCallback() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelGetTracerApiProcAddrTable() -> ze_result_t;
+    #[unsafe(no_mangle)] fn zelLoaderDriverCheck(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
+    #[unsafe(no_mangle)] fn zelLoaderTracingLayerInit(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
+    #[unsafe(no_mangle)] fn zelLoaderZerTracingLayerInit(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
+    #[unsafe(no_mangle)] fn zelLoaderTracingLayerRegisterExtensionCallback(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
+    #[unsafe(no_mangle)] fn zelGetTracerApiProcAddrTable(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
     #[unsafe(no_mangle)] fn zelEnableTracingLayer() -> ze_result_t;
     #[unsafe(no_mangle)] fn zelDisableTracingLayer() -> ze_result_t;
     #[unsafe(no_mangle)] fn zelGetTracingLayerState(enabled: *mut bool) -> ze_result_t;
@@ -32,26 +32,33 @@ export! {
     #[unsafe(no_mangle)] fn zelLoaderContextTeardown() -> ();
 }
 
-/// Defines bodies that take no argument and always give the same answer.
+/// Defines bodies that ignore their arguments, and always give the same answer.
 macro_rules! answers {
-    ($($($name:ident),+ -> $ty:ty = $answer:expr;)*) => {
+    ($($($name:ident $arguments:tt),+ -> $ty:ty = $answer:expr;)*) => {
         impl Api {
-            $($(fn $name() -> Result<$ty> { $answer })+)*
+            $($(answers!(@one $name $arguments $ty, $answer);)+)*
         }
+    };
+    (@one $name:ident () $ty:ty, $answer:expr) => {
+        fn $name() -> Result<$ty> { $answer }
+    };
+    // What these take differs between loaders, and matters only to a real one.
+    (@one $name:ident (..) $ty:ty, $answer:expr) => {
+        fn $name(_: usize, _: usize, _: usize, _: usize, _: usize, _: usize) -> Result<$ty> { $answer }
     };
 }
 
 answers! {
     // There is no driver to find and no layer to load. An error from any of these hides our
     // devices, and old callers pass garbage in the later arguments of the check.
-    zeLoaderInit, zelLoaderDriverCheck, zelLoaderTracingLayerInit, zelLoaderZerTracingLayerInit,
-    zelGetTracerApiProcAddrTable, zelDisableTracingLayer -> () = Ok(());
-    zeLoaderGetTracingHandle, zelLoaderGetContext -> usize = Ok(0);
-    zelEnableTracingLayer, zelLoaderTracingLayerRegisterExtensionCallback -> () =
+    zeLoaderInit(), zelLoaderDriverCheck(..), zelLoaderTracingLayerInit(..), zelLoaderZerTracingLayerInit(..),
+    zelGetTracerApiProcAddrTable(..), zelDisableTracingLayer() -> () = Ok(());
+    zeLoaderGetTracingHandle(), zelLoaderGetContext() -> usize = Ok(0);
+    zelEnableTracingLayer(), zelLoaderTracingLayerRegisterExtensionCallback(..) -> () =
         Err(error!(UnsupportedFeature, "the tracing layer needs a real loader, with zemock as its driver"));
     // We are never torn down, so that destructors can call us in any order.
-    zelSetDriverTeardown, zelSetDelayLoaderContextTeardown, zelLoaderContextTeardown -> () = Ok(());
-    zelCheckIsLoaderInTearDown -> bool = Ok(false);
+    zelSetDriverTeardown(), zelSetDelayLoaderContextTeardown(), zelLoaderContextTeardown() -> () = Ok(());
+    zelCheckIsLoaderInTearDown() -> bool = Ok(false);
 }
 
 impl Api {

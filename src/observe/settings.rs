@@ -9,12 +9,15 @@ use zemock_report::{Record, Severity, Suppression, Timeline, idle_rules};
 use super::findings;
 use crate::error::Result;
 use crate::message::say;
+use crate::role::Role;
 
 /// oneMKL's matrix kernels load a step beyond their buffers, and drop the values. Its Cholesky
 /// writes a little beyond its local memory, where a card has room to spare.
 const USUAL_SUPPRESSIONS: &str = "\
     out-of-bounds:] read*kernel: ?gemm_kernel; out-of-bounds:] read*kernel: ???rk_kernel_; \
     out-of-bounds:] read*kernel: ?trsm_kernel_; out-of-bounds:local variable*kernel: oneapi::mkl::";
+/// These need nothing of the driver behind the calls.
+const FOR_CALLS: [&str; 3] = ["ZEMOCK_LOG", "ZEMOCK_TRACE", "ZEMOCK_INTERNAL_SURVEY"];
 
 static SETTINGS: OnceCell<Settings> = OnceCell::new();
 
@@ -44,8 +47,14 @@ pub fn is_checking() -> bool {
 }
 
 impl Settings {
-    pub fn start(member: Member, journal: Journal) -> Result<&'static Self> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    pub fn start(role: Role, member: Member, journal: Journal) -> Result<&'static Self> {
+        let is_ours = |name| match role {
+            Role::Mock => true,
+            Role::Forwarder => FOR_CALLS.contains(&name),
+            Role::Behind => !FOR_CALLS.contains(&name),
+        };
+        let variable =
+            |name| std::env::var_os(name).filter(|value| !value.is_empty() && is_ours(name));
         let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
         let switch = |name| text(name).filter(|value| value != "0");
         let path = |name| variable(name).and_then(|path| std::path::absolute(path).ok());

@@ -11,7 +11,9 @@
  *     NAME=value    any other variable
  *
  * A case passes if it returns, and standard error holds just the lines that it announced with
- * `says`, in order. */
+ * `says`, in order.
+ *
+ * The cases of a file that defines PORTABLE also run on real cards, as far as `needs_mock`. */
 #pragma once
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -48,8 +50,15 @@ static inline void equal(number actual, number expected, const char *what, const
     _exit(1);
 }
 
+static inline void needs_mock(void) {
+#ifdef PORTABLE
+    if (getenv("ZEMOCK_HARDWARE")) _exit(77);
+#endif
+}
+
 /* Announces the library's next message by a part of it, in which * stands for any text. */
 __attribute__((format(printf, 1, 2))) static inline void says(const char *format, ...) {
+    needs_mock(); /* what follows is a misuse, which could crash a real driver */
     va_list arguments;
     va_start(arguments, format);
     printf("says ");

@@ -3,14 +3,16 @@
 use std::fs;
 use std::path::Path;
 
-use libtest_mimic::Trial;
+use libtest_mimic::{Completion, Trial};
 use wildmatch::WildMatch;
-use zemock_testkit::Result;
+use zemock_testkit::{Result, hardware};
 
 use crate::launch::Launch;
 use crate::{source, trial};
 
 const CHECKED: &str = "ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak ZEMOCK_SHUFFLE=1";
+/// The exit status of a case that cannot go on on a card.
+const NEEDS_THE_MOCK: i32 = 77;
 
 pub fn in_folder(folder: &str) -> Vec<Trial> {
     let files = fs::read_dir(source(folder)).expect("the folder exists");
@@ -35,6 +37,13 @@ fn in_file(file: &Path) -> Vec<Trial> {
         if file.starts_with(source("sycl")) && !body.contains("says(") {
             variants.extend(variants.clone().iter().map(|usual| format!("{usual} {CHECKED}")));
         }
+        if hardware().is_some() {
+            let chooses_a_mock = |settings: &String| {
+                ["on=", "via=", "ZEMOCK_"].iter().any(|key| settings.contains(key))
+            };
+            variants
+                .retain(|settings| text.contains("#define PORTABLE") && !chooses_a_mock(settings));
+        }
         for settings in &variants {
             let title = match variants.len() {
                 0 | 1 => format!("{area}::{name}"),
@@ -47,8 +56,11 @@ fn in_file(file: &Path) -> Vec<Trial> {
     trials
 }
 
-fn run(file: &Path, name: &str, settings: &str) -> Result<()> {
+fn run(file: &Path, name: &str, settings: &str) -> Result<Completion> {
     let output = Launch::new(file, settings)?.run(name);
+    if output.status.code() == Some(NEEDS_THE_MOCK) {
+        return Ok(Completion::ignored_with("needs the mock"));
+    }
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
     let expected: Vec<_> = stdout.lines().filter_map(|line| line.strip_prefix("says ")).collect();
     let is_expected = |(line, text)| WildMatch::new(&format!("zemock: *{text}*")).matches(line);
@@ -59,5 +71,5 @@ fn run(file: &Path, name: &str, settings: &str) -> Result<()> {
         "{}\n-- stdout\n{stdout}-- stderr\n{stderr}",
         output.status
     );
-    Ok(())
+    Ok(Completion::Completed)
 }

@@ -4,19 +4,22 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use libtest_mimic::Trial;
+use libtest_mimic::{Completion, Trial};
 use zemock_testkit::{Result, oneapi, program, stdout, system_loader};
 
 use crate::{CACHE, library, source, trial};
 
 pub fn trials() -> Vec<Trial> {
+    let check = |name: &str, check: fn() -> Result<()>| {
+        trial(format!("exports::{name}"), move || check().map(|()| Completion::Completed))
+    };
     vec![
-        trial("exports::all_of_the_system_loader", || has_all_of(&system_loader()?)),
-        trial("exports::all_of_the_current_loader", || has_all_of(&current_loader()?)),
-        trial("exports::nothing_else_but_dlopen", nothing_else_but_dlopen),
-        trial("exports::only_the_c_runtime_is_linked", only_the_c_runtime_is_linked),
-        trial("exports::header_is_c99", || header_compiles("cc", "-std=c99")),
-        trial("exports::header_is_cxx11", || header_compiles("c++", "-std=c++11")),
+        check("all_of_the_system_loader", || has_all_of(&system_loader()?)),
+        check("all_of_the_current_loader", || has_all_of(&current_loader()?)),
+        check("nothing_else_but_dlopen", nothing_else_but_dlopen),
+        check("only_the_c_runtime_is_linked", only_the_c_runtime_is_linked),
+        check("header_is_c99", || header_compiles("cc", "-std=c99")),
+        check("header_is_cxx11", || header_compiles("c++", "-std=c++11")),
     ]
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
-use zemock_testkit::{Result, oneapi, program, system_loader};
+use zemock_testkit::{Result, hardware, oneapi, program, system_loader};
 
 use crate::{CACHE, library, source};
 
@@ -43,6 +43,7 @@ impl Launch {
             }
         }
         launch.load(via)?;
+        launch.command.envs(hardware().into_iter().flatten());
         Ok(launch)
     }
 

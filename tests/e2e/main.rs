@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Completion, Trial};
-use zemock_testkit::{Cache, Result};
+use zemock_testkit::{Cache, Result, library};
 
 const CACHE: Cache = Cache(env!("CARGO_TARGET_TMPDIR"));
 
@@ -22,18 +22,15 @@ fn main() -> ExitCode {
 }
 
 /// A test that fails by panicking, and is reported as ignored if it lacks a toolchain.
-fn trial(name: impl Into<String>, test: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
-    Trial::ignorable_test(name, || match test() {
-        Ok(()) => Ok(Completion::Completed),
-        Err(missing) => Ok(Completion::ignored_with(missing.excuse())),
+fn trial(
+    name: impl Into<String>,
+    test: impl FnOnce() -> Result<Completion> + Send + 'static,
+) -> Trial {
+    Trial::ignorable_test(name, || {
+        Ok(test().unwrap_or_else(|missing| Completion::ignored_with(missing.excuse())))
     })
 }
 
 fn source(path: impl AsRef<Path>) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e").join(path)
-}
-
-/// Cargo builds it beside this executable.
-fn library() -> PathBuf {
-    std::env::current_exe().expect("this program has a path").with_file_name("libzemock.so")
 }

@@ -18,3 +18,6 @@ record!(
         component_lib_version: zel_version_t,
     }
 );
+
+/// The name by which programs open the loader, and so ours.
+pub const SONAME: &std::ffi::CStr = c"libze_loader.so.1";

@@ -1,5 +1,6 @@
 //! The `zemock` command.
 
+mod capture;
 mod child;
 mod inject;
 mod library;
@@ -56,6 +57,8 @@ enum Command {
     Inject(inject::Inject),
     /// Fail each call of a program in turn, and list the crashes and hangs
     Sweep(sweep::Sweep),
+    /// Print this machine's real topology (cargo feature `hardware`)
+    Capture(capture::Capture),
 }
 
 fn main() -> ExitCode {
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Run(run) => Ok(run.run()),
         Command::Status(status) => status.run().map(|()| ExitCode::SUCCESS),
         Command::Inject(inject) => inject.run().map(|()| ExitCode::SUCCESS),
+        Command::Capture(capture) => capture.run().map(|()| ExitCode::SUCCESS),
         Command::Sweep(sweep) => sweep.run(),
         Command::Env { source } => printed(variables::for_shell(&source)),
         Command::Ls { source, json } => {

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use zemock_node::{INHERITED, Live, MAX_PROCESSES, Name, NodeFile};
 use zemock_report::Record;
-use zemock_topology::FaultRule;
+use zemock_topology::{Description, FaultRule, Topology};
 
 use crate::source::{self, Source};
 use crate::target::{self, Target};
@@ -44,15 +44,40 @@ impl NodeOptions {
             }
             None => self.source.for_children()?,
         };
+        command.env(source::VARIABLE, source);
+        self.open(command, name, &description, topology)
+    }
+
+    /// The first option that was given and needs virtual cards.
+    pub fn virtual_only(&self) -> Option<&'static str> {
+        self.source
+            .is_option()
+            .then_some("--topology")
+            .or(self.target.is_option().then_some("--node"))
+    }
+
+    /// A run on real cards has a node too, for its fault rules.
+    pub fn start_real(&self, command: &mut Command) -> Result<&'static Live> {
+        let description = Description::of_hardware();
+        self.open(command, None, &description, source::parse(&description)?)
+    }
+
+    fn open(
+        &self,
+        command: &mut Command,
+        name: Option<Name>,
+        description: &Description,
+        topology: Topology,
+    ) -> Result<&'static Live> {
         let topology = &*Box::leak(Box::new(topology));
         let faults = Some(self.fault.join(";")).filter(|rules| !rules.is_empty());
         let faults = faults.or_else(|| Some(inherited(FAULT)?.to_string_lossy().into_owned()));
         let rules = FaultRule::parse_all(faults.as_deref().unwrap_or_default(), topology)?;
-        command.envs(variables::for_node(source)?).envs(faults.map(|faults| (FAULT, faults)));
+        command.envs(variables::for_library()?).envs(faults.map(|faults| (FAULT, faults)));
 
         let live = match &name {
-            Some(name) => Live::named(name, &description, topology)?,
-            None => Live::create(Name::of_this("run"), &description, topology, MAX_PROCESSES)?,
+            Some(name) => Live::named(name, description, topology)?,
+            None => Live::create(Name::of_this("run"), description, topology, MAX_PROCESSES)?,
         };
         live.command_starts()?;
         for rule in topology.faults.iter().chain(&rules) {

@@ -1,10 +1,11 @@
 //! `zemock run`.
 
+use crate::capture::{HARDWARE, WITHOUT_FEATURE};
 use crate::node::NodeOptions;
-use crate::variables::is_on;
+use crate::variables::inherited;
 use crate::watch::Watch;
 use crate::{child, say};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::{ffi::OsString, io};
 use zemock_node::{Journal, NodeFile};
@@ -21,9 +22,9 @@ pub struct Run {
     node: NodeOptions,
     #[command(flatten)]
     watch: Watch,
-    /// Ask for the machine's real driver, which this version refuses
-    #[arg(long)]
-    hardware: bool,
+    /// Forward calls to the machine's real Level Zero loader, or to this one (cargo feature `hardware`)
+    #[arg(long, value_name = "LIBRARY", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    hardware: Option<OsString>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -38,19 +39,14 @@ impl Run {
     }
 
     fn try_run(&self) -> Result<ExitCode> {
-        if self.hardware || is_on("ZEMOCK_HARDWARE") {
-            let why = if cfg!(feature = "hardware") {
-                "this version cannot forward calls to one"
-            } else {
-                "this zemock was built without the cargo feature \"hardware\""
-            };
-            bail!(
-                "--hardware or ZEMOCK_HARDWARE asks for a real driver, and {why}; nothing was run"
-            );
-        }
         let program = &self.command[0];
         let mut command = Command::new(program);
-        let live = self.node.start(command.args(&self.command[1..]))?;
+        let is_real = self.choose_hardware(command.args(&self.command[1..]))?;
+        let live = if is_real {
+            self.node.start_real(&mut command)
+        } else {
+            self.node.start(&mut command)
+        }?;
         let outputs = self.watch.start(&mut command, live)?;
         let own_part = live.journal().hereafter()?;
 
@@ -63,12 +59,13 @@ impl Run {
             }
         };
         let status = child.wait().with_context(|| format!("cannot wait for {program:?}"))?;
-        self.check_attendance(own_part, status)?;
+        let has_arrived = self.check_attendance(own_part, status, is_real)?;
         // Another rank's program may still set a rule off.
         let is_last = live.command_ends();
         let idle = if is_last { idle_rules(&live.journal().read()?) } else { Vec::new() };
         idle.iter().for_each(say);
         let own_failure = match outputs.finish(live, is_last) {
+            Ok(_) if is_real && !has_arrived => Some(ZEMOCK_FAILED),
             Ok(has_errors) => (has_errors || !idle.is_empty()).then_some(NOT_CLEAN),
             Err(error) => {
                 say(error);
@@ -80,19 +77,50 @@ impl Run {
             .map_or_else(|| child::end_like(status), ExitCode::from))
     }
 
-    fn check_attendance(&self, journal: Journal, status: ExitStatus) -> Result<()> {
-        if journal.read()?.iter().any(|record| matches!(record, Record::Arrived)) {
+    /// Says whether the run is for real cards.
+    fn choose_hardware(&self, command: &mut Command) -> Result<bool> {
+        let Some(mut choice) =
+            self.hardware.clone().or_else(|| inherited(HARDWARE).filter(|it| it != "0"))
+        else {
+            return Ok(false);
+        };
+        ensure!(
+            cfg!(feature = "hardware"),
+            "--hardware or {HARDWARE} asks for a real driver, and {WITHOUT_FEATURE}; nothing was run"
+        );
+        let virtual_only = self.node.virtual_only().or(self.watch.virtual_only());
+        if let Some(option) = virtual_only {
+            bail!("{option} cannot work on real hardware; nothing was run");
+        }
+        if choice.as_encoded_bytes().contains(&b'/') {
+            choice = std::path::absolute(choice)?.into();
+        }
+        command.env(HARDWARE, choice);
+        Ok(true)
+    }
+
+    /// Says whether any process reached its devices.
+    fn check_attendance(
+        &self,
+        journal: Journal,
+        status: ExitStatus,
+        is_real: bool,
+    ) -> Result<bool> {
+        let has_arrived = journal.read()?.iter().any(|record| matches!(record, Record::Arrived));
+        let program = &self.command[0];
+        if has_arrived {
             // For the `zemock run` that started this one, if any.
             let outer =
                 NodeFile::inherited().and_then(|file| Journal::of(Box::leak(Box::new(file))).ok());
             outer.map_or(Ok(()), |outer| outer.append(&Record::Arrived))?;
+        } else if is_real {
+            say(format_args!("{program:?} never reached a real driver"));
         } else if status.code().is_some() {
             say(format_args!(
-                "{:?} never reached the virtual GPUs: no process initialised Level Zero through zemock. It may \
-                 have chosen another backend (see ONEAPI_DEVICE_SELECTOR), be static or setuid, or have dropped LD_PRELOAD",
-                self.command[0]
+                "{program:?} never reached the virtual GPUs: no process initialised Level Zero through zemock. It may \
+                 have chosen another backend (see ONEAPI_DEVICE_SELECTOR), be static or setuid, or have dropped LD_PRELOAD"
             ));
         }
-        Ok(())
+        Ok(has_arrived)
     }
 }

@@ -20,6 +20,10 @@ pub fn parse(description: &Description) -> Result<Topology> {
 }
 
 impl Source {
+    pub fn is_option(&self) -> bool {
+        self.topology.is_some()
+    }
+
     pub fn given(&self) -> Option<OsString> {
         self.topology.clone().or_else(|| inherited(VARIABLE))
     }

@@ -63,6 +63,11 @@ struct User {
 impl Status {
     pub fn run(&self) -> Result<()> {
         let live = self.target.open()?;
+        anyhow::ensure!(
+            !live.topology.is_hardware,
+            "node {} runs on real hardware",
+            live.file.name
+        );
         let topology = live.file.description()?.name;
         let tiles: Vec<_> = live.topology.tiles_among(None, None).collect();
         let mut readings: Vec<_> = tiles.iter().map(|&tile| live.read(tile)).collect();

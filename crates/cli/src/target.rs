@@ -15,6 +15,10 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn is_option(&self) -> bool {
+        self.node.is_some()
+    }
+
     pub fn name(&self) -> Result<Option<Name>> {
         let from_variable = || inherited(VARIABLE).map(|name| name.to_string_lossy().parse());
         let name = self.node.clone().map(Ok).or_else(from_variable);

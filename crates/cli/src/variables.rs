@@ -17,13 +17,12 @@ pub fn is_on(name: &str) -> bool {
 }
 
 /// Each builds on its present value, and applying them twice changes nothing.
-pub fn for_node(topology: OsString) -> Result<[(&'static str, OsString); 3]> {
+pub fn for_library() -> Result<[(&'static str, OsString); 2]> {
     let library = library::install()?;
     let extended = |name, extend: &dyn Fn(&[u8]) -> Vec<u8>| {
         (name, OsString::from_vec(extend(std::env::var_os(name).unwrap_or_default().as_bytes())))
     };
     Ok([
-        (source::VARIABLE, topology),
         extended("LD_PRELOAD", &|present| preload(present, &library)),
         extended("ASAN_OPTIONS", &sanitizer_options),
     ])
@@ -32,7 +31,9 @@ pub fn for_node(topology: OsString) -> Result<[(&'static str, OsString); 3]> {
 /// The output of `zemock env`.
 pub fn for_shell(source: &Source) -> Result<Vec<u8>> {
     let mut script = Vec::new();
-    for (name, value) in for_node(source.for_children()?.0)? {
+    for (name, value) in
+        [(source::VARIABLE, source.for_children()?.0)].into_iter().chain(for_library()?)
+    {
         let value = shlex::bytes::try_quote(value.as_bytes())?;
         script.extend([b"export ", name.as_bytes(), b"=", &value, b"\n"].concat());
     }

@@ -41,6 +41,18 @@ pub struct Outputs {
 }
 
 impl Watch {
+    /// The first option that was given and needs virtual cards.
+    pub fn virtual_only(&self) -> Option<&'static str> {
+        let options = [
+            ("--check", self.check),
+            ("--suppress", !self.suppress.is_empty()),
+            ("--report", self.report.is_some()),
+            ("--summary", self.summary),
+            ("--shuffle", self.shuffle.is_some()),
+        ];
+        options.into_iter().find_map(|(option, is_given)| is_given.then_some(option))
+    }
+
     /// Refuses what is wrong before anything runs, and passes the rest on to `command`.
     pub fn start(&self, command: &mut Command, live: &'static Live) -> Result<Outputs> {
         let mut pass = |name, value: Option<OsString>| {
@@ -52,7 +64,8 @@ impl Watch {
         let rules = pass("ZEMOCK_SUPPRESS", rules).unwrap_or_default();
         Suppression::parse_all(&rules.to_string_lossy()).map_err(|why| anyhow!(why))?;
         pass("ZEMOCK_SHUFFLE", self.shuffle.map(|seed| seed.to_string().into()));
-        if self.check || is_on("ZEMOCK_CHECK") {
+        let is_virtual = !live.topology.is_hardware;
+        if self.check || is_virtual && is_on("ZEMOCK_CHECK") {
             pass("ZEMOCK_CHECK", Some("1".into()));
             // The library sets this too, which is late for a runtime that has read it already.
             let pool = "UR_L0_DISABLE_USM_ALLOCATOR";
@@ -67,7 +80,8 @@ impl Watch {
         let (report, trace) =
             (file("ZEMOCK_REPORT", &self.report)?, file("ZEMOCK_TRACE", &self.trace)?);
         let timeline = trace.map(|path| Timeline::open(&path).with_context(|| unwritable(&path)));
-        let summarises = self.summary || is_on("ZEMOCK_SUMMARY");
+        let summarises = self.summary || is_virtual && is_on("ZEMOCK_SUMMARY");
+        let report = report.filter(|_| is_virtual);
         let outputs = Outputs { report, timeline: timeline.transpose()?, summarises };
         if outputs.report.is_some() {
             outputs.write(live)?;

@@ -3,6 +3,7 @@
 
 mod build;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output};
@@ -54,6 +55,26 @@ pub fn oneapi(file: &str) -> Result<PathBuf> {
 pub fn system_loader() -> Result<PathBuf> {
     let answer = stdout(Command::new(program(&["cc"])?).arg("-print-file-name=libze_loader.so"));
     PathBuf::from(answer.trim_end()).canonicalize().map_err(|_| Missing("libze-dev".into()))
+}
+
+/// The library that cargo has built beside the test.
+pub fn library() -> PathBuf {
+    std::env::current_exe().expect("this program has a path").with_file_name("libzemock.so")
+}
+
+/// What plays a card's driver: `ZEMOCK_TEST_DRIVER`, for a build without `hardware`, or else ours.
+pub fn stand_in_driver() -> PathBuf {
+    std::env::var_os("ZEMOCK_TEST_DRIVER").map_or_else(library, PathBuf::from)
+}
+
+/// If `ZEMOCK_TEST_HARDWARE` asks for real cards, the variables that lead a process to them.
+pub fn hardware() -> Option<Vec<(OsString, OsString)>> {
+    let choice = std::env::var_os("ZEMOCK_TEST_HARDWARE")?;
+    let is_needed =
+        |(name, _): &(OsString, _)| name == "LD_LIBRARY_PATH" || name == "ZE_ENABLE_ALT_DRIVERS";
+    Some(
+        std::env::vars_os().filter(is_needed).chain([("ZEMOCK_HARDWARE".into(), choice)]).collect(),
+    )
 }
 
 /// What a command prints. It must succeed.

@@ -126,6 +126,11 @@ impl FaultRule {
 
     pub(crate) fn read(entry: Entry, topology: &Topology) -> Result<Self> {
         let table = entry.table(KEYS)?;
+        let needs_the_mock =
+            ["at", "card", "tile", "effect"].into_iter().find_map(|key| table.get(key));
+        if let Some(entry) = needs_the_mock.filter(|_| topology.is_hardware) {
+            return Err(entry.error("cannot work on real hardware, where only calls can fail"));
+        }
         let trigger = match exclusive(&table, &["call", "at"])? {
             Some(("call", entry)) => Some(Trigger::Calls(calls(entry)?)),
             Some((_, entry)) => Some(Trigger::Stage(Stage::read(entry)?)),

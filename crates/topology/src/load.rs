@@ -1,5 +1,6 @@
 //! From a preset or a file to a node: the top level, the drivers, and a place for each card.
 
+use crate::PRESETS;
 use crate::model::{Model, device_table, home_of};
 use crate::reader::{Entry, Result, Source, Table, digits, dotted, packed_version, size_text};
 use crate::{
@@ -12,6 +13,8 @@ use zemock_abi::{ZE_API_VERSION_1_0, ZE_API_VERSION_CURRENT, ze_api_version_t};
 
 const TOP_KEYS: &[&str] = &["version", "driver", "kernel", "fault"];
 const DRIVER_KEYS: &[&str] = &["version", "api", "device"];
+/// No file can have this name.
+const HARDWARE: &str = "real hardware/";
 const DEFAULT_DRIVER_VERSION: (&str, u32) = ("1.15.39122", 39122);
 
 /// The text of a topology, and where it is from.
@@ -32,14 +35,20 @@ impl Description {
         }
     }
 
+    /// For a run on real cards, whose node holds only a journal and rules for calls.
+    pub fn of_hardware() -> Self {
+        Self { name: HARDWARE.into(), text: PRESETS[0].text.into() }
+    }
+
     /// `builtin_kernels` are the names that a `[[kernel]]` rule may run.
     pub fn parse(&self, builtin_kernels: impl Iterator<Item = String>) -> Result<Topology> {
         let names: Vec<_> = builtin_kernels.collect();
-        Topology::parse(
+        let topology = Topology::parse(
             &self.name,
             &self.text,
             &names.iter().map(String::as_str).collect::<Vec<_>>(),
-        )
+        )?;
+        Ok(Topology { is_hardware: self.name == HARDWARE, ..topology })
     }
 }
 
@@ -100,7 +109,13 @@ fn read_topology(root: Entry, builtin_kernels: &[&str]) -> Result<Topology> {
     let rules = top.get("kernel").into_iter().flat_map(Entry::items);
     let kernels =
         rules.map(|entry| KernelRule::read(entry, builtin_kernels)).collect::<Result<_>>()?;
-    let mut topology = Topology { drivers, cards: bus.into_cards(), kernels, faults: Vec::new() };
+    let mut topology = Topology {
+        drivers,
+        cards: bus.into_cards(),
+        kernels,
+        faults: Vec::new(),
+        is_hardware: false,
+    };
     for entry in top.get("fault").into_iter().flat_map(Entry::items) {
         if topology.faults.len() == MAX_FAULT_RULES {
             return Err(entry.error(format_args!("is past the limit of {MAX_FAULT_RULES} rules")));

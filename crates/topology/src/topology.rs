@@ -11,6 +11,8 @@ pub struct Topology {
     pub cards: Vec<Card>,
     pub kernels: Vec<KernelRule>,
     pub faults: Vec<FaultRule>,
+    /// The cards are only stand-ins, and calls go to real ones.
+    pub is_hardware: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -35,8 +35,8 @@ pub trait Outcome: Show + Copy {
     fn success(value: Self::Value) -> Self;
     fn failure(code: ze_result_t) -> Self;
 
-    fn is_success(self) -> bool {
-        true
+    fn code(self) -> Option<ze_result_t> {
+        None
     }
 }
 
@@ -51,8 +51,8 @@ impl Outcome for ze_result_t {
         code
     }
 
-    fn is_success(self) -> bool {
-        self == ZE_RESULT_SUCCESS
+    fn code(self) -> Option<Self> {
+        Some(self)
     }
 }
 
@@ -83,6 +83,10 @@ pub fn guard<R: Outcome>(
     let mut call = None;
     let result = catch_unwind(AssertUnwindSafe(|| {
         process::ensure_not_forked()?;
+        #[cfg(feature = "hardware")]
+        if super::forward::is_inside() {
+            return body();
+        }
         if Node::is_watched() {
             call.insert(Watched::begin(function.name)).disturb(&arguments)?;
         }
@@ -91,7 +95,7 @@ pub fn guard<R: Outcome>(
     let result = result.unwrap_or_else(|_| Err(error!(Internal, "this is a bug in zemock")));
     let outcome = result.unwrap_or_else(|error| R::failure(report(function, &error)));
     if let Some(call) = call {
-        call.end(&arguments, &outcome, outcome.is_success());
+        call.end(&arguments, &outcome, outcome.code().is_none_or(|code| code == ZE_RESULT_SUCCESS));
     }
     outcome
 }

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-const SONAME: &CStr = c"libze_loader.so.1";
+use zemock_abi::SONAME;
 
 /// The real `dlopen` finds its caller by the return address, and takes RUNPATH and `$ORIGIN`
 /// from it. So this must end in a jump, which no compiler promises.

@@ -11,8 +11,28 @@ use crate::error::{Error, Result};
 pub mod support {
     pub use super::super::arguments::{Decode, Length, Parameter};
     pub use super::super::call::{Function, Outcome, guard};
+    #[cfg(feature = "hardware")]
+    pub use super::super::forward::Real;
     pub use crate::observe::calls::Argument;
 }
+
+/// Leaves the closure round it with the real loader's answer, if there is to be one.
+macro_rules! forward {
+    ($name:ident($($argument:ident: $ty:ty),*) -> $outcome:ty) => {
+        #[cfg(feature = "hardware")]
+        {
+            static REAL: $crate::entry::boundary::support::Real = $crate::entry::boundary::support::Real::new();
+            type Real = unsafe extern "C" fn($($ty),*) -> $outcome;
+            // SAFETY: the real export has the same contract as ours.
+            #[allow(unused_unsafe)]
+            let call = |address| unsafe { std::mem::transmute::<*mut std::ffi::c_void, Real>(address)($($argument),*) };
+            if let Some(outcome) = REAL.call(stringify!($name), call)? {
+                return Ok(outcome);
+            }
+        }
+    };
+}
+pub(in crate::entry) use forward;
 
 /// Defines C functions that decode their arguments for the body of the same name in [`Api`].
 macro_rules! export {
@@ -33,6 +53,7 @@ macro_rules! export {
                     length: None $(.or(Some($length.length())))?,
                 }),*]);
                 guard(&FUNCTION, arguments, || {
+                    $crate::entry::boundary::exports::forward!($name($($argument: $ty),*) -> $outcome);
                     $crate::entry::boundary::Api::$name($(Decode::decode(
                         $argument,
                         Parameter { name: stringify!($argument), length: 0 $(+ $length.length())? },
@@ -64,20 +85,30 @@ for_each_function!(export_api);
 
 impl Stubs for Api {}
 
+/// We do not know the parameters of these. All are integers or pointers, and to pass on more than
+/// the caller gave does no harm.
 macro_rules! export_opaque {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
-        extern "C" fn $name() -> ze_result_t {
+        #[allow(unused_variables)]
+        extern "C" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize) -> ze_result_t {
             static FUNCTION: support::Function = support::Function::new(stringify!($name));
-            refuse(&FUNCTION)
+            answer(&FUNCTION, &|| {
+                forward!($name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize) -> ze_result_t);
+                Err(not_implemented())
+            })
         }
     )*};
 }
 for_each_opaque_export!(export_opaque);
 
+/// For exports that have no arguments to show.
 #[inline(never)]
-fn refuse(function: &support::Function) -> ze_result_t {
-    support::guard(function, |visit| visit(&[]), || Err(not_implemented()))
+pub(super) fn answer(
+    function: &support::Function,
+    body: &dyn Fn() -> Result<ze_result_t>,
+) -> ze_result_t {
+    support::guard(function, |visit| visit(&[]), body)
 }
 
 fn not_implemented() -> Error {

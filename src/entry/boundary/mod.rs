@@ -7,6 +7,8 @@ mod chain;
 mod dlopen;
 mod exit;
 pub mod exports;
+#[cfg(feature = "hardware")]
+mod forward;
 pub mod handles;
 mod slots;
 mod tables;

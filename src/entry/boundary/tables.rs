@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use zemock_abi::*;
 
-use super::call::{Function, guard};
+use super::call::Function;
 use super::exports;
 use crate::error::Result;
 
@@ -41,8 +41,11 @@ macro_rules! tables {
                 #[unsafe(no_mangle)]
                 unsafe extern "C" fn $getter(version: ze_api_version_t, table: *mut Pointer) -> ze_result_t {
                     static FUNCTION: Function = Function::new(stringify!($getter));
-                    // SAFETY: the caller's table has the slots of the version that it asks for.
-                    unsafe { get(&FUNCTION, version, table, SLOTS, &[$($since),*]) }
+                    exports::answer(&FUNCTION, &|| {
+                        exports::forward!($getter(version: ze_api_version_t, table: *mut Pointer) -> ze_result_t);
+                        // SAFETY: the caller's table has the slots of the version that it asks for.
+                        unsafe { fill(version, table, SLOTS, &[$($since),*]) }.map(|()| ZE_RESULT_SUCCESS)
+                    })
                 }
             })*
 
@@ -67,25 +70,11 @@ impl Default for Header {
     }
 }
 
-/// # Safety
-/// As for [`fill`].
-#[inline(never)]
-unsafe fn get(
-    function: &Function,
-    version: ze_api_version_t,
-    table: *mut Pointer,
-    slots: &[Pointer],
-    since: &[u16],
-) -> ze_result_t {
-    // SAFETY: the caller's contract.
-    let body = || unsafe { fill(version, table, slots, since) }.map(|()| ZE_RESULT_SUCCESS);
-    guard(function, |visit| visit(&[]), body)
-}
-
 /// Writes only the slots that exist at `version`: an old loader's table has no room for more.
 ///
 /// # Safety
 /// `table` is null, or has room for those slots.
+#[inline(never)]
 unsafe fn fill(
     version: ze_api_version_t,
     table: *mut Pointer,

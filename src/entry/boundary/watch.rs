@@ -8,7 +8,7 @@ use crate::driver::Node;
 use crate::error::Result;
 use crate::observe::calls::{self, Argument};
 
-const INIT_CALLS: [&str; 3] = ["zeInit", "zeInitDrivers", "zesInit"];
+pub const INIT_CALLS: [&str; 3] = ["zeInit", "zeInitDrivers", "zesInit"];
 
 /// Hands a call's arguments to a visitor.
 type Arguments<'a> = &'a dyn Fn(&mut dyn FnMut(&[Argument]));

@@ -44,6 +44,7 @@ static inline void start(void) {
 
 /* Chooses a topology of Max 1550 cards. `more` continues the device's table. */
 static inline void write_topology(const char *more) {
+    needs_mock();
     FILE *file = fopen("node.toml", "w");
     CHECK(file);
     fprintf(file, "version = 1\n[[driver]]\n[[driver.device]]\nmodel = 'max1550'\n%s\n", more);
@@ -153,6 +154,7 @@ static inline ze_module_handle_t module_from(ze_module_desc_t desc) {
 }
 
 static inline ze_module_handle_t builtins(void) {
+    needs_mock();
     return module_from(module_desc(ZE_MODULE_FORMAT_NATIVE, "zemock:builtin", 14));
 }
 

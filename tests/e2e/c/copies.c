@@ -1,4 +1,5 @@
 /* Copies and fills, against a plain model. */
+#define PORTABLE
 #include "client.h"
 
 static uint64_t seed = 1;

@@ -1,4 +1,5 @@
 /* Memory and events shared between processes, and external memory. */
+#define PORTABLE
 #include "client.h"
 
 #include <fcntl.h>

@@ -161,7 +161,7 @@ CASE(a_bad_topology_is_never_replaced) {
     GIVES(UNINITIALIZED, zeInit(0));
 }
 
-CASE(a_request_for_hardware_never_runs_on_the_mock, "ZEMOCK_HARDWARE=1", "ZEMOCK_HARDWARE=1 via=loader") {
+CASE(a_request_for_hardware_never_runs_on_the_mock, "ZEMOCK_HARDWARE=./none.so", "ZEMOCK_HARDWARE=1 via=loader") {
     FAILS(UNINITIALIZED, "ZEMOCK_HARDWARE is set", zeInit(0));
     FAILS(UNINITIALIZED, "ZEMOCK_HARDWARE is set", zesInit(0));
 }

@@ -1,4 +1,5 @@
 /* Lists that are cloned or changed after they are closed, and timestamps in host time. */
+#define PORTABLE
 #include "client.h"
 
 enum { ARGUMENTS = 0x1, COUNTS = 0x2, SIZES = 0x4, SIGNAL = 0x10, WAITS = 0x20, INSTRUCTION = 0x40 };

@@ -1,4 +1,5 @@
 /* Linking, module variables, the other ways to launch, and what a device cannot build. */
+#define PORTABLE
 #include "client.h"
 
 #include <fcntl.h>

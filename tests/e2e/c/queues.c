@@ -1,4 +1,5 @@
 /* Lists, queues, events, fences and timestamps. */
+#define PORTABLE
 #include "client.h"
 
 #include <pthread.h>

@@ -1,4 +1,5 @@
 /* Reserved addresses, physical memory, and the application's own memory in kernels. */
+#define PORTABLE
 #include "client.h"
 
 #include <sys/mman.h>

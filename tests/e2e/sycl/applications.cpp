@@ -1,5 +1,6 @@
 // Programs shaped like real applications, each checked against plain host code. They use nothing
 // of zemock's, so they also run on any other SYCL device.
+#define PORTABLE
 #include "../case.h"
 
 #include <algorithm>

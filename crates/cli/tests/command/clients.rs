@@ -1,6 +1,7 @@
 //! A C program that is linked to the system's loader finds the virtual node.
 
-use crate::{User, outcome};
+use crate::{User, outcome, printed};
+use zemock_testkit::stand_in_driver;
 
 fn with_client(compilers: &[&str], flags: &[&str]) -> Option<User> {
     User::new().with_program(compilers, flags, "crates/cli/tests/command/client.c")
@@ -49,4 +50,21 @@ fn address_sanitizer_of_gcc() {
 #[test]
 fn address_sanitizer_of_clang() {
     sanitized_program_runs_and_is_still_checked(&["clang", "clang-15"]);
+}
+
+/// The second copy plays the real driver.
+#[test]
+fn two_drivers_appear_side_by_side() {
+    let Some(user) = User::new().with_program(&["cc"], &[], "crates/cli/tests/command/queries.c")
+    else {
+        return;
+    };
+    std::fs::copy(stand_in_driver(), user.path("other.so")).unwrap();
+    let drivers = format!("{},{}", user.path("other.so").display(), stand_in_driver().display());
+    let answers = printed(
+        user.shell("./queries all")
+            .env("ZE_ENABLE_ALT_DRIVERS", drivers)
+            .env("ZEMOCK_HARDWARE", "1"),
+    );
+    assert_eq!(["driver ", "Max 1550"].map(|text| answers.matches(text).count()), [2, 4]);
 }

@@ -2,6 +2,8 @@
 
 mod clients;
 mod describe;
+#[cfg(feature = "hardware")]
+mod hardware;
 mod install;
 mod nodes;
 mod run;

@@ -110,9 +110,10 @@ fn nothing_runs_after_a_refusal() {
         125,
         r#"typo.toml:5: device has no key "tils"; did you mean "tiles"?"#,
     );
-    let why = if cfg!(feature = "hardware") { "cannot forward" } else { "built without" };
-    assert_refused(&mut run(&["--hardware"]), 125, why);
-    assert_refused(run(&[]).env("ZEMOCK_HARDWARE", "1"), 125, why);
+    if cfg!(not(feature = "hardware")) {
+        assert_refused(&mut run(&["--hardware"]), 125, "built without");
+        assert_refused(run(&[]).env("ZEMOCK_HARDWARE", "1"), 125, "built without");
+    }
     assert_eq!(printed(run(&[]).env("ZEMOCK_HARDWARE", "0")), "ran\n");
     let piped = r#""$ZEMOCK" topologies npu | "$ZEMOCK" run -t /dev/stdin echo ran"#;
     assert_refused(&mut user.shell(piped), 125, "not a regular file");
