@@ -70,11 +70,12 @@ pub fn stand_in_driver() -> PathBuf {
 /// If `ZEMOCK_TEST_HARDWARE` asks for real cards, the variables that lead a process to them.
 pub fn hardware() -> Option<Vec<(OsString, OsString)>> {
     let choice = std::env::var_os("ZEMOCK_TEST_HARDWARE")?;
-    let is_needed =
-        |(name, _): &(OsString, _)| name == "LD_LIBRARY_PATH" || name == "ZE_ENABLE_ALT_DRIVERS";
-    Some(
-        std::env::vars_os().filter(is_needed).chain([("ZEMOCK_HARDWARE".into(), choice)]).collect(),
-    )
+    let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&inherited).chain(oneapi("lib").ok());
+    let folders = std::env::join_paths(folders).expect("no folder has a colon");
+    let drivers = std::env::vars_os().filter(|(name, _)| name == "ZE_ENABLE_ALT_DRIVERS");
+    let own = [("ZEMOCK_HARDWARE".into(), choice), ("LD_LIBRARY_PATH".into(), folders)];
+    Some(drivers.chain(own).collect())
 }
 
 /// What a command prints. It must succeed.

@@ -110,3 +110,12 @@ fn peers_need_one_driver_and_the_weaker_link_decides() {
     assert_eq!([0, 1, 2, 3, 4].map(|to| topology.peer_flags(0, to)), [3, 3, 1, 0, 0]);
     assert_eq!(topology.peer_flags(3, 3), 3);
 }
+
+#[test]
+fn only_cards_with_doubles_round_division_correctly() {
+    for preset in ["max1550", "arc-a770", "flex170", "arc-b580", "iris-xe"] {
+        let card = first(preset, &[]);
+        let is_rounded = card.fp32flags & zemock_abi::ZE_DEVICE_FP_FLAG_ROUNDED_DIVIDE_SQRT != 0;
+        assert_eq!(is_rounded, card.fp64flags != 0, "{preset}");
+    }
+}
