@@ -53,7 +53,7 @@ fn measure(level: &str, names: &[&str]) -> Result<[Samples; 4]> {
     let ours = || on_zemock(on("level_zero:*"), "max1550");
     let [mut interpreted, mut checked] = [ours(), ours()];
     interpreted.env("FORBID_NEW_CODE", "1");
-    checked.env("ZEMOCK_CHECK", "1").env("UR_L0_DISABLE_USM_ALLOCATOR", "1");
+    checked.env("ZEMOCK_CHECK", "1").env("UR_L0_USM_ALLOCATOR", "1;0;0");
     Ok(in_turns([ours(), interpreted, checked, on("opencl:cpu")]))
 }
 

@@ -45,6 +45,12 @@ impl Fence {
         }
     }
 
+    /// What its submission raises.
+    pub(super) fn signal(&self) -> Option<Arc<Signal>> {
+        let State::Submitted(end) = &*self.state.lock() else { return None };
+        Some(end.signal.clone())
+    }
+
     pub fn wait(&self, timeout: Timeout) -> Result<()> {
         let state = self.state.lock().clone();
         match state {

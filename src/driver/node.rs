@@ -41,7 +41,7 @@ pub struct Node {
     view: &'static View,
     drivers: &'static [Driver],
     devices: Vec<Device>,
-    cards: &'static [Card],
+    pub(super) cards: &'static [Card],
 }
 
 /// The driver that `zesInit` starts. It sees every GPU, whatever the mask.

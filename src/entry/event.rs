@@ -159,6 +159,7 @@ impl Api {
     }
 
     pub fn zeCommandListAppendWaitOnEvents(list: Arc<List>, _: u32, waits: Waits) -> Result<()> {
+        check::appending_wait(&list, &waits);
         list.wait_for(waits)
     }
 

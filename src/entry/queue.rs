@@ -67,7 +67,7 @@ impl Api {
     }
 
     pub fn zeFenceDestroy(fence: Owned<Fence>) -> Result<()> {
-        fence.destroy().map(drop)
+        fence.destroy().map(|fence| check::destroying_fence(&fence))
     }
 
     pub fn zeFenceHostSynchronize(fence: Arc<Fence>, timeout: u64) -> Result<()> {

@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use once_cell::sync::Lazy;
 use parking_lot::Mutex;
-use zemock_report::{Finding, Record};
+use zemock_node::INHERITED;
+use zemock_report::{Finding, Record, Severity};
 
 use super::{Settings, settings};
 use crate::message::{say, say_all};
@@ -46,6 +47,9 @@ pub fn report(key: impl Hash, describe: impl FnOnce() -> Finding) -> bool {
         _ if is_suppressed => return false,
         ..MAX_FINDINGS => {
             say_all(finding.lines());
+            let command =
+                std::env::var_os(INHERITED).filter(|_| finding.severity == Severity::Error);
+            command.into_iter().for_each(|path| settings.record(&Record::Erred(path.into())));
             settings.record(&Record::Found { number, finding: finding.into() });
             settings.write_report();
         }

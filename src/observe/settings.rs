@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use once_cell::sync::OnceCell;
-use zemock_node::{FileLimit, Journal, Member};
-use zemock_report::{Record, Severity, Suppression, Timeline, idle_rules};
+use zemock_node::{Journal, Member, ReportFile};
+use zemock_report::{Record, Rules, Severity, Suppression, Timeline};
 
 use super::findings;
 use crate::error::Result;
@@ -31,7 +31,7 @@ pub struct Settings {
     /// `zemock sweep` wants to know where calls come from.
     pub(super) surveys: bool,
     pub(super) journal: Journal,
-    report: Option<PathBuf>,
+    report: Option<ReportFile>,
     summarises: bool,
     member: Member,
 }
@@ -65,6 +65,8 @@ impl Settings {
         let rules = format!("{USUAL_SUPPRESSIONS};{}", text("ZEMOCK_SUPPRESS").unwrap_or_default());
         let timeline = path("ZEMOCK_TRACE")
             .map(|path| Timeline::open(&path).map_err(|why| unwritable(&path, why)));
+        let report = path("ZEMOCK_REPORT")
+            .map(|path| ReportFile::open(&path).map_err(|why| unwritable(&path, why)));
         let settings = Self {
             checks: switch("ZEMOCK_CHECK").is_some(),
             shuffle: seed
@@ -76,7 +78,7 @@ impl Settings {
                 .map(|pattern| if pattern == "1" { "*".into() } else { pattern }),
             surveys: switch("ZEMOCK_INTERNAL_SURVEY").is_some(),
             journal,
-            report: path("ZEMOCK_REPORT"),
+            report: report.transpose()?,
             summarises: switch("ZEMOCK_SUMMARY").is_some(),
             member,
         };
@@ -104,13 +106,10 @@ impl Settings {
 
     /// Keeps the file current, in case this process and the command are both killed.
     pub fn write_report(&self) {
-        let Some(path) = &self.report else { return };
-        let write = || {
-            let report = self.member.live().report(Some(self.member), self.journal)?;
-            report.write(path, |size| FileLimit::get().allow(size))
-        };
-        if let Err(why) = write() {
-            say(format_args!("cannot write {path:?}: {why}"));
+        let Some(file) = &self.report else { return };
+        if let Err(why) = file.write(|| self.member.live().report(Some(self.member), self.journal))
+        {
+            say(format_args!("cannot write {:?}: {why}", file.path()));
         }
     }
 
@@ -129,7 +128,10 @@ impl Settings {
         if live.is_kept() {
             return;
         }
-        idle_rules(&self.journal.read().unwrap_or_default()).into_iter().for_each(say);
+        Rules::new(&self.journal.read().unwrap_or_default())
+            .idle(&[], true)
+            .into_iter()
+            .for_each(say);
         if let Ok(report) = live.report(Some(self.member), self.journal) {
             report
                 .verdict()

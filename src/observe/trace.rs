@@ -40,6 +40,11 @@ impl Spot {
         })
     }
 
+    /// Perfetto turns an arrow round if its end is on a slice that began first, as a wait does.
+    pub fn woken() -> Option<Self> {
+        Self::here().inspect(|&spot| slice(spot, HostTime(spot.time.0 + 2), "woken", json!({})))
+    }
+
     pub fn arrow_to(self, to: Self) {
         static ARROWS: AtomicU32 = AtomicU32::new(0);
         let id = format!(

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use zemock_node::{INHERITED, Live, MAX_PROCESSES, Name, NodeFile};
-use zemock_report::Record;
+use zemock_report::{Record, Rules};
 use zemock_topology::{Description, FaultRule, Topology};
 
 use crate::source::{self, Source};
@@ -24,6 +24,12 @@ pub struct NodeOptions {
     fault: Vec<String>,
 }
 
+/// A command's time on a node.
+pub struct Stay {
+    pub live: &'static Live,
+    rules: Vec<String>,
+}
+
 impl From<Source> for NodeOptions {
     fn from(source: Source) -> Self {
         Self { source, target: Target::default(), fault: Vec::new() }
@@ -32,7 +38,7 @@ impl From<Source> for NodeOptions {
 
 impl NodeOptions {
     /// Starts or joins the node, and gives `command` the variables that lead to it.
-    pub fn start(&self, command: &mut Command) -> Result<&'static Live> {
+    pub fn start(&self, command: &mut Command) -> Result<Stay> {
         let name = self.target.name()?;
         let has_the_name = |node: &NodeFile| Some(&node.name) == name.as_ref();
         let may_adopt = name.is_some() && self.source.given().is_none();
@@ -57,7 +63,7 @@ impl NodeOptions {
     }
 
     /// A run on real cards has a node too, for its fault rules.
-    pub fn start_real(&self, command: &mut Command) -> Result<&'static Live> {
+    pub fn start_real(&self, command: &mut Command) -> Result<Stay> {
         let description = Description::of_hardware();
         self.open(command, None, &description, source::parse(&description)?)
     }
@@ -68,7 +74,7 @@ impl NodeOptions {
         name: Option<Name>,
         description: &Description,
         topology: Topology,
-    ) -> Result<&'static Live> {
+    ) -> Result<Stay> {
         let topology = &*Box::leak(Box::new(topology));
         let faults = Some(self.fault.join(";")).filter(|rules| !rules.is_empty());
         let faults = faults.or_else(|| Some(inherited(FAULT)?.to_string_lossy().into_owned()));
@@ -80,14 +86,26 @@ impl NodeOptions {
             None => Live::create(Name::of_this("run"), description, topology, MAX_PROCESSES)?,
         };
         live.command_starts()?;
+        let mut stay = Stay { live, rules: Vec::new() };
         for rule in topology.faults.iter().chain(&rules) {
-            match rule.trigger {
-                Some(_) => live.journal().append(&Record::Armed(rule.text.clone()))?,
-                None => live.apply_once(rule)?,
+            live.journal().append(&Record::Held(rule.text.clone()))?;
+            stay.rules.push(rule.text.clone());
+            if rule.trigger.is_none() {
+                live.apply_once(rule)?;
             }
         }
         command.envs(name.map(|name| (target::VARIABLE, name.to_string())));
         command.env(INHERITED, live.file.path_for_children());
-        Ok(live)
+        Ok(stay)
+    }
+}
+
+impl Stay {
+    /// Says whether this was the last command on the node, and which rules never fired.
+    pub fn end(self) -> Result<(bool, Vec<String>)> {
+        let journal = self.live.journal();
+        self.rules.iter().try_for_each(|rule| journal.append(&Record::Released(rule.clone())))?;
+        let is_last = self.live.command_ends();
+        Ok((is_last, Rules::new(&journal.read()?).idle(&self.rules, is_last)))
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::{ffi::OsString, io};
 use zemock_node::{Journal, NodeFile};
-use zemock_report::{NOT_CLEAN, Record, idle_rules};
+use zemock_report::{NOT_CLEAN, Record};
 
 /// The statuses that `env` and `timeout` use for their own failures, apart from those that programs use.
 const ZEMOCK_FAILED: u8 = 125;
@@ -42,11 +42,9 @@ impl Run {
         let program = &self.command[0];
         let mut command = Command::new(program);
         let is_real = self.choose_hardware(command.args(&self.command[1..]))?;
-        let live = if is_real {
-            self.node.start_real(&mut command)
-        } else {
-            self.node.start(&mut command)
-        }?;
+        let start = if is_real { NodeOptions::start_real } else { NodeOptions::start };
+        let stay = start(&self.node, &mut command)?;
+        let live = stay.live;
         let outputs = self.watch.start(&mut command, live)?;
         let own_part = live.journal().hereafter()?;
 
@@ -59,14 +57,16 @@ impl Run {
             }
         };
         let status = child.wait().with_context(|| format!("cannot wait for {program:?}"))?;
-        let has_arrived = self.check_attendance(own_part, status, is_real)?;
-        // Another rank's program may still set a rule off.
-        let is_last = live.command_ends();
-        let idle = if is_last { idle_rules(&live.journal().read()?) } else { Vec::new() };
+        let records = own_part.read()?;
+        let has_arrived = self.check_attendance(&records, status, is_real)?;
+        let own_path = live.file.path_for_children();
+        let has_errors =
+            records.iter().any(|it| matches!(it, Record::Erred(by) if *by == own_path));
+        let (is_last, idle) = stay.end()?;
         idle.iter().for_each(say);
         let own_failure = match outputs.finish(live, is_last) {
-            Ok(_) if is_real && !has_arrived => Some(ZEMOCK_FAILED),
-            Ok(has_errors) => (has_errors || !idle.is_empty()).then_some(NOT_CLEAN),
+            Ok(()) if is_real && !has_arrived => Some(ZEMOCK_FAILED),
+            Ok(()) => (has_errors || !idle.is_empty()).then_some(NOT_CLEAN),
             Err(error) => {
                 say(error);
                 Some(ZEMOCK_FAILED)
@@ -102,11 +102,11 @@ impl Run {
     /// Says whether any process reached its devices.
     fn check_attendance(
         &self,
-        journal: Journal,
+        records: &[Record],
         status: ExitStatus,
         is_real: bool,
     ) -> Result<bool> {
-        let has_arrived = journal.read()?.iter().any(|record| matches!(record, Record::Arrived));
+        let has_arrived = records.iter().any(|record| matches!(record, Record::Arrived));
         let program = &self.command[0];
         if has_arrived {
             // For the `zemock run` that started this one, if any.

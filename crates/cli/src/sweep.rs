@@ -101,7 +101,7 @@ impl Sweep {
         let program = &self.command[0];
         let mut command = Command::new(program);
         let live =
-            NodeOptions::from(self.source.clone()).start(command.args(&self.command[1..]))?;
+            NodeOptions::from(self.source.clone()).start(command.args(&self.command[1..]))?.live;
         let status = silent(command.env("ZEMOCK_INTERNAL_SURVEY", "1")).status();
         let status = status.with_context(|| format!("cannot run {program:?}"))?;
         ensure!(

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
-use zemock_node::{FileLimit, Live};
-use zemock_report::{Report, Severity, Suppression, Timeline};
+use zemock_node::{Live, ReportFile};
+use zemock_report::{NO_POOLING, Suppression, Timeline};
 
 use crate::say;
 use crate::variables::{inherited, is_on};
@@ -35,7 +35,7 @@ pub struct Watch {
 
 /// What is to be written when the run ends.
 pub struct Outputs {
-    report: Option<PathBuf>,
+    report: Option<ReportFile>,
     timeline: Option<Timeline>,
     summarises: bool,
 }
@@ -68,8 +68,8 @@ impl Watch {
         if self.check || is_virtual && is_on("ZEMOCK_CHECK") {
             pass("ZEMOCK_CHECK", Some("1".into()));
             // The library sets this too, which is late for a runtime that has read it already.
-            let pool = "UR_L0_DISABLE_USM_ALLOCATOR";
-            pass(pool, inherited(pool).or(Some("1".into())));
+            let (pool, none) = (NO_POOLING[0].to_str()?, NO_POOLING[1].to_str()?);
+            pass(pool, inherited(pool).or(Some(none.into())));
         }
         // The program may change its folder.
         let mut file = |name, given: &Option<PathBuf>| -> Result<Option<PathBuf>> {
@@ -81,35 +81,30 @@ impl Watch {
             (file("ZEMOCK_REPORT", &self.report)?, file("ZEMOCK_TRACE", &self.trace)?);
         let timeline = trace.map(|path| Timeline::open(&path).with_context(|| unwritable(&path)));
         let summarises = self.summary || is_virtual && is_on("ZEMOCK_SUMMARY");
-        let report = report.filter(|_| is_virtual);
+        let open = |path: PathBuf| ReportFile::open(&path).with_context(|| unwritable(&path));
+        let report = report.filter(|_| is_virtual).map(open).transpose()?;
         let outputs = Outputs { report, timeline: timeline.transpose()?, summarises };
-        if outputs.report.is_some() {
-            outputs.write(live)?;
-        }
+        outputs.write(live)?;
         Ok(outputs)
     }
 }
 
 impl Outputs {
-    /// Says whether there are errors. The last command on a node speaks for all.
-    pub fn finish(&self, live: &'static Live, is_last: bool) -> Result<bool> {
+    /// The last command on a node speaks for all.
+    pub fn finish(&self, live: &'static Live, is_last: bool) -> Result<()> {
         self.timeline.iter().try_for_each(Timeline::close).context("cannot end the trace")?;
-        let report = self.write(live)?;
+        self.write(live)?;
         if is_last {
+            let report = live.report(None, live.journal())?;
             report.summary().lines().filter(|_| self.summarises).for_each(say);
             report.verdict().into_iter().for_each(say);
         }
-        Ok(report.count(Severity::Error) > 0)
+        Ok(())
     }
 
-    fn write(&self, live: &'static Live) -> Result<Report> {
-        let report = live.report(None, live.journal())?;
-        if let Some(path) = &self.report {
-            report
-                .write(path, |size| FileLimit::get().allow(size))
-                .with_context(|| unwritable(path))?;
-        }
-        Ok(report)
+    fn write(&self, live: &'static Live) -> Result<()> {
+        let Some(file) = &self.report else { return Ok(()) };
+        file.write(|| live.report(None, live.journal())).with_context(|| unwritable(file.path()))
     }
 }
 

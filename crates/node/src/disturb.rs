@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use zemock_abi::*;
-use zemock_report::Record;
+use zemock_report::{Record, Rules};
 use zemock_topology::{Effect, FaultRule, Port, Tile};
 
 use crate::Live;
@@ -53,9 +53,7 @@ impl Live {
     /// Applies a rule that has no trigger, unless a process of the node already has.
     pub fn apply_once(&self, rule: &FaultRule) -> io::Result<()> {
         self.exclusively(|| {
-            let is_it =
-                |record: &Record| matches!(record, Record::Fired(text) if *text == rule.text);
-            if self.journal().read()?.iter().any(is_it) {
+            if Rules::new(&self.journal().read()?).has_fired(&rule.text) {
                 return Ok(());
             }
             self.apply(rule);

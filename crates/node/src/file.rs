@@ -122,19 +122,24 @@ impl NodeFile {
     }
 
     fn control(&self, command: c_int, kind: c_int, lock: Lock) -> io::Result<c_int> {
-        let l_start = match lock {
+        let byte = match lock {
             Lock::Keeper => 0,
             Lock::Command => 2,
             Lock::Roster => 4,
             Lock::Slot(index) => 6 + index as i64,
         };
-        let mut lock =
-            libc::flock { l_type: kind as i16, l_whence: 0, l_start, l_len: 1, l_pid: 0 };
-        // SAFETY: these commands take a pointer to this structure.
-        match unsafe { libc::fcntl(self.get()?.as_raw_fd(), command, &mut lock) } {
-            -1 => Err(io::Error::last_os_error()),
-            _ => Ok(lock.l_type.into()),
-        }
+        control(self.get()?, command, kind, byte)
+    }
+}
+
+/// Sets or asks about a lock on one byte, and returns the kind that was found.
+pub(crate) fn control(file: &File, command: c_int, kind: c_int, byte: i64) -> io::Result<c_int> {
+    let mut lock =
+        libc::flock { l_type: kind as i16, l_whence: 0, l_start: byte, l_len: 1, l_pid: 0 };
+    // SAFETY: these commands take a pointer to this structure.
+    match unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(lock.l_type.into()),
     }
 }
 

@@ -14,6 +14,7 @@ mod ledger;
 mod live;
 mod member;
 mod meter;
+mod report_file;
 
 pub use clock::HostTime;
 pub use directory::{Name, running};
@@ -25,3 +26,4 @@ pub use ledger::{Charge, Shortfall};
 pub use live::{Error, Live, MAX_PROCESSES, host_serial};
 pub use member::{Member, Process};
 pub use meter::{Gauge, Reading};
+pub use report_file::ReportFile;

@@ -247,7 +247,7 @@ pub fn host_serial() -> u32 {
     hash(&rustix::system::uname().nodename()) as u32 | 1
 }
 
-fn hash(value: &impl Hash) -> u64 {
+pub(crate) fn hash(value: &impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

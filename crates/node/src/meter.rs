@@ -1,7 +1,7 @@
 //! Readings that follow the work. Busy time is measured, and power, frequency and temperature are
 //! worked out from it whenever someone looks, so an idle node has nothing to do.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use zemock_topology::{Card, Tile};
@@ -11,6 +11,7 @@ use crate::{EngineId, HostTime, Live, Member, Pace};
 
 /// Work is credited after each slice, so a tile whose last was this recent is still at it.
 const RECENT: Duration = Duration::from_millis(20);
+const EVEN_SPELL: Duration = Duration::from_millis(100);
 const IDLE_CELSIUS: f64 = 35.;
 const FULL_LOAD_CELSIUS: f64 = 80.;
 const THERMAL_SECONDS: f64 = 2.;
@@ -18,6 +19,10 @@ const THERMAL_SECONDS: f64 = 2.;
 /// Where one process records its work on one engine.
 #[derive(Clone, Copy)]
 pub struct Gauge {
+    live: &'static Live,
+    tile: Tile,
+    /// When the tile was last read, as the node's age.
+    settled: &'static AtomicU64,
     engine: &'static EngineState,
     groups: [&'static Activity; 2],
     tally: &'static Tally,
@@ -28,12 +33,24 @@ impl Member {
         let live = self.live();
         let [any, compute, copy] = &live.tile(engine.tile).activity;
         let groups = [any, if live.computes(engine) { compute } else { copy }];
-        Gauge { engine: live.engine(engine), groups, tally: self.0.tally(engine) }
+        let (tile, settled) = (engine.tile, &live.tile(engine.tile).settled[0]);
+        Gauge {
+            live,
+            tile,
+            settled,
+            engine: live.engine(engine),
+            groups,
+            tally: self.0.tally(engine),
+        }
     }
 }
 
 impl Gauge {
     pub fn was_busy(&self, from: HostTime, to: HostTime) {
+        // A reading takes the load since the last one to be even.
+        if self.live.age(to) > Duration::from_nanos(self.settled.load(Relaxed)) + EVEN_SPELL {
+            self.live.read(self.tile);
+        }
         for activity in [&self.engine.activity, self.groups[0], self.groups[1]] {
             // Intervals that overlap count once.
             let counted = activity.until.fetch_max(to.0, Relaxed);

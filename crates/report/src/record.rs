@@ -1,5 +1,7 @@
 //! The entries of a journal.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Finding;
@@ -11,6 +13,9 @@ pub enum Record {
     /// A fault rule that is now in force somewhere, by its text.
     Armed(String),
     Fired(String),
+    /// A `zemock run` with this rule has started, or has ended.
+    Held(String),
+    Released(String),
     /// A rule that every process is to follow from now on.
     Injected(String),
     /// What a process did, written when it is found to have ended.
@@ -25,6 +30,8 @@ pub enum Record {
         number: usize,
         count: u64,
     },
+    /// There is an error under the `zemock run` that gave its children this way to the node.
+    Erred(PathBuf),
     Called(Site),
 }
 
@@ -62,20 +69,6 @@ pub struct EngineUsage {
     pub compute: bool,
     pub launches: u64,
     pub bytes_copied: u64,
-}
-
-/// A message for each fault rule that was in force and did nothing.
-pub fn idle_rules(records: &[Record]) -> Vec<String> {
-    let mut rules = std::collections::BTreeMap::new();
-    for record in records {
-        match record {
-            Record::Armed(rule) | Record::Injected(rule) => _ = rules.entry(rule).or_insert(false),
-            Record::Fired(rule) => _ = rules.insert(rule, true),
-            _ => {}
-        }
-    }
-    let idle = rules.into_iter().filter(|&(_, has_fired)| !has_fired);
-    idle.map(|(rule, _)| format!("the fault rule {rule:?} never fired")).collect()
 }
 
 impl TileUsage {

@@ -1,16 +1,12 @@
 //! All that a run has found and done.
 
-use std::collections::HashMap;
-use std::fs::Permissions;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{EngineUsage, Finding, Record, Severity, TileUsage, Usage, bytes_text, table};
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Report {
     version: u32,
     findings: Vec<Finding>,
@@ -54,21 +50,13 @@ impl Report {
             .then(|| format!("errors: {errors}, warnings: {warnings}, repeats: {repeats}"))
     }
 
-    /// Replaces the file in one step, so that a reader or a crash never meets half of it.
-    /// `allow` may refuse its size.
-    pub fn write(&self, path: &Path, allow: impl Fn(u64) -> io::Result<()>) -> io::Result<()> {
-        let text = serde_json::to_string_pretty(self)? + "\n";
-        allow(text.len() as u64)?;
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        if path.exists() && !path.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        let mut builder = tempfile::Builder::new();
-        let mut file = builder
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(&path))?;
-        file.write_all(text.as_bytes())?;
-        Ok(file.persist(path).map(drop)?)
+    /// Adds what `other` has about processes that this knows nothing of.
+    pub fn keep_strangers(&mut self, other: Self) {
+        let found = self.findings.iter().flat_map(|finding| finding.pids.iter().copied());
+        let known: HashSet<_> = self.processes.iter().map(|it| it.pid).chain(found).collect();
+        let is_new = |finding: &Finding| finding.pids.iter().all(|pid| !known.contains(pid));
+        self.findings.extend(other.findings.into_iter().filter(is_new));
+        self.processes.extend(other.processes.into_iter().filter(|it| !known.contains(&it.pid)));
     }
 
     /// Which process used which engine.

@@ -9,24 +9,36 @@ use zemock_report::{Finding, Kind, bytes_text};
 use crate::driver::command::LaunchKernel;
 use crate::driver::memory::{self, Allocation, Owner, Trace};
 use crate::driver::schedule::{Operation, Step};
-use crate::driver::{Event, Module, Node, Queue};
+use crate::driver::{Event, Fence, Module, Node, Queue};
 use crate::observe::{Actor, Stack, findings, is_checking};
 
 pub fn freeing(allocation: &Arc<Allocation>) {
+    taking_away("memory is freed", allocation);
+}
+
+pub fn unmapping(window: &Arc<Allocation>) {
+    taking_away("memory is unmapped", window);
+}
+
+fn taking_away(what: &str, allocation: &Arc<Allocation>) {
+    let Some(node) = Node::started().filter(|_| is_checking()) else { return };
     let names = |operation: &Arc<dyn Operation>| {
         operation.allocations().into_iter().any(|it| Arc::ptr_eq(it, allocation))
     };
     if let Some(actor) = pending(|step| step.operation.iter().any(names)) {
-        in_use("memory is freed", "has yet to finish with it", &actor, Some(allocation));
-    } else if let Some(actor) =
-        is_checking().then(|| allocation.history.lock().unawaited()).flatten()
-    {
-        in_use(
-            "memory is freed",
-            "used it, and nothing has waited for that",
-            &actor,
-            Some(allocation),
-        );
+        return in_use(what, "has yet to finish with it", &actor, Some(allocation));
+    }
+    let unawaited = allocation.history.lock().unawaited();
+    // A wait for a lost card fails, and is still a wait.
+    if let Some(actor) = unawaited.filter(|actor| !node.cards[actor.engine.tile.card].is_lost()) {
+        in_use(what, "used it, and nothing has waited for that", &actor, Some(allocation));
+    }
+}
+
+pub fn destroying_fence(fence: &Fence) {
+    let Some(signal) = fence.signal() else { return };
+    if let Some(actor) = pending(|step| step.raises(&signal)) {
+        in_use("a fence is destroyed", "has yet to signal it", &actor, None);
     }
 }
 

@@ -1,24 +1,27 @@
 //! The checks that need the driver's objects. Races and deadlocks are found where commands run.
 
+mod barrier;
 mod host;
 mod kernel;
 mod lifetime;
 
 use zemock_engine::Address;
-use zemock_report::{Finding, Kind};
+use zemock_report::{Finding, Kind, NO_POOLING};
 
+pub use barrier::appending_wait;
+pub(super) use barrier::excuse_race;
 pub(super) use kernel::{CheckedLaunch, report as kernel_fault};
-pub use lifetime::{destroying_event, destroying_module, destroying_queue};
-pub(super) use lifetime::{freeing, leaks, recycling};
+pub use lifetime::{destroying_event, destroying_fence, destroying_module, destroying_queue};
+pub(super) use lifetime::{freeing, leaks, recycling, unmapping};
 
 use super::memory::{self, Trace};
 use crate::error::{Error, Suspect};
 use crate::observe::{Stack, findings, is_checking};
 
 pub(super) fn start() {
-    // SYCL's pool would put small allocations side by side in one of ours, and hide their ends.
+    let [name, value] = NO_POOLING;
     // SAFETY: the runtime that reads this sets variables of its own just before it calls us.
-    unsafe { libc::setenv(c"UR_L0_DISABLE_USM_ALLOCATOR".as_ptr(), c"1".as_ptr(), 0) };
+    unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 0) };
     host::catch_accesses();
 }
 

@@ -43,8 +43,9 @@ impl Operation for WriteTimestamp {
         Deed::Other("a timestamp")
     }
 
-    fn start(self: Arc<Self>, Start { site, .. }: Start) -> Result<Work, Failure> {
-        self.0.write(0, &site.device.clock.global(HostTime::now()).to_ne_bytes());
+    fn start(self: Arc<Self>, start: Start) -> Result<Work, Failure> {
+        start.writes(&self.0, 8);
+        self.0.write(0, &start.site.device.clock.global(HostTime::now()).to_ne_bytes());
         Ok(Work::Done)
     }
 

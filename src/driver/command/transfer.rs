@@ -148,10 +148,9 @@ impl Operation for Transfer {
         true
     }
 
-    fn start(
-        self: Arc<Self>,
-        Start { site, threads, observer }: Start,
-    ) -> std::result::Result<Work, Failure> {
+    fn start(self: Arc<Self>, start: Start) -> std::result::Result<Work, Failure> {
+        start.writes(&self.to.span, self.bytes);
+        let Start { site, threads, observer } = start;
         traffic::copied(site, Some(&self.from.span), &self.to.span, self.bytes);
         if let Some(observer) = observer {
             observer.touched(
@@ -208,10 +207,9 @@ impl Operation for Fill {
         true
     }
 
-    fn start(
-        self: Arc<Self>,
-        Start { site, threads, observer }: Start,
-    ) -> std::result::Result<Work, Failure> {
+    fn start(self: Arc<Self>, start: Start) -> std::result::Result<Work, Failure> {
+        start.writes(&self.to, self.bytes);
+        let Start { site, threads, observer } = start;
         traffic::copied(site, None, &self.to, self.bytes);
         if let Some(observer) = observer.filter(|_| self.bytes > 0) {
             observer.touched(&mut [touch(&self.to, 0, self.bytes, Access::Write)].into_iter());

@@ -14,6 +14,7 @@ use zemock_engine::Address;
 use super::allocation::DEVICE_PAGE;
 use super::block::{self, PAGE, READ_WRITE};
 use super::{Allocation, Removal, insert};
+use crate::driver::check;
 use crate::error::Result;
 
 type Access = ze_memory_access_attribute_t;
@@ -103,6 +104,7 @@ pub fn map(
 pub fn unmap(start: Address, size: u64) -> Result<()> {
     let mut space = SPACE.lock();
     space.check(start, size)?;
+    space.within(start, size).for_each(|Mapping(Removal(window))| check::unmapping(window));
     space.take(start, size)
 }
 

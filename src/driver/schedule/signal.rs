@@ -178,7 +178,7 @@ impl Signal {
 /// A value that a signal is to reach.
 #[derive(Clone)]
 pub struct Point {
-    pub(super) signal: Arc<Signal>,
+    pub signal: Arc<Signal>,
     value: u64,
 }
 

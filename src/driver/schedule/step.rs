@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use zemock_engine::{Fault, Handshake, Observer, Task};
 
 use super::{Point, Signal, Site};
-use crate::driver::memory::Allocation;
+use crate::driver::memory::{Allocation, Span};
 use crate::observe::Deed;
 
 /// Why an operation lost its device, as a sentence for the user.
@@ -31,6 +31,17 @@ pub struct Start {
 }
 
 impl Start {
+    /// A word in host memory may be a flag that the host spins on.
+    pub fn writes(&self, to: &Span, bytes: u64) {
+        let is_host = |it: &Arc<Allocation>| it.placement.device().is_none();
+        if let Some(observer) = &self.observer
+            && bytes <= 8
+            && to.allocations().any(is_host)
+        {
+            observer.synchronised(Handshake::Speaks);
+        }
+    }
+
     /// The application's own code can tell its threads anything, and learn anything from them.
     pub fn runs_host_code(&self) {
         if let Some(observer) = &self.observer {

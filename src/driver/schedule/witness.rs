@@ -52,7 +52,9 @@ impl Signal {
     pub(super) fn seen_by_host(&self) {
         let (past, from) = self.lesson();
         Past::of_host().join(&past);
-        from.zip(Spot::here()).into_iter().for_each(|(from, to)| from.arrow_to(to));
+        if let Some(from) = from {
+            Spot::woken().into_iter().for_each(|to| from.arrow_to(to));
+        }
     }
 
     pub fn raised_by_host(&self) {
@@ -213,11 +215,11 @@ fn report(Race { bytes, sides }: &Race, allocation: Option<&Allocation>) {
         let message =
             format!("two commands use {size} bytes at {place}, and neither waits for the other");
         let (second, touch) = sides[1];
-        second.blame(Finding {
+        check::excuse_race(second.blame(Finding {
             source: source(touch),
             allocation: allocation.map(|found| Trace::of(found).facts()),
             notes: sides.map(note).into(),
             ..Finding::new(Kind::Race, message)
-        })
+        }))
     });
 }

@@ -78,21 +78,21 @@ CASE(order_passes_through_events_and_the_host) {
 
 CASE(a_fence_covers_only_its_own_submission) {
     begin();
-    char *memory = on_host(2);
+    char *memory = on_host(32);
     ze_command_queue_handle_t queue = new_queue();
     ze_fence_handle_t fence;
     OK(zeFenceCreate(queue, &(ze_fence_desc_t){TAG(FENCE_DESC)}, &fence));
     for (int i = 0; i < 2; i++) {
         ze_command_list_handle_t list = regular();
-        write_to(list, memory + i, 1, NULL, NULL);
+        write_to(list, memory + 16 * i, 16, NULL, NULL);
         OK(zeCommandListClose(list));
         OK(zeCommandQueueExecuteCommandLists(queue, 1, &list, i ? NULL : fence));
     }
-    while (!((volatile char *)memory)[1]) usleep(100);
+    while (!((volatile char *)memory)[31]) usleep(100);
     OK(zeFenceHostSynchronize(fence, FOREVER));
-    write_to(synchronous(), memory, 2, NULL, NULL);
+    write_to(synchronous(), memory, 32, NULL, NULL);
     OK(zeDeviceSynchronize(device));
-    FOUND("race", "1 bytes at offset 1");
+    FOUND("race", "16 bytes at offset 16");
 }
 
 CASE(kernels_race_only_on_the_same_bytes, "with=checked.cl PHASE=1", "with=checked.cl PHASE=0") {
@@ -147,7 +147,7 @@ CASE(freed_memory_is_known, "BY=copy", "BY=kernel", "BY=free") {
     FOUND("use-after-free", "case_freed_memory_is_known");
 }
 
-CASE(what_work_uses_cannot_be_ended, "IT=memory", "IT=event", "IT=list", "IT=queue", "IT=module") {
+CASE(what_work_uses_cannot_be_ended, "IT=memory", "IT=event", "IT=list", "IT=queue", "IT=module", "IT=fence") {
     begin();
     char *memory = on_device(4);
     ze_command_queue_handle_t queue = new_queue();
@@ -156,13 +156,56 @@ CASE(what_work_uses_cannot_be_ended, "IT=memory", "IT=event", "IT=list", "IT=que
     ze_event_handle_t gate = hold(list);
     OK(launch(list, KERNEL(module, "fill_u32", ARG(1u), ARG(memory), ARG(1ul)), 1));
     OK(zeCommandListClose(list));
-    OK(execute(queue, list));
+    ze_fence_handle_t fence;
+    OK(zeFenceCreate(queue, &(ze_fence_desc_t){TAG(FENCE_DESC)}, &fence));
+    OK(zeCommandQueueExecuteCommandLists(queue, 1, &list, fence));
+    if (is_set("IT", "fence")) OK(zeFenceDestroy(fence));
     if (is_set("IT", "memory")) OK(zeMemFree(context, memory));
     if (is_set("IT", "event")) OK(zeEventDestroy(gate));
     if (is_set("IT", "list")) OK(zeCommandListReset(list));
     if (is_set("IT", "queue")) OK(zeCommandQueueDestroy(queue));
     if (is_set("IT", "module")) OK(zeModuleDestroy(module));
     FOUND("in-use", getenv("IT"));
+}
+
+CASE(what_work_uses_cannot_be_unmapped) {
+    begin();
+    void *at;
+    ze_physical_mem_handle_t memory;
+    OK(zeVirtualMemReserve(context, NULL, 2 * MIB, &at));
+    OK(zePhysicalMemCreate(context, device, &(ze_physical_mem_desc_t){TAG(PHYSICAL_MEM_DESC), .size = 2 * MIB}, &memory));
+    OK(zeVirtualMemMap(context, at, 2 * MIB, memory, 0, ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE));
+    ze_command_list_handle_t list = in_order();
+    hold(list);
+    write_to(list, at, 64, NULL, NULL);
+    OK(zeVirtualMemUnmap(context, at, 2 * MIB));
+    FOUND("in-use", "unmapped");
+}
+
+CASE(a_wait_that_loses_the_device_is_a_wait, "ZEMOCK_FAULT=call=zeCommandListHostSynchronize,result=DEVICE_LOST") {
+    begin();
+    char *memory = on_device(64), *seen = on_host(64);
+    ze_command_list_handle_t list = in_order();
+    write_to(list, memory, 64, NULL, NULL);
+    write_to(list, seen, 64, NULL, NULL);
+    while (!*(volatile char *)seen) usleep(100);
+    GIVES(DEVICE_LOST, finish(list));
+    OK(zeMemFree(context, memory));
+    QUIET();
+}
+
+CASE(the_host_may_spin_on_a_flag, "BY=fill", "BY=copy", "BY=timestamp") {
+    begin();
+    char *memory = on_device(64);
+    uint64_t *flag = on_host(8);
+    ze_command_list_handle_t list = in_order();
+    write_to(list, memory, 64, NULL, NULL);
+    if (is_set("BY", "fill")) write_to(list, (char *)flag, 4, NULL, NULL);
+    if (is_set("BY", "copy")) OK(zeCommandListAppendMemoryCopy(list, flag, memory, 8, NO_EVENTS));
+    if (is_set("BY", "timestamp")) OK(zeCommandListAppendWriteGlobalTimestamp(list, flag, NO_EVENTS));
+    while (!*(volatile uint64_t *)flag) usleep(100);
+    write_to(synchronous(), memory, 64, NULL, NULL);
+    QUIET();
 }
 
 CASE(another_cards_memory_needs_peer_access, "BY=copy", "BY=kernel") {

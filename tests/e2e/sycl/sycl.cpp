@@ -1,7 +1,9 @@
 // DPC++ programs. One file, because each takes long to compile.
 #include "../case.h"
 
+#include <fstream>
 #include <set>
+#include <sycl/ext/oneapi/experimental/async_alloc/async_alloc.hpp>
 #include <sycl/sycl.hpp>
 
 namespace info = sycl::info;
@@ -147,4 +149,31 @@ CASE(images_are_sampled, "on=arc-a770", "on=arc-b580") {
     }
     EQUAL(between[0], 0x40404040);
     EQUAL(between[1], 0xbfbfbfbf);
+}
+
+CASE(allocations_can_be_queued, "SYCL_UR_USE_LEVEL_ZERO_V2=0", "SYCL_UR_USE_LEVEL_ZERO_V2=1") {
+    sycl::queue queue(gpus().at(0), sycl::property::queue::in_order());
+    unsigned last[4] = {};
+    for (unsigned round = 0; round < 4; round++) {
+        auto steps = (unsigned *)experimental::async_malloc(queue, sycl::usm::alloc::device, 4 * 64);
+        count_steps(queue, steps, 1 + round, 64);
+        queue.copy(steps + 63, last + round, 1);
+        experimental::async_free(queue, steps);
+    }
+    queue.wait();
+    for (unsigned round = 0; round < 4; round++) EQUAL(last[round], steps_to_one(64 + round));
+}
+
+CASE(an_adapters_race_is_not_the_programs_error, "SYCL_UR_USE_LEVEL_ZERO_V2=1 ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak ZEMOCK_REPORT=report") {
+    // Whether there is a warning depends on the version of DPC++.
+    CHECK(freopen("messages", "w", stderr));
+    sycl::queue queue(gpus().at(0));
+    auto steps = sycl::malloc_device<unsigned>(64, queue);
+    count_steps(queue, steps, 1, 64);
+    queue.ext_oneapi_submit_barrier();
+    count_steps(queue, steps, 1, 64);
+    queue.wait();
+    std::string report;
+    std::getline(std::ifstream("report"), report, '\0');
+    CHECK(report.find("findings") != report.npos && report.find("\"error\"") == report.npos);
 }

@@ -140,3 +140,44 @@ fn twelve_ranks_exchange_buffers_on_aurora() {
     let places: Vec<_> = report["processes"].as_array().unwrap().iter().map(place).collect();
     assert_eq!(places, (0..12).map(|rank| [Some(rank / 2), Some(rank % 2)]).collect::<Vec<_>>());
 }
+
+#[test]
+fn each_run_on_a_lasting_node_answers_for_itself() {
+    let Some((user, node)) = with_worker() else { return };
+    let Some(user) = user.with_program(&["cc"], &[], "examples/bugs/stale-handle.c") else {
+        return;
+    };
+    let mut keeper = Worker::start(&user, &format!("--node {node}"));
+    assert_eq!(keeper.ask("allocate"), "0");
+    let run = |rest: &[&str]| outcome(user.zemock(&["run", "--node", &node]).args(rest));
+    assert_eq!(
+        [run(&["--check", "./stale-handle"]).code, run(&["./worker"]).code],
+        [Some(66), Some(0)]
+    );
+    let idle = run(&["--fault=call=zeFenceCreate,result=UNKNOWN", "./worker"]);
+    assert!(idle.code == Some(66) && idle.stderr.contains("never fired"), "{idle:?}");
+    for _ in 0..2 {
+        assert_eq!(run(&["--fault=effect=lose", "./worker"]).code, Some(3));
+        printed(&mut user.zemock(&["inject", "--node", &node, "effect=repair"]));
+    }
+    assert_eq!(keeper.end(), Some(0));
+}
+
+#[test]
+fn runs_on_different_nodes_share_a_report() {
+    let Some((user, _)) = with_worker() else { return };
+    let Some(user) = user.with_program(&["cc"], &[], "examples/bugs/stale-handle.c") else {
+        return;
+    };
+    let sizes = || {
+        let text = std::fs::read(user.path("r.json")).unwrap();
+        let report: Value = serde_json::from_slice(&text).unwrap();
+        ["findings", "processes"].map(|key| report[key].as_array().unwrap().len())
+    };
+    let mut first = Worker::start(&user, "--report r.json");
+    assert_eq!(first.ask("allocate"), "0");
+    outcome(&mut user.zemock(&["run", "--check", "--report", "r.json", "./stale-handle"]));
+    assert_eq!((first.end(), sizes()), (Some(0), [1, 2]));
+    printed(&mut user.zemock(&["run", "--report", "r.json", "./worker"]));
+    assert_eq!(sizes(), [0, 1]);
+}
