@@ -1,8 +1,11 @@
-//! Generators for the files that the repository commits.
+//! Generators for the files that the repository commits, and for its release archive.
 
 mod abi;
 mod coverage;
+mod dist;
+mod schema;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -18,8 +21,14 @@ enum Task {
         #[arg(required = true)]
         loaders: Vec<PathBuf>,
     },
-    /// Regenerates include/zemock.h and docs/coverage.md
+    /// Regenerates include/zemock.h, docs/coverage.md and topology.schema.json
     Refresh,
+    /// Builds a release archive in target/dist, and prints its path
+    Dist {
+        /// Cargo features, such as hardware
+        #[arg(long)]
+        features: Option<String>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -28,7 +37,13 @@ fn main() -> Result<()> {
         Task::Abi { tree, loaders } => {
             abi::generate(&tree, &loaders, &root.join("crates/abi/src/generated"))
         }
-        Task::Refresh => header(root).and_then(|()| coverage::generate(root)),
+        Task::Refresh => header(root)
+            .and_then(|()| coverage::generate(root))
+            .and_then(|()| schema::generate(root)),
+        Task::Dist { features } => {
+            let archive = dist::build(root, features.as_deref())?;
+            Ok(writeln!(std::io::stdout(), "{}", archive.display())?)
+        }
     }
 }
 

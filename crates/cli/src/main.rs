@@ -2,6 +2,7 @@
 
 mod capture;
 mod child;
+mod doctor;
 mod inject;
 mod library;
 mod ls;
@@ -16,14 +17,21 @@ mod variables;
 mod watch;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use source::Source;
 use std::io::{self, Write};
-use std::{fmt::Display, process::ExitCode};
+use std::{fmt::Display, fs, path::PathBuf, process::ExitCode};
+
+const AFTERWORD: &str = "\
+For example, `zemock run -t aurora --check -- ./app` runs a program on six two-tile cards, and reports its bugs.
+
+`run` exits with the program's status, with 66 if that is 0 but there was an error or a fault rule never fired, and with \
+125 if zemock itself failed. ZEMOCK_TOPOLOGY is the default for -t, and ZEMOCK_LOG=1 prints each call. The ZE_* variables \
+of Intel's driver work as on a card.";
 
 /// Virtual Intel GPUs for Level Zero and SYCL programs
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_long_help = AFTERWORD)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -50,6 +58,9 @@ enum Command {
     Topologies {
         /// The preset to print
         name: Option<String>,
+        /// Print the JSON Schema of topology files
+        #[arg(long, conflicts_with = "name")]
+        schema: bool,
     },
     /// Show the memory, load and processes of each tile of a running node
     Status(status::Status),
@@ -59,6 +70,13 @@ enum Command {
     Sweep(sweep::Sweep),
     /// Print this machine's real topology (cargo feature `hardware`)
     Capture(capture::Capture),
+    /// Say why a program would see no virtual GPU
+    Doctor(doctor::Doctor),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages, for the release archive
+    #[command(hide = true)]
+    Man { folder: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -68,12 +86,25 @@ fn main() -> ExitCode {
         Command::Status(status) => status.run().map(|()| ExitCode::SUCCESS),
         Command::Inject(inject) => inject.run().map(|()| ExitCode::SUCCESS),
         Command::Capture(capture) => capture.run().map(|()| ExitCode::SUCCESS),
+        Command::Doctor(doctor) => doctor.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "zemock", &mut script);
+            printed(Ok(script))
+        }
+        Command::Man { folder } => fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder))
+            .map(|()| ExitCode::SUCCESS)
+            .with_context(|| format!("cannot write in {folder:?}")),
         Command::Sweep(sweep) => sweep.run(),
         Command::Env { source } => printed(variables::for_shell(&source)),
         Command::Ls { source, json } => {
             printed(ls::describe(&source, json).map(String::into_bytes))
         }
-        Command::Topologies { name } => printed(
+        Command::Topologies { schema: true, .. } => {
+            printed(Ok(include_bytes!("../../../topology.schema.json").into()))
+        }
+        Command::Topologies { name, .. } => printed(
             name.map_or(Ok(presets::list()), |name| presets::in_full(&name))
                 .map(String::into_bytes),
         ),

@@ -4,13 +4,16 @@ use crate::capture::{HARDWARE, WITHOUT_FEATURE};
 use crate::node::NodeOptions;
 use crate::variables::inherited;
 use crate::watch::Watch;
-use crate::{child, say};
+use crate::{child, doctor, say};
 use anyhow::{Context, Result, bail, ensure};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::{ffi::OsString, io};
 use zemock_node::{Journal, NodeFile};
 use zemock_report::{NOT_CLEAN, Record};
+use zemock_topology::Topology;
 
+const GUESS: &str = "no process initialised Level Zero through zemock. It may have chosen another backend (see \
+    ONEAPI_DEVICE_SELECTOR), have dropped LD_PRELOAD, or have opened a loader with dlmopen";
 /// The statuses that `env` and `timeout` use for their own failures, apart from those that programs use.
 const ZEMOCK_FAILED: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
@@ -58,7 +61,7 @@ impl Run {
         };
         let status = child.wait().with_context(|| format!("cannot wait for {program:?}"))?;
         let records = own_part.read()?;
-        let has_arrived = self.check_attendance(&records, status, is_real)?;
+        let has_arrived = self.check_attendance(&records, status, live.topology)?;
         let own_path = live.file.path_for_children();
         let has_errors =
             records.iter().any(|it| matches!(it, Record::Erred(by) if *by == own_path));
@@ -99,12 +102,12 @@ impl Run {
         Ok(true)
     }
 
-    /// Says whether any process reached its devices.
+    /// Says whether any process reached its devices, and tells the user why not.
     fn check_attendance(
         &self,
         records: &[Record],
         status: ExitStatus,
-        is_real: bool,
+        topology: &Topology,
     ) -> Result<bool> {
         let has_arrived = records.iter().any(|record| matches!(record, Record::Arrived));
         let program = &self.command[0];
@@ -113,13 +116,18 @@ impl Run {
             let outer =
                 NodeFile::inherited().and_then(|file| Journal::of(Box::leak(Box::new(file))).ok());
             outer.map_or(Ok(()), |outer| outer.append(&Record::Arrived))?;
-        } else if is_real {
+            if !status.success() && !topology.is_hardware {
+                doctor::selector_cause(topology).into_iter().for_each(say);
+            }
+        } else if topology.is_hardware {
             say(format_args!("{program:?} never reached a real driver"));
-        } else if status.code().is_some() {
-            say(format_args!(
-                "{program:?} never reached the virtual GPUs: no process initialised Level Zero through zemock. It may \
-                 have chosen another backend (see ONEAPI_DEVICE_SELECTOR), be static or setuid, or have dropped LD_PRELOAD"
-            ));
+        } else {
+            let causes = doctor::causes(topology, program);
+            let why = if causes.is_empty() { GUESS.into() } else { causes.join("; ") };
+            // A crash may have come first.
+            if status.code().is_some() || !causes.is_empty() {
+                say(format_args!("{program:?} never reached the virtual GPUs: {why}"));
+            }
         }
         Ok(has_arrived)
     }

@@ -116,8 +116,8 @@ impl FaultRule {
                 _ => format!("{key:?} = {value:?}\n"),
             };
         }
-        let read = Source { name: "", text: &text }
-            .parse(|root| Self::read(root.named("the rule"), topology));
+        let read =
+            Source::new("", &text).parse(|root| Self::read(root.named("the rule"), topology));
         read.map_err(|error| match error {
             Error::Invalid { problem, .. } => refused(problem),
             other => other,

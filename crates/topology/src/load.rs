@@ -55,7 +55,7 @@ impl Description {
 impl Topology {
     /// Reads the text of a topology file, which errors call `name`.
     pub fn parse(name: &str, text: &str, builtin_kernels: &[&str]) -> Result<Self> {
-        Source { name, text }.parse(|root| read_topology(root, builtin_kernels))
+        Source::new(name, text).parse(|root| read_topology(root, builtin_kernels))
     }
 }
 
@@ -73,10 +73,8 @@ fn read_file(path: &Path) -> Result<String> {
     };
     let bytes = read().map_err(|reason| Error::Unreadable { path: path.to_owned(), reason })?;
     String::from_utf8(bytes).map_err(|error| {
-        let source = Source {
-            name: &path.to_string_lossy(),
-            text: &String::from_utf8_lossy(error.as_bytes()),
-        };
+        let (name, text) = (path.to_string_lossy(), String::from_utf8_lossy(error.as_bytes()));
+        let source = Source::new(&name, &text);
         source.error(
             error.utf8_error().valid_up_to(),
             "the text is not UTF-8, which TOML requires".to_owned(),
@@ -84,7 +82,7 @@ fn read_file(path: &Path) -> Result<String> {
     })
 }
 
-fn read_topology(root: Entry, builtin_kernels: &[&str]) -> Result<Topology> {
+pub(crate) fn read_topology(root: Entry, builtin_kernels: &[&str]) -> Result<Topology> {
     // Before the keys are checked, since another version may have other keys.
     let version = root.peek("version").ok_or_else(|| root.error("must begin with version = 1"))?;
     version.integer(1..=1).map_err(|_| version.expected("1, the format that this zemock reads"))?;
@@ -128,10 +126,10 @@ fn read_topology(root: Entry, builtin_kernels: &[&str]) -> Result<Topology> {
 
 fn at_least_one<'a>(
     table: &Table<'a>,
-    key: &str,
+    key: &'static str,
     header: &str,
 ) -> Result<impl Iterator<Item = Entry<'a>> + use<'a>> {
-    let items = table.get(key).map(Entry::items).filter(|items| items.len() > 0);
+    let items = table.require(key).ok().map(Entry::items).filter(|items| items.len() > 0);
     items.ok_or_else(|| table.error(format_args!("needs at least one {header}")))
 }
 

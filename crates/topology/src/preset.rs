@@ -54,6 +54,6 @@ impl Preset {
     }
 
     pub(crate) fn source(&self) -> Source<'static> {
-        Source { name: self.name, text: self.text }
+        Source::new(self.name, self.text)
     }
 }

@@ -1,6 +1,7 @@
 //! Reads TOML values so that every complaint carries its file, line and key.
 
 use crate::error::{Error, hint};
+use crate::shape::{Form, Note, Survey};
 use serde::Deserialize;
 use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 use toml::Spanned;
@@ -13,9 +14,15 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 pub(crate) struct Source<'a> {
     pub name: &'a str,
     pub text: &'a str,
+    /// Learns what each value is expected to be.
+    pub survey: Option<&'a Survey>,
 }
 
 impl<'a> Source<'a> {
+    pub fn new(name: &'a str, text: &'a str) -> Self {
+        Self { name, text, survey: None }
+    }
+
     /// Parses the text and hands its top-level table to `read`.
     pub fn parse<T>(self, read: impl FnOnce(Entry) -> Result<T>) -> Result<T> {
         let root = DeTable::parse(self.text).map_err(|error| {
@@ -76,6 +83,16 @@ impl<'a> Entry<'a> {
         self.error(format_args!("must be {what}, not {found}"))
     }
 
+    fn note(self, note: impl FnOnce() -> Note) {
+        if let Some(survey) = self.source.survey {
+            survey.add(self.value, note());
+        }
+    }
+
+    pub fn raw(self) -> &'a Spanned<DeValue<'a>> {
+        self.value
+    }
+
     /// The same value, which errors call `key`.
     pub fn named(self, key: &'a str) -> Self {
         Self { key, ..self }
@@ -101,30 +118,36 @@ impl<'a> Entry<'a> {
     }
 
     pub fn text(self) -> Result<&'a str> {
+        self.note(|| Note::Is(Form::Text));
         self.as_text().ok_or_else(|| self.expected("text in quotes"))
     }
 
     /// Text in a form of its own, which `parse` knows and `what` describes.
     pub fn text_as<T>(self, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T> {
+        self.note(|| Note::Is(Form::Described(what.into())));
         self.as_text().and_then(|text| parse(text.trim())).ok_or_else(|| self.expected(what))
     }
 
-    pub fn integer<T: Deserialize<'a> + PartialOrd + Display>(
+    pub fn integer<T: Deserialize<'a> + PartialOrd + Display + Copy + TryInto<u64>>(
         self,
         range: RangeInclusive<T>,
     ) -> Result<T> {
+        let wide = |end: &T| (*end).try_into().unwrap_or_default();
+        self.note(|| Note::Is(Form::Integer(wide(range.start())..=wide(range.end()))));
         self.scalar().filter(|number| range.contains(number)).ok_or_else(|| {
             self.expected(format_args!("a whole number from {} to {}", range.start(), range.end()))
         })
     }
 
     pub fn real(self, range: RangeInclusive<f64>) -> Result<f64> {
+        self.note(|| Note::Is(Form::Real(range.clone())));
         self.scalar().filter(|number| range.contains(number)).ok_or_else(|| {
             self.expected(format_args!("a number from {} to {}", range.start(), range.end()))
         })
     }
 
     pub fn boolean(self) -> Result<bool> {
+        self.note(|| Note::Is(Form::Boolean));
         self.scalar().ok_or_else(|| self.expected("true or false"))
     }
 
@@ -137,6 +160,7 @@ impl<'a> Entry<'a> {
 
     /// A number of bytes, or text with a unit. GB means GiB, as on a card's data sheet.
     pub fn size(self, range: RangeInclusive<u64>) -> Result<u64> {
+        self.note(|| Note::Is(Form::Size(range.clone())));
         let bytes = match self.as_text() {
             Some(text) => parse_size::Config::new()
                 .with_binary()
@@ -173,6 +197,7 @@ impl<'a> Entry<'a> {
         let choices = choices.into_iter();
         let short = |name: &'n str| name.strip_prefix(prefix).unwrap_or(name);
         let names = || choices.clone().map(|(name, _)| short(name));
+        self.note(|| Note::Is(Form::Choice(prefix.into(), names().map(String::from).collect())));
         let Some(text) = self.as_text().map(str::trim) else {
             return Err(self.expected(format_args!(
                 "a name in quotes ({})",
@@ -192,6 +217,7 @@ impl<'a> Entry<'a> {
 
     /// The items of a list. A lone value stands for a list of one.
     pub fn items(self) -> impl ExactSizeIterator<Item = Entry<'a>> {
+        self.note(|| Note::List);
         let items = match self.value.get_ref() {
             DeValue::Array(items) => &items[..],
             _ => std::slice::from_ref(self.value),
@@ -223,6 +249,7 @@ impl<'a> Entry<'a> {
         known: &[&'static str],
         misplaced: impl Fn(&str) -> Option<&'static str>,
     ) -> Result<Table<'a>> {
+        self.note(|| Note::Keys(known.into()));
         let written = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
         let mut written: Vec<_> = written.iter().collect();
         written.sort_by_key(|(key, _)| key.span().start);
@@ -260,7 +287,8 @@ impl<'a> Table<'a> {
         self.entries.iter().find(|entry| entry.key == key).copied()
     }
 
-    pub fn require(&self, key: &str) -> Result<Entry<'a>> {
+    pub fn require(&self, key: &'static str) -> Result<Entry<'a>> {
+        self.whole.note(|| Note::Needs(key));
         self.get(key).ok_or_else(|| self.error(format_args!("needs the key {key}")))
     }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use zemock_abi::*;
-use zemock_engine::spirv::{self, BuildError, KernelError, Program, Source, Target};
+use zemock_engine::spirv::{self, BuildError, KernelError, Program, Source, Target, Tuning};
 use zemock_engine::{Address, builtin};
 
 pub use kernel::{Body, Kernel, Settings};
@@ -61,7 +61,7 @@ impl Module {
                 .iter()
                 .map(|input| Source { bytes: &input.spirv, constants: &input.constants })
                 .collect();
-            let program = Box::new(Program::new(&sources, &target(device))?);
+            let program = Box::new(Program::new(&sources, &target(device))?.with_tuning(tuning()));
             let globals = allocate_globals(&program, device)?;
             Ok(Code::Spirv { program, inputs, globals: Vec::from_iter(globals).into() })
         })
@@ -211,4 +211,10 @@ fn refused(name: &str, why: KernelError) -> Error {
         KernelError::LocalMemory { .. } => error!(OutOfDeviceMemory, "kernel {name}: {why}"),
         KernelError::Build(_) => error!(BuildFailure, "kernel {name}: {why}"),
     }
+}
+
+/// `ZEMOCK_NATIVE=0` keeps kernels on the interpreter, to tell a fault of ours from the program's.
+fn tuning() -> Tuning {
+    let is_off = std::env::var_os("ZEMOCK_NATIVE").is_some_and(|value| value == "0");
+    if is_off { Tuning::Interpreted } else { Tuning::Best }
 }

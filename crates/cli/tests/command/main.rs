@@ -2,6 +2,7 @@
 
 mod clients;
 mod describe;
+mod doctor;
 #[cfg(feature = "hardware")]
 mod hardware;
 mod install;
