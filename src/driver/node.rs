@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 use std::env::var_os;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Once};
 
 use once_cell::sync::OnceCell;
 use zemock_engine::builtin;
@@ -16,7 +16,7 @@ use zemock_topology::{
 use super::fault::Faults;
 use super::membership::{self, Run};
 use super::schedule::{CALLERS, Stream};
-use super::{Card, Device, Driver, Identity, check, process};
+use super::{Card, Device, Driver, Identity, check, memory, process};
 use crate::error::Result;
 use crate::observe::Settings;
 use crate::role::Role;
@@ -146,6 +146,7 @@ impl Node {
             check::leaks(handles());
         }
         self.conclude();
+        memory::hide_untouched();
     }
 
     #[cfg(feature = "hardware")]
@@ -162,14 +163,14 @@ impl Node {
     }
 
     /// Has a thread pass on what other processes do to the node, for work that is waiting.
-    pub(super) fn follow_changes(&'static self) {
-        static STARTED: Once = Once::new();
+    pub(super) fn follow_changes(&'static self) -> Result<()> {
+        static STARTED: OnceCell<()> = OnceCell::new();
         let follow = move || loop {
             let seen = self.member.live().changes();
             self.cards.iter().for_each(Card::review);
             self.member.live().await_change(seen, None);
         };
-        STARTED.call_once(|| CALLERS.push(Box::new(follow)));
+        STARTED.get_or_try_init(|| CALLERS.vacancy().map(|it| it.fill(Box::new(follow)))).copied()
     }
 
     /// Starts the drivers of these kinds, and returns them.

@@ -8,7 +8,7 @@ use zemock_node::EngineId;
 use zemock_topology::{QueueGroup, Stage};
 
 use super::fault::Faults;
-use super::schedule::{Operation, Site, Step, Stream};
+use super::schedule::{Operation, Site, Step, Stream, WORKERS};
 use super::{Context, Device, Fence, List, Node, Timeout};
 use crate::error::Result;
 
@@ -47,7 +47,8 @@ impl Engine {
         };
         let engine = EngineId { tile: device.card.tile(place.tile), ordinal, index };
         let ring = device.card.ring(engine, priority);
-        Node::get()?.follow_changes();
+        Node::get()?.follow_changes()?;
+        WORKERS.staff()?;
         Ok(Self {
             ordinal,
             index,

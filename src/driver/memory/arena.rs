@@ -1,25 +1,26 @@
-//! The host memory behind most allocations: one sparse file, mapped in segments that are never
-//! unmapped. A page costs nothing until it is touched, and any block can be exported later.
+//! The host memory behind most allocations: one sparse file, mapped in segments. A page costs
+//! nothing until it is touched, and any block can be exported later.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use once_cell::sync::{Lazy, OnceCell};
 use parking_lot::Mutex;
 use rustix::fs::{MemfdFlags, SeekFrom, fstat, memfd_create, seek};
-use rustix::mm::{Advice, madvise};
+use rustix::mm::{Advice, madvise, munmap};
 use zemock_node::FileLimit;
 
-use super::block::{Extent, PAGE, READ_WRITE, grow_file, map_file, reserve};
-use super::export;
+use super::block::{Extent, PAGE, READ_WRITE, address_limit, grow_file, map_file, reserve};
 use super::ranges::FreeRanges;
+use super::{export, memcheck};
 use crate::observe::is_checking;
 
 pub const FILE_NAME: &str = "zemock-memory";
 /// Addresses after each block that belong to nothing, so that running off its end is a fault.
 const RED_ZONE: u64 = 64 << 10;
-const SEGMENT: u64 = 256 << 20;
+/// Below the size at which valgrind warns of a large range.
+const SEGMENT: u64 = 128 << 20;
 /// Clearing a block of up to this size is quicker than giving back its pages and faulting them in.
 const SMALL: u64 = 256 << 10;
 /// Freed small blocks wait their turn, so that a stale pointer does not at once look valid again.
@@ -29,12 +30,15 @@ const WARM: u64 = 256 << 20;
 /// Under the checks, the addresses of this many freed blocks stay out of use.
 pub const EMBARGO: usize = 4096;
 
-static FILE: OnceCell<OwnedFd> = OnceCell::new();
+/// With its device and inode.
+static FILE: OnceCell<(OwnedFd, (u64, u64))> = OnceCell::new();
 static ARENA: Lazy<Mutex<Arena>> = Lazy::new(Mutex::default);
 
 #[derive(Default)]
 struct Arena {
+    /// Where the last segment ends in the file, and the gaps before that.
     file_size: u64,
+    gaps: FreeRanges,
     /// Size and file offset, by address.
     segments: BTreeMap<u64, (u64, u64)>,
     /// All zero, and holding no pages.
@@ -56,21 +60,28 @@ pub fn take(size: u64, alignment: u64) -> io::Result<u64> {
     let mut arena = ARENA.lock();
     if let Some(start) = arena.reuse(size, alignment) {
         drop(arena);
+        memcheck::allow(start, size);
         // SAFETY: the range is mapped, and is now ours alone.
         unsafe { (start as *mut u8).write_bytes(0, size as usize) };
         return Ok(start);
     }
     loop {
-        match arena.free.take(size + RED_ZONE, alignment) {
-            Some(start) => return Ok(start),
-            None => arena.grow(size + RED_ZONE + alignment)?,
+        if let Some(start) = arena.free.take(size + RED_ZONE, alignment) {
+            memcheck::allow(start, size);
+            return Ok(start);
+        }
+        if let Err(why) = arena.grow(size + RED_ZONE + alignment)
+            && !arena.shed()
+        {
+            return Err(why);
         }
     }
 }
 
 /// Takes back a block that nothing in this process refers to any more.
 pub fn give(start: u64, size: u64, was_exported: bool) {
-    if was_exported && extent(start).is_some_and(|extent| export::is_held(&extent, size)) {
+    memcheck::forbid(start, size);
+    if was_exported && extent(start).is_none_or(|extent| export::is_held(&extent, size)) {
         return ARENA.lock().lent.push_back((start, size));
     }
     let is_warm = (SMALL + 1..=WARM / 4).contains(&size)
@@ -94,20 +105,49 @@ pub fn give(start: u64, size: u64, was_exported: bool) {
     drop(arena);
     for (start, size) in evicted {
         // SAFETY: nothing refers to the range any more.
-        if unsafe { madvise(start as _, size as usize, Advice::LinuxRemove) }.is_ok() {
+        if unsafe { drop_pages(start, size) } {
             ARENA.lock().release(start, size + RED_ZONE);
         }
     }
 }
 
+/// # Safety
+/// Nothing refers to the range.
+unsafe fn drop_pages(start: u64, size: u64) -> bool {
+    // SAFETY: the caller's contract.
+    unsafe { madvise(start as _, size as usize, Advice::LinuxRemove) }.is_ok()
+}
+
+/// An application may close our descriptor, and then get its number for a file of its own.
+pub fn file() -> io::Result<BorrowedFd<'static>> {
+    let identify = |file: &OwnedFd| fstat(file).map(|found| (found.st_dev, found.st_ino));
+    let (file, identity) = FILE.get_or_try_init(|| {
+        let file = memfd_create(FILE_NAME, MemfdFlags::CLOEXEC)?;
+        identify(&file).map(|identity| (file, identity))
+    })?;
+    let closed = || io::Error::other("the program has closed the descriptor of zemock's memory");
+    (identify(file) == Ok(*identity)).then(|| file.as_fd()).ok_or_else(closed)
+}
+
 pub fn has_inode(inode: u64) -> bool {
-    static INODE: OnceCell<u64> = OnceCell::new();
-    FILE.get()
-        .is_some_and(|file| INODE.get_or_try_init(|| fstat(file).map(|it| it.st_ino)) == Ok(&inode))
+    FILE.get().is_some_and(|&(_, (_, own))| own == inode)
 }
 
 fn is_solid(extent: &Extent, size: u64) -> bool {
     seek(extent.file, SeekFrom::Hole(extent.offset)).is_ok_and(|hole| hole >= extent.offset + size)
+}
+
+/// At exit, valgrind reads all memory in search of pointers, which would give every page a frame.
+pub fn hide_untouched() {
+    let segments = if memcheck::is_running() { ARENA.lock().segments.clone() } else { return };
+    for (start, (size, offset)) in segments {
+        let Ok(file) = file() else { return };
+        let (mut next, end) = (offset, offset + size);
+        while let Some(hole) = seek(file, SeekFrom::Hole(next)).ok().filter(|&hole| hole < end) {
+            next = seek(file, SeekFrom::Data(hole)).map_or(end, |data| data.min(end));
+            memcheck::forbid(start + (hole - offset), next - hole);
+        }
+    }
 }
 
 /// Looks at two lent blocks for each block taken, which keeps up with any rate of lending.
@@ -118,12 +158,19 @@ fn reclaim() {
     }
 }
 
-/// Where `address` is in the file, if it is in the arena, allocated or not.
+/// Allocated or not.
+pub fn contains(address: u64) -> bool {
+    offset_in_file(address).is_some()
+}
+
 pub fn extent(address: u64) -> Option<Extent<'static>> {
+    Some(Extent { offset: offset_in_file(address)?, file: file().ok()? })
+}
+
+fn offset_in_file(address: u64) -> Option<u64> {
     let arena = ARENA.lock();
     let (start, (size, offset)) = arena.segments.range(..=address).next_back()?;
-    let file = FILE.get()?.as_fd();
-    (address - start < *size).then(|| Extent { file, offset: offset + (address - start) })
+    (address - start < *size).then(|| offset + (address - start))
 }
 
 impl Arena {
@@ -150,18 +197,72 @@ impl Arena {
     }
 
     fn grow(&mut self, at_least: u64) -> io::Result<()> {
-        let room = FileLimit::get().0.saturating_sub(self.file_size) / PAGE * PAGE;
-        let size = at_least.next_multiple_of(SEGMENT).min(room).max(at_least);
-        let file = FILE.get_or_try_init(|| memfd_create(FILE_NAME, MemfdFlags::CLOEXEC))?.as_fd();
-        let offset = self.file_size;
-        grow_file(file, offset + size)?;
+        let file = file()?;
+        // Under a limit, one small block must not hold on to much of what there is.
+        let file_limit = FileLimit::get().0;
+        let share = address_limit().unwrap_or(u64::MAX).min(file_limit) / 64;
+        let step = share.next_power_of_two().clamp(PAGE, SEGMENT);
+        let room = file_limit.saturating_sub(self.file_size) / PAGE * PAGE;
+        let size = at_least.next_multiple_of(step).min(room).max(at_least);
         // The page left over keeps the next segment from touching this one, so no block spans two.
         let start = reserve(None, size + PAGE, PAGE)?;
-        // SAFETY: the range was just reserved.
-        unsafe { map_file(start, size, READ_WRITE, &Extent { file, offset }) }?;
-        self.file_size += size;
+        let offset = self.find_room(file, size).and_then(|offset| {
+            // SAFETY: the range was just reserved.
+            unsafe { map_file(start, size, READ_WRITE, &Extent { file, offset }) }.map(|()| offset)
+        });
+        // SAFETY: as above.
+        let offset = offset.inspect_err(|_| unsafe { unmap_segment(start, size) })?;
+        memcheck::forbid(start, size);
         self.segments.insert(start, (size, offset));
         self.free.give(start, size);
         Ok(())
     }
+
+    fn find_room(&mut self, file: BorrowedFd, size: u64) -> io::Result<u64> {
+        if let Some(offset) = self.gaps.take(size, PAGE) {
+            return Ok(offset);
+        }
+        grow_file(file, self.file_size + size)?;
+        self.file_size += size;
+        Ok(self.file_size - size)
+    }
+
+    /// At a limit, gives up all that is kept only for speed or for the checks. Says whether there
+    /// was any.
+    fn shed(&mut self) -> bool {
+        let before =
+            (self.recent.len() + self.warm.len() + self.embargoed.len(), self.segments.len());
+        for (start, size) in self.recent.drain(..).chain(self.warm.drain(..)) {
+            // SAFETY: these blocks have been given back.
+            if unsafe { drop_pages(start, size) } {
+                self.free.give(start, size + RED_ZONE);
+            }
+        }
+        self.embargoed.drain(..).for_each(|(start, size)| self.free.give(start, size));
+        self.embargoed_bytes = 0;
+        let mut kept = BTreeMap::new();
+        self.segments.retain(|&start, &mut (size, offset)| {
+            let is_empty = self.free.take_whole(start, size);
+            if is_empty {
+                // SAFETY: no block is left in it.
+                unsafe { unmap_segment(start, size) };
+            } else {
+                kept.insert(offset, size);
+            }
+            !is_empty
+        });
+        (self.gaps, self.file_size) = Default::default();
+        for (offset, size) in kept {
+            self.gaps.give(self.file_size, offset - self.file_size);
+            self.file_size = offset + size;
+        }
+        before != (0, self.segments.len())
+    }
+}
+
+/// # Safety
+/// Nothing refers to the segment.
+unsafe fn unmap_segment(start: u64, size: u64) {
+    // SAFETY: the caller's contract.
+    let _ = unsafe { munmap(start as _, (size + PAGE) as usize) };
 }

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use once_cell::sync::OnceCell;
 use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
+use rustix::process::{Resource, getrlimit};
 use zemock_node::FileLimit;
 
 use super::allocation::DEVICE_PAGE;
@@ -131,6 +132,10 @@ pub(super) fn grow_file(file: BorrowedFd, size: u64) -> io::Result<()> {
     Ok(ftruncate(file, size)?)
 }
 
+pub(super) fn address_limit() -> Option<u64> {
+    getrlimit(Resource::As).current
+}
+
 /// Takes addresses that fault when touched: at `hint` if they are free, and otherwise anywhere.
 pub(super) fn reserve(hint: Option<u64>, size: u64, alignment: u64) -> io::Result<u64> {
     let alignment = alignment.max(PAGE);
@@ -146,7 +151,12 @@ pub(super) fn reserve(hint: Option<u64>, size: u64, alignment: u64) -> io::Resul
         return Ok(start);
     }
     let padded = size.saturating_add(alignment - PAGE);
-    let whole = take(0, padded, MapFlags::empty())?;
+    let whole = take(0, padded, MapFlags::empty()).map_err(|why| match address_limit() {
+        Some(limit) => {
+            io::Error::other(format!("the address space limit (ulimit -v) is {limit} bytes"))
+        }
+        None => why.into(),
+    })?;
     let start = whole.next_multiple_of(alignment);
     for (from, to) in
         [(whole, start), (start + size, whole + padded)].into_iter().filter(|(from, to)| from < to)

@@ -188,8 +188,9 @@ impl Drop for Export {
 
 /// Exports `size` bytes from `offset` in the block. Asking again gives the same descriptor.
 pub fn export(block: &Block, offset: u64, size: u64, content: Content) -> Result<Ticket> {
-    let extent = block.extent().ok_or_else(|| error!(InvalidArgument, "memory that was opened from an IPC handle, or is the application's own, cannot be exported"))?;
     let failed = |why: io::Error| error!(OutOfHostMemory, "the memory cannot be exported: {why}");
+    arena::file().map_err(failed)?;
+    let extent = block.extent().ok_or_else(|| error!(InvalidArgument, "memory that was opened from an IPC handle, or is the application's own, cannot be exported"))?;
     let inode = block.inode_for_export(&extent).map_err(failed)?;
     let key =
         Key { inode, offset: extent.offset + offset, size: size.next_multiple_of(super::PAGE) };

@@ -7,6 +7,7 @@ pub mod reservation;
 mod allocation;
 mod arena;
 mod block;
+mod memcheck;
 mod ranges;
 mod reach;
 mod span;
@@ -15,6 +16,7 @@ mod table;
 mod trace;
 
 pub use allocation::{Allocation, MAX_ALIGNMENT, MAX_SIZE, Origin, Owner, Placement, Request};
+pub use arena::hide_untouched;
 pub use block::{Block, PAGE};
 pub use reach::Reach;
 pub use reservation::PhysicalMemory;

@@ -40,6 +40,15 @@ impl FreeRanges {
         Some(aligned)
     }
 
+    /// Takes this range if it is free, and its neighbours are not.
+    pub fn take_whole(&mut self, start: u64, size: u64) -> bool {
+        let is_free = self.size_by_start.get(&start) == Some(&size);
+        if is_free {
+            self.remove(start, size);
+        }
+        is_free
+    }
+
     fn insert(&mut self, start: u64, size: u64) {
         if size > 0 {
             self.size_by_start.insert(start, size);

@@ -48,7 +48,7 @@ pub fn is_plain(address: Address) -> bool {
 
 /// Whether `address` is where we put allocations, even if none is there now.
 fn is_ours(address: Address) -> bool {
-    arena::extent(address.0 & !DEVICE_TAG).is_some() || reservation::contains(address)
+    arena::contains(address.0 & !DEVICE_TAG) || reservation::contains(address)
 }
 
 /// Whether a fault at `address` could be on a card's memory. This takes no lock for most that are not.

@@ -18,7 +18,7 @@ mod threads;
 mod witness;
 
 pub use cell::Cell;
-pub use pool::CALLERS;
+pub use pool::{CALLERS, WORKERS};
 pub use ring::Ring;
 pub use signal::{Point, Signal, Timeout};
 pub use step::{Failure, Operation, Order, Start, Step, Work};

@@ -3,14 +3,13 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroUsize;
-use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use once_cell::sync::Lazy;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::message::say;
+use crate::error::Result;
 
 /// Waking a sleeping thread costs more than a small launch, so a thread looks for more work, or
 /// for the end of what it waits for, this long before it sleeps.
@@ -24,7 +23,8 @@ pub static CORES: Lazy<NonZeroUsize> =
 /// For our own work, which comes in short slices and never blocks.
 pub static WORKERS: Lazy<Pool> = Lazy::new(|| Pool::new("zemock-worker", CORES.get()));
 
-/// For what may block for ever, such as the application's functions. Each job gets a thread.
+/// For what may block for ever, such as the application's functions. Each job gets a thread,
+/// by way of [`Pool::vacancy`].
 pub static CALLERS: Lazy<Pool> = Lazy::new(|| Pool::new("zemock-host", usize::MAX));
 
 pub type Job = Box<dyn FnOnce() + Send>;
@@ -53,9 +53,36 @@ struct State {
     lingering: usize,
 }
 
+/// A thread that is free for one job.
+pub struct Vacancy {
+    pool: &'static Pool,
+    state: MutexGuard<'static, State>,
+}
+
+impl Vacancy {
+    pub fn fill(mut self, job: Job) {
+        self.state.ready.push_back(job);
+        self.pool.ready.store(self.state.ready.len(), Relaxed);
+    }
+}
+
 impl Pool {
     fn new(name: &'static str, limit: usize) -> Self {
         Self { name, limit, state: Mutex::default(), wake: Condvar::new(), ready: 0.into() }
+    }
+
+    /// Makes sure of one thread, which is all that pushed jobs need. Threads never end.
+    pub fn staff(&'static self) -> Result<()> {
+        let mut state = self.state.lock();
+        if state.threads == 0 { self.hire(&mut state) } else { Ok(()) }
+    }
+
+    pub fn vacancy(&'static self) -> Result<Vacancy> {
+        let mut state = self.state.lock();
+        if state.ready.len() >= state.lingering && !self.wake.notify_one() {
+            self.hire(&mut state)?;
+        }
+        Ok(Vacancy { pool: self, state })
     }
 
     pub fn push(&'static self, job: Job) {
@@ -108,24 +135,24 @@ impl Pool {
     }
 
     fn rouse(&'static self, mut state: MutexGuard<State>) {
-        if self.wake.notify_one() || state.threads == self.limit {
-            return;
+        if !self.wake.notify_one() && state.threads < self.limit {
+            let _the_others_will_do = self.hire(&mut state);
         }
-        state.threads += 1;
-        drop(state);
+    }
+
+    fn hire(&'static self, state: &mut State) -> Result<()> {
         let thread = std::thread::Builder::new().name(self.name.into()).stack_size(STACK_SIZE);
-        if let Err(error) = without_signals(|| thread.spawn(|| self.serve())) {
-            self.state.lock().threads -= 1;
-            static SAID: Once = Once::new();
-            SAID.call_once(|| {
-                say(format_args!("cannot start a thread, so work may stall: {error}"))
-            });
-        }
+        without_signals(|| thread.spawn(|| self.serve())).map_err(|why| {
+            error!(OutOfHostMemory, "cannot start a thread (see ulimit -u and -v): {why}")
+        })?;
+        state.threads += 1;
+        Ok(())
     }
 
     fn serve(&self) {
         HOME.set(self);
         super::threads::enlist();
+        keep_tls_reachable();
         let mut state = self.state.lock();
         let mut was_busy = false;
         loop {
@@ -161,6 +188,17 @@ pub fn linger(condition: impl Fn() -> bool) -> bool {
         std::thread::yield_now();
     }
     false
+}
+
+/// Our threads never end, and glibc has only a pointer into the middle of each one's table of
+/// thread-local storage. Without one to its start, valgrind reports the table as possibly lost.
+fn keep_tls_reachable() {
+    const HEADER: usize = 16;
+    static TABLES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    let table: usize;
+    // SAFETY: every thread has a control block, and the word is never used as a pointer.
+    unsafe { std::arch::asm!("mov {}, fs:[8]", out(reg) table, options(nostack, readonly)) };
+    TABLES.lock().push(table.wrapping_sub(HEADER));
 }
 
 /// A new thread inherits the mask, and must not take signals meant for the application's threads.

@@ -10,6 +10,7 @@ use zemock_node::Pace;
 
 use super::float_mode::DefaultFloatMode;
 use super::pool::{CALLERS, CORES, WORKERS};
+use super::step::Call;
 use super::{Failure, Operation, Site, Start, Stream, Work};
 use crate::driver::assertion;
 use crate::driver::clock::HostTime;
@@ -19,6 +20,8 @@ const EAGER_POLLS: u32 = 16;
 const SLOWEST_POLL: Duration = Duration::from_millis(1);
 /// A sleeping task is woken this often, to show its engine as busy and to notice faults.
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+/// At a limit on threads, a host function waits this many sleeps for an earlier one to end.
+const THREAD_RETRIES: u32 = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
@@ -43,11 +46,7 @@ pub fn start(
         Some(Work::Call(call)) => {
             // What the operation holds, such as a deferred free, must be gone when its step ends.
             drop(operation);
-            let stream = stream.clone();
-            CALLERS.push(Box::new(move || {
-                let outcome = guarded(site, call).map_or(Outcome::Failed, |()| Outcome::Done);
-                stream.resume(outcome, started, false);
-            }));
+            hand_over(call, stream.clone(), started, THREAD_RETRIES);
             return None;
         }
     };
@@ -73,6 +72,26 @@ pub fn start(
         Share { run: run.clone(), task, polls: 0 }.schedule(None);
     }
     None
+}
+
+/// Runs the application's function on a thread of its own.
+fn hand_over(call: Call, stream: Arc<Stream>, started: HostTime, retries: u32) {
+    let site = stream.site;
+    match CALLERS.vacancy() {
+        Ok(thread) => thread.fill(Box::new(move || {
+            let outcome = guarded(site, call).map_or(Outcome::Failed, |()| Outcome::Done);
+            stream.resume(outcome, started, false);
+        })),
+        Err(_) if retries > 0 => {
+            let again = move || hand_over(call, stream, started, retries - 1);
+            WORKERS.push_at(Instant::now() + LONGEST_SLEEP, Box::new(again));
+        }
+        Err(why) => {
+            drop(call);
+            site.device.card.lose(site.place, format_args!("a host function {why}"));
+            stream.resume(Outcome::Failed, started, false);
+        }
+    }
 }
 
 struct Run {

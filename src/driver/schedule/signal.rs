@@ -28,6 +28,8 @@ const OVERSLEEP: Duration = Duration::from_micros(250);
 const LONG_WAIT: Duration = Duration::from_millis(500);
 /// A waiting thread looks this often at whether its wait can still end.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+/// With no thread to spare, a stream looks this often at another process's signal.
+const SHARED_POLL: Duration = Duration::from_millis(1);
 
 /// Nanoseconds, as the API gives them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -233,8 +235,11 @@ impl Watch {
     pub fn enlist(self: &Arc<Self>, stream: Arc<Stream>) {
         if self.point.signal.is_shared() {
             // Another process can wake only a thread, so one sleeps on the stream's behalf.
+            let Ok(thread) = CALLERS.vacancy() else {
+                return WORKERS.push_at(Instant::now() + SHARED_POLL, Box::new(|| stream.unpark()));
+            };
             let watch = self.clone();
-            return CALLERS.push(Box::new(move || {
+            return thread.fill(Box::new(move || {
                 while !watch.is_over() && !stream.site.device.card.is_lost() {
                     watch.sleep(Duration::from_secs(1));
                 }

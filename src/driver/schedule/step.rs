@@ -19,8 +19,10 @@ pub enum Work {
     Done,
     Tasks(Vec<Box<dyn Task>>),
     /// The application's own code, which may block.
-    Call(Box<dyn FnOnce() -> Result<(), Failure> + Send>),
+    Call(Call),
 }
+
+pub type Call = Box<dyn FnOnce() -> Result<(), Failure> + Send>;
 
 /// What one execution of an operation is given.
 pub struct Start {
