@@ -6,6 +6,7 @@ use std::{fmt, fs, io};
 
 use zemock_topology::draw;
 
+use crate::file::if_there;
 use crate::{HostTime, NodeFile};
 
 const MAX_NAME: usize = 200;
@@ -41,27 +42,28 @@ impl fmt::Display for Name {
 
 /// This user's nodes, by name.
 pub fn running() -> Vec<NodeFile> {
-    let mut nodes = scan(|_| true);
+    let mut nodes = scan(|_| true).unwrap_or_default();
     nodes.retain(NodeFile::is_running);
     nodes.sort_by(|one, other| one.name.cmp(&other.name));
     nodes
 }
 
-fn scan(is_wanted: impl Fn(&NodeFile) -> bool) -> Vec<NodeFile> {
+fn scan(is_wanted: impl Fn(&NodeFile) -> bool) -> io::Result<Vec<NodeFile>> {
     let user = rustix::process::geteuid().as_raw();
-    let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
-    let processes = entries("/proc".into()).filter(|entry| {
+    let entries =
+        |folder| if_there(fs::read_dir(folder)).map(|all| all.into_iter().flatten().flatten());
+    let processes = entries("/proc".into())?.filter(|entry| {
         entry.file_name().as_encoded_bytes()[0].is_ascii_digit()
             && entry.metadata().is_ok_and(|found| found.uid() == user)
     });
-    let descriptors = processes.flat_map(|process| entries(process.path().join("fd")));
     let mut nodes: Vec<NodeFile> = Vec::new();
-    for node in descriptors.filter_map(|entry| NodeFile::open(&entry.path())).filter(is_wanted) {
-        if !nodes.iter().any(|known| known.is_same(&node)) {
-            nodes.push(node);
+    for process in processes {
+        for descriptor in entries(process.path().join("fd"))? {
+            let node = NodeFile::open(&descriptor.path())?.filter(&is_wanted);
+            nodes.extend(node.filter(|node| !nodes.iter().any(|known| known.is_same(node))));
         }
     }
-    nodes
+    Ok(nodes)
 }
 
 /// The running node of this name, or else an empty file that alone may become it.
@@ -76,7 +78,7 @@ pub(crate) fn find_or_claim(name: &Name) -> io::Result<NodeFile> {
     let mut claim: Option<NodeFile> = None;
     for attempt in 0..ATTEMPTS {
         let rivals =
-            scan(|node| is_rival(node) && !claim.as_ref().is_some_and(|own| own.is_same(node)));
+            scan(|node| is_rival(node) && !claim.as_ref().is_some_and(|own| own.is_same(node)))?;
         let is_alone = rivals.is_empty();
         if let Some(running) = rivals.into_iter().find(NodeFile::is_running) {
             return Ok(running);

@@ -45,9 +45,13 @@ impl NodeFile {
     }
 
     /// The node behind a descriptor in `/proc`, if it is a node and this user's.
-    pub(crate) fn open(path: &Path) -> Option<Self> {
-        let name = Self::name_at(path)?;
-        let file = OpenOptions::new().read(true).append(true).open(path).ok()?;
+    pub(crate) fn open(path: &Path) -> io::Result<Option<Self>> {
+        let Some(name) = Self::name_at(path) else { return Ok(None) };
+        let file = if_there(OpenOptions::new().read(true).append(true).open(path))?;
+        Ok(file.and_then(|file| Self::confirm(file, name)))
+    }
+
+    fn confirm(file: File, name: Name) -> Option<Self> {
         // The number may have gone to another file in between.
         let is_right = Self::name_at(&own_path(file.as_raw_fd()))? == name
             && file.metadata().ok()?.uid() == geteuid().as_raw();
@@ -56,7 +60,7 @@ impl NodeFile {
 
     /// The node of the `zemock run` that this process descends from.
     pub fn inherited() -> Option<Self> {
-        Self::open(std::env::var_os(INHERITED)?.as_ref()).filter(Self::is_running)
+        Self::open(std::env::var_os(INHERITED)?.as_ref()).ok()?.filter(Self::is_running)
     }
 
     fn new(file: File, name: Name) -> io::Result<Self> {
@@ -143,6 +147,14 @@ pub(crate) fn control(file: &File, command: c_int, kind: c_int, byte: i64) -> io
     }
 }
 
+/// Things in `/proc` come and go, but a lack of descriptors must not pass for their absence.
+pub(crate) fn if_there<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(why) if matches!(why.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => Err(why),
+        other => Ok(other.ok()),
+    }
+}
+
 fn own_path(descriptor: RawFd) -> PathBuf {
     format!("/proc/self/fd/{descriptor}").into()
 }
@@ -163,9 +175,11 @@ impl FileLimit {
 
     /// Adds to a file that is open for appending, in one write, so that writers do not mix.
     pub fn append(mut file: &File, bytes: &[u8]) -> io::Result<()> {
+        /// For others that are writing at this moment, and for the end of a trace.
+        const MARGIN: u64 = 64 << 10;
         let limit = Self::get();
         if limit.0 != u64::MAX {
-            limit.allow(file.metadata()?.len() + bytes.len() as u64)?;
+            limit.allow(file.metadata()?.len() + bytes.len() as u64 + MARGIN)?;
         }
         io::Write::write_all(&mut file, bytes)
     }

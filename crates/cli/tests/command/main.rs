@@ -8,6 +8,7 @@ mod hardware;
 mod install;
 mod nodes;
 mod run;
+mod survive;
 mod watching;
 
 use std::path::{Path, PathBuf};
