@@ -13,6 +13,8 @@ use crate::{source, trial};
 const CHECKED: &str = "ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak ZEMOCK_SHUFFLE=1";
 /// The exit status of a case that cannot go on on a card.
 const NEEDS_THE_MOCK: i32 = 77;
+/// The same under valgrind. The case's last line says why.
+const NOT_UNDER_VALGRIND: i32 = 78;
 
 pub fn in_folder(folder: &str) -> Vec<Trial> {
     let files = fs::read_dir(source(folder)).expect("the folder exists");
@@ -62,6 +64,9 @@ fn run(file: &Path, name: &str, settings: &str) -> Result<Completion> {
         return Ok(Completion::ignored_with("needs the mock"));
     }
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    if output.status.code() == Some(NOT_UNDER_VALGRIND) {
+        return Ok(Completion::ignored_with(stdout.lines().last().unwrap_or_default()));
+    }
     let expected: Vec<_> = stdout.lines().filter_map(|line| line.strip_prefix("says ")).collect();
     let is_expected = |(line, text)| WildMatch::new(&format!("zemock: *{text}*")).matches(line);
     let said_just_that =

@@ -7,11 +7,20 @@ use std::process::{Command, Output};
 use tempfile::TempDir;
 use zemock_testkit::{Result, hardware, oneapi, program, system_loader};
 
-use crate::{CACHE, library, source};
+use crate::{CACHE, library, source, valgrind};
 
 /// With a RUNPATH, so that a case can show that it is still followed.
 const C_FLAGS: &[&str] =
     &["-Wall", "-Wextra", "-Werror", "-pthread", "-ldl", "-Wl,--enable-new-dtags,-rpath,plugins"];
+const PASSED_ON: &[&str] = &["ZEMOCK_TEST_SEED", "ZEMOCK_TEST_LENGTH"];
+
+/// A command that has nothing else of this process's environment.
+pub fn bare(program: &Path) -> Command {
+    let passed_on = PASSED_ON.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+    let mut command = Command::new(program);
+    command.env_clear().envs(passed_on);
+    command
+}
 
 pub struct Launch {
     command: Command,
@@ -26,9 +35,13 @@ impl Launch {
             true => CACHE.sycl(&["-O1"], file)?,
             false => CACHE.client(&["cc"], C_FLAGS, file)?,
         };
+        let command = match valgrind::is_wanted() && !is_sycl {
+            true => valgrind::command(&client)?,
+            false => bare(&client),
+        };
         let folder = TempDir::new().expect("a temporary folder");
-        let mut launch = Self { command: Command::new(client), folder };
-        launch.command.env_clear().current_dir(&launch.folder).env("LIBRARY", library());
+        let mut launch = Self { command, folder };
+        launch.command.current_dir(&launch.folder).env("LIBRARY", library());
         if is_sycl {
             launch.command.env("LD_LIBRARY_PATH", oneapi("lib")?);
             launch.command.env("ONEAPI_DEVICE_SELECTOR", "level_zero:*");

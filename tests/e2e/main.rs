@@ -6,6 +6,7 @@
 mod cases;
 mod exports;
 mod launch;
+mod valgrind;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

@@ -236,6 +236,7 @@ static sigjmp_buf escape;
 static void own_handler(int signal) { siglongjmp(escape, signal); }
 
 CASE(the_programs_own_handler_still_runs) {
+    not_under_valgrind("it reports the wrong access");
     signal(SIGSEGV, own_handler);
     begin();
     volatile char *guard = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *memory = on_device(64);

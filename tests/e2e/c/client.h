@@ -208,6 +208,11 @@ static inline unsigned thread_count(void) {
     return count;
 }
 
+/* Skips the case. In `why`, "it" is valgrind. */
+static inline void not_under_valgrind(const char *why) {
+    if (getenv("ZEMOCK_TEST_VALGRIND")) printf("not under valgrind: %s\n", why), _exit(78);
+}
+
 /* Runs `body` in a forked child, which must pass its checks. */
 static inline void in_child(void (*body)(void)) {
     int status;

@@ -85,6 +85,7 @@ CASE(bad_settings) {
 }
 
 CASE(a_fast_math_host_does_not_change_results) {
+    not_under_valgrind("it has no flush to zero");
     unsigned flush_to_zero = _mm_getcsr() | 0x8040;
     _mm_setcsr(flush_to_zero);
     start();

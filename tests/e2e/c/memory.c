@@ -71,6 +71,7 @@ CASE(capacity_is_counted_for_each_tile, "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE") {
 }
 
 CASE(a_whole_node_fits_on_a_small_host, "on=aurora") {
+    not_under_valgrind("it has too few addresses");
     start();
     for (uint32_t i = 0; i < device_count; i++) {
         device = devices[i];
@@ -106,6 +107,7 @@ static void on_fault(int signal, siginfo_t *info, void *state) {
 }
 
 CASE(device_pointers_fault_on_the_host_unless_integrated, "on=max1550", "on=arc-b580", "on=iris-xe") {
+    not_under_valgrind("it reports the wrong access");
     start();
     char *byte = (char *)on_device(MIB) + 12345;
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, NULL);
@@ -198,7 +200,7 @@ CASE(a_file_size_limit_is_an_error_and_not_a_signal) {
 
 static void free_the_parents_memory(void) { FAILS(UNINITIALIZED, "forked", zeMemFree(context, out)); }
 
-CASE(a_forked_child_cannot_harm_its_parent) {
+CASE(a_forked_child_cannot_harm_its_parent, "VALGRIND_OPTS=--show-leak-kinds=none") {
     start();
     char seen[4];
     copy(out = on_device(MIB), "abc", 4);

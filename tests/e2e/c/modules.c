@@ -122,6 +122,7 @@ CASE(format_version_1_opens_for_ever, "with=pair.spvasm") {
     FAILS(INVALID_NATIVE_BINARY, "cut short", build(module_desc(ZE_MODULE_FORMAT_NATIVE, binary, size - 1)));
     binary[14] = 99;
     FAILS(INVALID_NATIVE_BINARY, "format version 99", build(module_desc(ZE_MODULE_FORMAT_NATIVE, binary, size)));
+    free(binary);
 }
 
 CASE(gpu_machine_code_is_refused_in_the_log) {

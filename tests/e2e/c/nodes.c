@@ -61,7 +61,7 @@ static void take_most_and_fork(void) {
     if (fork() == 0) close(1), close(2), sleep(5), _exit(0);
 }
 
-CASE(a_forked_child_does_not_keep_its_parents_memory) {
+CASE(a_forked_child_does_not_keep_its_parents_memory, "VALGRIND_OPTS=--show-leak-kinds=none") {
     write_topology("memory = '1 GiB'");
     name_the_node("");
     pid_t child = rank(take_most_and_fork, NULL);
@@ -81,6 +81,7 @@ static void churn(void) {
 }
 
 CASE(processes_may_be_killed_at_any_moment) {
+    not_under_valgrind("it starts too slowly");
     write_topology("memory = '1 GiB'");
     name_the_node("");
     pid_t keeper = rank(nothing, NULL), ranks[4];
@@ -142,7 +143,7 @@ CASE(a_kernels_own_fault_stays_in_its_process) {
     end(child);
 }
 
-CASE(a_node_has_one_topology) {
+CASE(a_node_has_one_topology, "VALGRIND_OPTS=--show-leak-kinds=none") {
     name_the_node("");
     pid_t child = rank(nothing, NULL);
     setenv("ZEMOCK_TOPOLOGY", "aurora", 1);
