@@ -131,8 +131,18 @@ pub(crate) fn planes(entry: Option<Entry>, count: usize, tiles: u32) -> Result<V
             "must have {count} lists, one for each card, of {tiles} planes, one for each tile"
         )));
     }
-    entry
-        .items()
-        .map(|card| card.items().map(|plane| plane.integer(0..=MAX_TILES - 1)).collect())
-        .collect()
+    entry.items().map(planes_of_card).collect()
+}
+
+/// A tile has one port for each card, so a second tile in its plane would get a link with one end.
+fn planes_of_card(card: Entry) -> Result<Vec<u32>> {
+    let mut planes = Vec::new();
+    for item in card.items() {
+        let plane = item.integer(0..=MAX_TILES - 1)?;
+        if planes.contains(&plane) {
+            return Err(item.error(format_args!("puts two tiles of one card in plane {plane}")));
+        }
+        planes.push(plane);
+    }
+    Ok(planes)
 }

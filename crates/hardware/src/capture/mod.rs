@@ -56,15 +56,17 @@ fn address(card: &Card) -> Option<String> {
 }
 
 /// A tile is in the plane of the earlier tile that it is linked to, or else starts a new one.
+/// Tiles of one card cannot share a plane.
 fn planes(driver: &Driver) -> Vec<Vec<usize>> {
     let (mut planes, mut count) = (Vec::<Vec<usize>>::new(), 0);
     for card in &driver.cards {
-        let plane = |link: &Option<(usize, usize, u32)>| {
+        let mut own = Vec::new();
+        for link in &card.links {
             let earlier = link.and_then(|(card, tile, _)| Some(planes.get(card)?[tile]));
+            let earlier = earlier.filter(|plane| !own.contains(plane));
             count += usize::from(earlier.is_none());
-            earlier.unwrap_or(count - 1)
-        };
-        let own = card.links.iter().map(plane).collect();
+            own.push(earlier.unwrap_or(count - 1));
+        }
         planes.push(own);
     }
     planes
