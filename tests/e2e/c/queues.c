@@ -85,6 +85,7 @@ CASE(work_runs_while_the_host_only_watches_memory) {
 
 /* Each queue spins in a kernel until the one made after it has run. */
 CASE(a_thousand_blocked_queues_need_few_threads) {
+    not_under_valgrind("it polls so many kernels too slowly");
     start();
     enum { QUEUES = 1000 };
     uint32_t *flags = on_host(4 * (QUEUES + 1));

@@ -36,6 +36,7 @@ static int host_can_read(const char *at) {
 }
 
 CASE(commands_cross_from_one_block_into_the_next) {
+    not_under_valgrind("it reports the wrong access");
     start();
     char *range = reserve(NULL, 3 * PAGE);
     map(range, PAGE, physical(PAGE, 0), 0);
@@ -72,6 +73,7 @@ CASE(a_block_keeps_its_data_wherever_it_is_mapped) {
 }
 
 CASE(access_is_read_back_and_enforced) {
+    not_under_valgrind("it reports the wrong access");
     start();
     char *range = reserve(NULL, 2 * PAGE);
     ze_memory_access_attribute_t access;
@@ -89,6 +91,7 @@ CASE(access_is_read_back_and_enforced) {
 }
 
 CASE(reservations_are_huge_and_can_grow) {
+    not_under_valgrind("it has too few addresses");
     start();
     size_t huge = 16ull << 40;
     char *range = reserve(NULL, huge);
