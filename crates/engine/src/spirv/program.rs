@@ -273,7 +273,9 @@ fn check_target(module: &Module, target: &Target) -> Result<()> {
         if let Some(size) = module.modes.get(id).and_then(|modes| modes.sub_group_size)
             && !target.sub_group_sizes.contains(&size)
         {
-            return lacks(format!("the sub-group size {size}, which kernel {name} requires"));
+            // A card takes that size from its vector compiler alone.
+            let hint = if size == 1 { " (this is the mark of ESIMD, which zemock does not run)" } else { "" };
+            return lacks(format!("the sub-group size {size}, which kernel {name} requires{hint}"));
         }
     }
     Ok(())
