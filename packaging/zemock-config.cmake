@@ -1,7 +1,7 @@
 # There is nothing to link: the library is preloaded, or loaded as a driver.
 #
 #   zemock::command  the executable, for add_test or a target's CROSSCOMPILING_EMULATOR
-#   zemock::header   the include path of zemock.h
+#   zemock::header   the include path of zemock.h, which is also in ZEMOCK_INCLUDE_DIR
 #   ZEMOCK_LIBRARY   the library's path
 get_filename_component(_zemock_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
 set(ZEMOCK_INCLUDE_DIR "${_zemock_prefix}/include")

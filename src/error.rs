@@ -102,3 +102,9 @@ macro_rules! ensure {
         }
     };
 }
+
+impl From<zemock_node::BadValue> for Error {
+    fn from(why: zemock_node::BadValue) -> Self {
+        error!(Uninitialized, "{why}")
+    }
+}

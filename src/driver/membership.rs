@@ -2,7 +2,7 @@
 
 use std::sync::Once;
 
-use zemock_node::{Error, Journal, Live, Member, Name, NodeFile};
+use zemock_node::{Error, Journal, Live, Member, Name, NodeFile, Variable};
 use zemock_report::Record;
 use zemock_topology::{Description, Topology};
 
@@ -23,6 +23,10 @@ impl Run {
         Some(Self { file, journal: Journal::of(file).ok()? })
     }
 
+    pub fn wants_hardware(self) -> bool {
+        self.file.description().is_ok_and(|description| description.is_hardware())
+    }
+
     /// Tells the command that the program has reached its devices.
     pub fn arrive(self) {
         static ARRIVED: Once = Once::new();
@@ -32,9 +36,7 @@ impl Run {
 
 /// The name that the user gave the node.
 pub fn name() -> Result<Option<Name>> {
-    let name = std::env::var_os("ZEMOCK_NODE").filter(|name| !name.is_empty());
-    let name = name.map(|name| name.to_string_lossy().parse()).transpose();
-    name.map_err(|why| error!(Uninitialized, "ZEMOCK_NODE: {why}"))
+    Ok(Variable::NODE.parsed()?)
 }
 
 pub fn join(

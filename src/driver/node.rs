@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::sync::OnceCell;
 use zemock_engine::builtin;
-use zemock_node::Member;
+use zemock_node::{Member, Variable};
 use zemock_topology::{
     DEFAULT_PRESET, Description, DeviceId, Environment, Family, FaultRule, Topology, Uuid, View,
 };
@@ -81,6 +81,11 @@ impl Node {
         process::watch_for_forks();
         let role = Role::find();
         let run = Run::find().filter(|_| role != Role::Behind);
+        ensure!(
+            role != Role::Mock || !run.is_some_and(Run::wants_hardware),
+            Uninitialized,
+            "this run is for real hardware, but the process has lost ZEMOCK_HARDWARE"
+        );
         run.filter(|_| role == Role::Mock).into_iter().for_each(Run::arrive);
         ensure!(
             role != Role::Forwarder || cfg!(feature = "hardware"),
@@ -88,14 +93,14 @@ impl Node {
             "ZEMOCK_HARDWARE is set, but this library was built without the cargo feature `hardware`"
         );
         let refused = |why| error!(Uninitialized, "{why}");
-        let source = var_os("ZEMOCK_TOPOLOGY").filter(|source| !source.is_empty());
+        let source = Variable::TOPOLOGY.get();
         let description = match role {
             Role::Forwarder => Description::of_hardware(),
             _ => Description::read(&source.unwrap_or(DEFAULT_PRESET.into())).map_err(refused)?,
         };
         let mut topology = leak(description.parse(builtin::names()).map_err(refused)?);
-        let rules = var_os("ZEMOCK_FAULT").filter(|_| role != Role::Behind).unwrap_or_default();
-        let rules = FaultRule::parse_all(&rules.to_string_lossy(), topology).map_err(refused)?;
+        let rules = Variable::FAULT.text().filter(|_| role != Role::Behind).unwrap_or_default();
+        let rules = FaultRule::parse_all(&rules, topology).map_err(refused)?;
 
         let name = membership::name()?.filter(|_| role != Role::Forwarder);
         let member = membership::join(run, name.as_ref(), &description, topology)?;

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use once_cell::sync::Lazy;
 use parking_lot::Mutex;
-use zemock_node::INHERITED;
+use zemock_node::Variable;
 use zemock_report::{Finding, Record, Severity};
 
 use super::{Settings, settings};
@@ -48,7 +48,7 @@ pub fn report(key: impl Hash, describe: impl FnOnce() -> Finding) -> bool {
         ..MAX_FINDINGS => {
             say_all(finding.lines());
             let command =
-                std::env::var_os(INHERITED).filter(|_| finding.severity == Severity::Error);
+                Variable::INTERNAL_NODE.get().filter(|_| finding.severity == Severity::Error);
             command.into_iter().for_each(|path| settings.record(&Record::Erred(path.into())));
             settings.record(&Record::Found { number, finding: finding.into() });
             settings.write_report();

@@ -13,4 +13,4 @@ mod stack;
 pub use history::{Actor, Deed, History, Race, Use};
 pub use past::{CommandId, Past};
 pub use settings::{Settings, is_checking, settings};
-pub use stack::{Stack, demangle};
+pub use stack::{Stack, demangle, file_of};

@@ -1,10 +1,13 @@
 //! The variables that say what to watch. They are read at the first init call.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use once_cell::sync::OnceCell;
-use zemock_node::{Journal, Member, ReportFile};
+use zemock_abi::FUNCTIONS;
+use zemock_node::{Choice, Journal, Member, ReportFile, Variable};
 use zemock_report::{Record, Rules, Severity, Suppression, Timeline};
+use zemock_topology::glob_matches;
 
 use super::findings;
 use crate::error::Result;
@@ -17,12 +20,14 @@ const USUAL_SUPPRESSIONS: &str = "\
     out-of-bounds:] read*kernel: ?gemm_kernel; out-of-bounds:] read*kernel: ???rk_kernel_; \
     out-of-bounds:] read*kernel: ?trsm_kernel_; out-of-bounds:local variable*kernel: oneapi::mkl::";
 /// These need nothing of the driver behind the calls.
-const FOR_CALLS: [&str; 3] = ["ZEMOCK_LOG", "ZEMOCK_TRACE", "ZEMOCK_INTERNAL_SURVEY"];
+const FOR_CALLS: [Variable; 3] = [Variable::LOG, Variable::TRACE, Variable::INTERNAL_SURVEY];
 
 static SETTINGS: OnceCell<Settings> = OnceCell::new();
 
 pub struct Settings {
     pub checks: bool,
+    /// Whether kernels may move to native code.
+    pub compiles: bool,
     pub shuffle: Option<u64>,
     pub(super) suppressions: Vec<Suppression>,
     pub(super) timeline: Option<Timeline>,
@@ -48,38 +53,32 @@ pub fn is_checking() -> bool {
 
 impl Settings {
     pub fn start(role: Role, member: Member, journal: Journal) -> Result<&'static Self> {
-        let is_ours = |name| match role {
-            Role::Mock => true,
-            Role::Forwarder => FOR_CALLS.contains(&name),
-            Role::Behind => !FOR_CALLS.contains(&name),
+        let ours = |variable| match role {
+            Role::Mock => Some(variable),
+            _ => (FOR_CALLS.contains(&variable) == (role == Role::Forwarder)).then_some(variable),
         };
-        let variable =
-            |name| std::env::var_os(name).filter(|value| !value.is_empty() && is_ours(name));
-        let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
-        let switch = |name| text(name).filter(|value| value != "0");
-        let path = |name| variable(name).and_then(|path| std::path::absolute(path).ok());
+        let switch = |variable| ours(variable).map_or(Ok(None), Variable::switch);
+        let path = |variable| std::path::absolute(ours(variable)?.get()?).ok();
         let unwritable =
             |path: &PathBuf, why| error!(Uninitialized, "cannot write {path:?}: {why}");
 
-        let seed = text("ZEMOCK_SHUFFLE").map(|seed| seed.trim().parse()).transpose();
-        let rules = format!("{USUAL_SUPPRESSIONS};{}", text("ZEMOCK_SUPPRESS").unwrap_or_default());
-        let timeline = path("ZEMOCK_TRACE")
+        let rules = ours(Variable::SUPPRESS).and_then(Variable::text).unwrap_or_default();
+        let timeline = path(Variable::TRACE)
             .map(|path| Timeline::open(&path).map_err(|why| unwritable(&path, why)));
-        let report = path("ZEMOCK_REPORT")
+        let report = path(Variable::REPORT)
             .map(|path| ReportFile::open(&path).map_err(|why| unwritable(&path, why)));
         let settings = Self {
-            checks: switch("ZEMOCK_CHECK").is_some(),
-            shuffle: seed
-                .map_err(|_| error!(Uninitialized, "ZEMOCK_SHUFFLE must be a whole number"))?,
-            suppressions: Suppression::parse_all(&rules)
+            checks: switch(Variable::CHECK)?.unwrap_or(false),
+            compiles: switch(Variable::NATIVE)?.unwrap_or(true),
+            shuffle: ours(Variable::SHUFFLE).map_or(Ok(None), Variable::parsed)?,
+            suppressions: Suppression::parse_all(&format!("{USUAL_SUPPRESSIONS};{rules}"))
                 .map_err(|why| error!(Uninitialized, "{why}"))?,
             timeline: timeline.transpose()?,
-            log: switch("ZEMOCK_LOG")
-                .map(|pattern| if pattern == "1" { "*".into() } else { pattern }),
-            surveys: switch("ZEMOCK_INTERNAL_SURVEY").is_some(),
+            log: ours(Variable::LOG).map_or(Ok(None), |log| log.read(pattern))?.flatten(),
+            surveys: switch(Variable::INTERNAL_SURVEY)?.unwrap_or(false),
             journal,
             report: report.transpose()?,
-            summarises: switch("ZEMOCK_SUMMARY").is_some(),
+            summarises: switch(Variable::SUMMARY)?.unwrap_or(false),
             member,
         };
         Ok(SETTINGS.get_or_init(|| settings))
@@ -140,5 +139,15 @@ impl Settings {
                 .for_each(say);
             report.summary().lines().filter(|_| self.summarises).for_each(say);
         }
+    }
+}
+
+/// A log that stayed empty would pass for a program that makes no such call.
+fn pattern(text: &str) -> std::result::Result<Option<String>, &'static str> {
+    match OsString::from(text).into() {
+        Choice::Off => Ok(None),
+        Choice::On => Ok(Some("*".into())),
+        _ if FUNCTIONS.iter().any(|name| glob_matches(text, name)) => Ok(Some(text.into())),
+        _ => Err("it matches no function"),
     }
 }

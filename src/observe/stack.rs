@@ -73,7 +73,7 @@ fn name_frames(address: usize, offset: String) -> Vec<String> {
 }
 
 /// The name and the start of the loaded file that holds `address`.
-fn file_of(address: usize) -> Option<(String, usize)> {
+pub fn file_of(address: usize) -> Option<(String, usize)> {
     // SAFETY: the structure is plain data, and on success its name is a C string.
     unsafe {
         let mut found = std::mem::zeroed::<libc::Dl_info>();

@@ -3,9 +3,11 @@
 mod capture;
 mod child;
 mod doctor;
+mod hardware;
 mod inject;
 mod library;
 mod ls;
+mod manual;
 mod node;
 mod presets;
 mod run;
@@ -20,18 +22,13 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use source::Source;
 use std::io::{self, Write};
-use std::{fmt::Display, fs, path::PathBuf, process::ExitCode};
+use std::{fmt::Display, path::PathBuf, process::ExitCode};
 
-const AFTERWORD: &str = "\
-For example, `zemock run -t aurora --check -- ./app` runs a program on six two-tile cards, and reports its bugs.
-
-`run` exits with the program's status, with 66 if that is 0 but there was an error or a fault rule never fired, and with \
-125 if zemock itself failed. ZEMOCK_TOPOLOGY is the default for -t, and ZEMOCK_LOG=1 prints each call. The ZE_* variables \
-of Intel's driver work as on a card.";
+const EXAMPLE: &str = "For example, `zemock run -t aurora --check -- ./app` runs a program on six two-tile cards, and reports its bugs.";
 
 /// Virtual Intel GPUs for Level Zero and SYCL programs
 #[derive(Parser)]
-#[command(version, after_long_help = AFTERWORD)]
+#[command(version, after_long_help = EXAMPLE)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -88,14 +85,11 @@ fn main() -> ExitCode {
         Command::Capture(capture) => capture.run().map(|()| ExitCode::SUCCESS),
         Command::Doctor(doctor) => doctor.run(),
         Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "zemock", &mut script);
-            printed(Ok(script))
+            printed(Ok(manual::completions(Arguments::command(), shell)))
         }
-        Command::Man { folder } => fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder))
-            .map(|()| ExitCode::SUCCESS)
-            .with_context(|| format!("cannot write in {folder:?}")),
+        Command::Man { folder } => {
+            manual::write_pages(Arguments::command(), &folder).map(|()| ExitCode::SUCCESS)
+        }
         Command::Sweep(sweep) => sweep.run(),
         Command::Env { source } => printed(variables::for_shell(&source)),
         Command::Ls { source, json } => {

@@ -3,15 +3,13 @@
 use std::process::Command;
 
 use anyhow::Result;
-use zemock_node::{INHERITED, Live, MAX_PROCESSES, Name, NodeFile};
+use zemock_node::{Live, MAX_PROCESSES, Name, NodeFile, Variable};
 use zemock_report::{Record, Rules};
 use zemock_topology::{Description, FaultRule, Topology};
 
 use crate::source::{self, Source};
-use crate::target::{self, Target};
-use crate::variables::{self, inherited};
-
-const FAULT: &str = "ZEMOCK_FAULT";
+use crate::target::Target;
+use crate::variables;
 
 #[derive(clap::Args)]
 pub struct NodeOptions {
@@ -50,7 +48,7 @@ impl NodeOptions {
             }
             None => self.source.for_children()?,
         };
-        command.env(source::VARIABLE, source);
+        command.env(Variable::TOPOLOGY, source);
         self.open(command, name, &description, topology)
     }
 
@@ -77,9 +75,11 @@ impl NodeOptions {
     ) -> Result<Stay> {
         let topology = &*Box::leak(Box::new(topology));
         let faults = Some(self.fault.join(";")).filter(|rules| !rules.is_empty());
-        let faults = faults.or_else(|| Some(inherited(FAULT)?.to_string_lossy().into_owned()));
+        let faults = faults.or_else(|| Variable::FAULT.text());
         let rules = FaultRule::parse_all(faults.as_deref().unwrap_or_default(), topology)?;
-        command.envs(variables::for_library()?).envs(faults.map(|faults| (FAULT, faults)));
+        command
+            .envs(variables::for_library()?)
+            .envs(faults.map(|faults| (Variable::FAULT, faults)));
 
         let live = match &name {
             Some(name) => Live::named(name, description, topology)?,
@@ -94,8 +94,8 @@ impl NodeOptions {
                 live.apply_once(rule)?;
             }
         }
-        command.envs(name.map(|name| (target::VARIABLE, name.to_string())));
-        command.env(INHERITED, live.file.path_for_children());
+        command.envs(name.map(|name| (Variable::NODE, name.to_string())));
+        command.env(Variable::INTERNAL_NODE, live.file.path_for_children());
         Ok(stay)
     }
 }

@@ -1,14 +1,13 @@
 //! `zemock run`.
 
-use crate::capture::{HARDWARE, WITHOUT_FEATURE};
+use crate::hardware::Hardware;
 use crate::node::NodeOptions;
-use crate::variables::inherited;
 use crate::watch::Watch;
 use crate::{child, doctor, say};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::{ffi::OsString, io};
-use zemock_node::{Journal, NodeFile};
+use zemock_node::{Choice, Journal, NodeFile, Variable};
 use zemock_report::{NOT_CLEAN, Record};
 use zemock_topology::Topology;
 
@@ -19,15 +18,22 @@ const ZEMOCK_FAILED: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
+const STATUSES: &str = "\
+The exit status is the program's. If that is 0, it is 66 after an error or a fault rule that never fired. It is 125 if zemock \
+itself failed, 126 if the program cannot be executed, and 127 if it was not found.
+
+An option --name can also be given as the variable ZEMOCK_NAME. ZEMOCK_LOG=1 prints each call, and ZEMOCK_NATIVE=0 keeps \
+kernels on the interpreter. The ZE_* variables of Intel's driver work as on a card.";
+
 #[derive(clap::Args)]
+#[command(after_long_help = STATUSES)]
 pub struct Run {
     #[command(flatten)]
     node: NodeOptions,
     #[command(flatten)]
     watch: Watch,
-    /// Forward calls to the machine's real Level Zero loader, or to this one (cargo feature `hardware`)
-    #[arg(long, value_name = "LIBRARY", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
-    hardware: Option<OsString>,
+    #[command(flatten)]
+    hardware: Hardware,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -44,6 +50,7 @@ impl Run {
     fn try_run(&self) -> Result<ExitCode> {
         let program = &self.command[0];
         let mut command = Command::new(program);
+        doctor::misspellings().into_iter().for_each(say);
         let is_real = self.choose_hardware(command.args(&self.command[1..]))?;
         let start = if is_real { NodeOptions::start_real } else { NodeOptions::start };
         let stay = start(&self.node, &mut command)?;
@@ -65,6 +72,7 @@ impl Run {
         let own_path = live.file.path_for_children();
         let has_errors =
             records.iter().any(|it| matches!(it, Record::Erred(by) if *by == own_path));
+        tell_outer_run(has_arrived, has_errors)?;
         let (is_last, idle) = stay.end()?;
         idle.iter().for_each(say);
         let own_failure = match outputs.finish(live, is_last) {
@@ -82,23 +90,15 @@ impl Run {
 
     /// Says whether the run is for real cards.
     fn choose_hardware(&self, command: &mut Command) -> Result<bool> {
-        let Some(mut choice) =
-            self.hardware.clone().or_else(|| inherited(HARDWARE).filter(|it| it != "0"))
-        else {
+        let choice = self.hardware.choice()?;
+        if choice == Choice::Off {
             return Ok(false);
-        };
-        ensure!(
-            cfg!(feature = "hardware"),
-            "--hardware or {HARDWARE} asks for a real driver, and {WITHOUT_FEATURE}; nothing was run"
-        );
+        }
         let virtual_only = self.node.virtual_only().or(self.watch.virtual_only());
         if let Some(option) = virtual_only {
             bail!("{option} cannot work on real hardware; nothing was run");
         }
-        if choice.as_encoded_bytes().contains(&b'/') {
-            choice = std::path::absolute(choice)?.into();
-        }
-        command.env(HARDWARE, choice);
+        command.env(Variable::HARDWARE, choice.other().unwrap_or("1".into()));
         Ok(true)
     }
 
@@ -112,10 +112,6 @@ impl Run {
         let has_arrived = records.iter().any(|record| matches!(record, Record::Arrived));
         let program = &self.command[0];
         if has_arrived {
-            // For the `zemock run` that started this one, if any.
-            let outer =
-                NodeFile::inherited().and_then(|file| Journal::of(Box::leak(Box::new(file))).ok());
-            outer.map_or(Ok(()), |outer| outer.append(&Record::Arrived))?;
             if !status.success() && !topology.is_hardware {
                 doctor::selector_cause(topology).into_iter().for_each(say);
             }
@@ -131,4 +127,13 @@ impl Run {
         }
         Ok(has_arrived)
     }
+}
+
+/// For the `zemock run` that started this one, if any.
+fn tell_outer_run(has_arrived: bool, has_errors: bool) -> io::Result<()> {
+    let outer = NodeFile::inherited().and_then(|file| Journal::of(Box::leak(Box::new(file))).ok());
+    let Some((journal, path)) = outer.zip(Variable::INTERNAL_NODE.get()) else { return Ok(()) };
+    let news =
+        [has_arrived.then_some(Record::Arrived), has_errors.then(|| Record::Erred(path.into()))];
+    news.iter().flatten().try_for_each(|record| journal.append(record))
 }

@@ -2,11 +2,8 @@
 
 use anyhow::{Context, Result};
 use std::ffi::OsString;
+use zemock_node::Variable;
 use zemock_topology::{DEFAULT_PRESET, Description, Preset, Topology};
-
-use crate::variables::inherited;
-
-pub const VARIABLE: &str = "ZEMOCK_TOPOLOGY";
 
 #[derive(clap::Args, Clone)]
 pub struct Source {
@@ -25,7 +22,7 @@ impl Source {
     }
 
     pub fn given(&self) -> Option<OsString> {
-        self.topology.clone().or_else(|| inherited(VARIABLE))
+        self.topology.clone().or_else(|| Variable::TOPOLOGY.get())
     }
 
     pub fn name(&self) -> OsString {

@@ -9,11 +9,13 @@ use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use zemock_node::{Choice, Variable};
 use zemock_report::{NOT_CLEAN, Record, Site};
 use zemock_topology::glob_matches;
 
 use crate::node::NodeOptions;
 use crate::source::Source;
+use crate::watch::Watch;
 use crate::{print, say};
 
 /// The specification lets any call return these errors. Each goes to the calls that meet it on a card.
@@ -56,6 +58,13 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn run(&self) -> Result<ExitCode> {
+        let hardware = Variable::HARDWARE;
+        ensure!(
+            hardware.choice() == Choice::Off,
+            "a sweep needs virtual cards, and {hardware} is set"
+        );
+        // What would refuse each trial must not pass for a program that copes.
+        Watch::default().pass_checks(&mut Command::new("zemock"))?;
         let began = Instant::now();
         let trials = self.survey()?;
         let usual = (10 * began.elapsed()).max(Duration::from_secs(5));
@@ -102,7 +111,7 @@ impl Sweep {
         let mut command = Command::new(program);
         let live =
             NodeOptions::from(self.source.clone()).start(command.args(&self.command[1..]))?.live;
-        let status = silent(command.env("ZEMOCK_INTERNAL_SURVEY", "1")).status();
+        let status = silent(command.env(Variable::INTERNAL_SURVEY, "1")).status();
         let status = status.with_context(|| format!("cannot run {program:?}"))?;
         ensure!(
             status.success(),
@@ -136,7 +145,7 @@ fn silent(command: &mut Command) -> &mut Command {
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null())
-        .env_remove(crate::target::VARIABLE)
+        .env_remove(Variable::NODE)
 }
 
 /// None if it does not end in time.

@@ -1,11 +1,9 @@
 //! Which running node the user means.
 
 use anyhow::{Result, anyhow, bail};
-use zemock_node::{Live, Name, NodeFile};
+use zemock_node::{Live, Name, NodeFile, Variable};
 
-use crate::{source, variables::inherited};
-
-pub const VARIABLE: &str = "ZEMOCK_NODE";
+use crate::source;
 
 #[derive(clap::Args, Default)]
 pub struct Target {
@@ -20,9 +18,7 @@ impl Target {
     }
 
     pub fn name(&self) -> Result<Option<Name>> {
-        let from_variable = || inherited(VARIABLE).map(|name| name.to_string_lossy().parse());
-        let name = self.node.clone().map(Ok).or_else(from_variable);
-        name.transpose().map_err(|why| anyhow!("{VARIABLE}: {why}"))
+        Ok(if self.is_option() { self.node.clone() } else { Variable::NODE.parsed()? })
     }
 
     /// The node that is named, or that this command runs under, or else the only one.

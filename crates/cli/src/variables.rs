@@ -1,19 +1,15 @@
 //! The variables that put a process on a virtual node.
 
-use crate::{library, source, source::Source};
+use crate::{library, source::Source};
 use anyhow::Result;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
+use zemock_node::Variable;
 
 /// A variable that is empty counts as not set.
 pub fn inherited(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
-}
-
-/// The library reads switches by the same rule.
-pub fn is_on(name: &str) -> bool {
-    inherited(name).is_some_and(|value| value != "0")
 }
 
 /// Each builds on its present value, and applying them twice changes nothing.
@@ -31,8 +27,9 @@ pub fn for_library() -> Result<[(&'static str, OsString); 2]> {
 /// The output of `zemock env`.
 pub fn for_shell(source: &Source) -> Result<Vec<u8>> {
     let mut script = Vec::new();
+    let topology = (Variable::TOPOLOGY.to_string(), source.for_children()?.0);
     for (name, value) in
-        [(source::VARIABLE, source.for_children()?.0)].into_iter().chain(for_library()?)
+        [topology].into_iter().chain(for_library()?.map(|(name, value)| (name.into(), value)))
     {
         let value = shlex::bytes::try_quote(value.as_bytes())?;
         script.extend([b"export ", name.as_bytes(), b"=", &value, b"\n"].concat());

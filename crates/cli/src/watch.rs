@@ -1,17 +1,16 @@
 //! The options of `zemock run` that watch the program. Each is also a variable, which the library reads.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
-use zemock_node::{Live, ReportFile};
+use zemock_node::{Live, ReportFile, Variable};
 use zemock_report::{NO_POOLING, Suppression, Timeline};
 
 use crate::say;
-use crate::variables::{inherited, is_on};
+use crate::variables::inherited;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Watch {
     /// Find bugs that a GPU hides; the exit status is 66 if there are any
     #[arg(long)]
@@ -55,37 +54,41 @@ impl Watch {
 
     /// Refuses what is wrong before anything runs, and passes the rest on to `command`.
     pub fn start(&self, command: &mut Command, live: &'static Live) -> Result<Outputs> {
-        let mut pass = |name, value: Option<OsString>| {
-            let value = value.or_else(|| inherited(name))?;
-            command.env(name, &value);
-            Some(value)
-        };
-        let rules = (!self.suppress.is_empty()).then(|| self.suppress.join(";").into());
-        let rules = pass("ZEMOCK_SUPPRESS", rules).unwrap_or_default();
-        Suppression::parse_all(&rules.to_string_lossy()).map_err(|why| anyhow!(why))?;
-        pass("ZEMOCK_SHUFFLE", self.shuffle.map(|seed| seed.to_string().into()));
         let is_virtual = !live.topology.is_hardware;
-        if self.check || is_virtual && is_on("ZEMOCK_CHECK") {
-            pass("ZEMOCK_CHECK", Some("1".into()));
-            // The library sets this too, which is late for a runtime that has read it already.
-            let (pool, none) = (NO_POOLING[0].to_str()?, NO_POOLING[1].to_str()?);
-            pass(pool, inherited(pool).or(Some(none.into())));
-        }
+        let summarises = is_virtual && self.pass_checks(command)?;
         // The program may change its folder.
-        let mut file = |name, given: &Option<PathBuf>| -> Result<Option<PathBuf>> {
-            let given = given.clone().or_else(|| inherited(name).map(PathBuf::from));
+        let mut file = |variable: Variable, given: &Option<PathBuf>| -> Result<Option<PathBuf>> {
+            let given = given.clone().or_else(|| variable.get().map(PathBuf::from));
             let path = given.map(std::path::absolute).transpose()?;
-            Ok(pass(name, path.map(PathBuf::into_os_string)).map(PathBuf::from))
+            command.envs(path.as_ref().map(|path| (variable, path)));
+            Ok(path)
         };
         let (report, trace) =
-            (file("ZEMOCK_REPORT", &self.report)?, file("ZEMOCK_TRACE", &self.trace)?);
+            (file(Variable::REPORT, &self.report)?, file(Variable::TRACE, &self.trace)?);
         let timeline = trace.map(|path| Timeline::open(&path).with_context(|| unwritable(&path)));
-        let summarises = self.summary || is_virtual && is_on("ZEMOCK_SUMMARY");
         let open = |path: PathBuf| ReportFile::open(&path).with_context(|| unwritable(&path));
         let report = report.filter(|_| is_virtual).map(open).transpose()?;
         let outputs = Outputs { report, timeline: timeline.transpose()?, summarises };
         outputs.write(live)?;
         Ok(outputs)
+    }
+
+    /// The part that needs virtual cards. Says whether a summary is wanted.
+    pub fn pass_checks(&self, command: &mut Command) -> Result<bool> {
+        let rules = (!self.suppress.is_empty()).then(|| self.suppress.join(";"));
+        let rules = rules.or_else(|| Variable::SUPPRESS.text());
+        Suppression::parse_all(rules.as_deref().unwrap_or_default()).map_err(|why| anyhow!(why))?;
+        let seed =
+            if self.shuffle.is_some() { self.shuffle } else { Variable::SHUFFLE.parsed()? };
+        Variable::NATIVE.switch()?;
+        command.envs(rules.map(|rules| (Variable::SUPPRESS, rules)));
+        command.envs(seed.map(|seed| (Variable::SHUFFLE, seed.to_string())));
+        if self.check || Variable::CHECK.switch()? == Some(true) {
+            // The library sets this too, which is late for a runtime that has read it already.
+            let (pool, none) = (NO_POOLING[0].to_str()?, NO_POOLING[1].to_str()?);
+            command.env(Variable::CHECK, "1").env(pool, inherited(pool).unwrap_or(none.into()));
+        }
+        Ok(self.summary || Variable::SUMMARY.switch()? == Some(true))
     }
 }
 

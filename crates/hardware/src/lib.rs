@@ -4,6 +4,7 @@
 mod capture;
 mod loader;
 mod query;
+mod search;
 
 pub use capture::capture;
 pub use loader::{Error, Loader};

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use zemock_abi::{SONAME, ze_result_t};
 
+use crate::search;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("the real Level Zero loader cannot be loaded: {0}")]
@@ -27,31 +29,13 @@ pub struct Loader {
     path: CString,
 }
 
-/// The start of glibc's `link_map`.
-#[repr(C)]
-struct LinkMap {
-    _base: usize,
-    name: *const c_char,
-}
-
 impl Loader {
-    /// `choice` is a path, or `1` for the one that programs get without zemock. Nothing is left loaded.
-    pub fn find(choice: &OsStr) -> Result<Self, Error> {
-        let path = CString::new(choice.as_bytes()).unwrap_or_default();
-        let name = if choice == "1" { SONAME } else { &path };
-        if name.to_bytes().contains(&b'/') {
-            return Ok(Self { path });
-        }
-        // In a new namespace the name is not yet taken, so the linker makes its usual search.
-        // SAFETY: the handle is checked, and its name is copied before it is closed.
-        unsafe {
-            let handle = checked(libc::dlmopen(libc::LM_ID_NEWLM, name.as_ptr(), libc::RTLD_LAZY))?;
-            let mut map: *const LinkMap = std::ptr::null();
-            libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
-            let path = map.as_ref().map(|map| CStr::from_ptr(map.name).into()).unwrap_or_default();
-            libc::dlclose(handle);
-            Ok(Self { path })
-        }
+    /// The one that is named, or else the one that this program would get without zemock.
+    pub fn find(named: Option<&OsStr>) -> Result<Self, Error> {
+        let name =
+            named.map_or(SONAME.into(), |it| CString::new(it.as_bytes()).unwrap_or_default());
+        let path = if name.to_bytes().contains(&b'/') { name } else { search::resolve(&name)? };
+        Ok(Self { path })
     }
 
     pub fn path(&self) -> &Path {
@@ -95,7 +79,7 @@ impl Loader {
     }
 }
 
-fn checked(result: *mut c_void) -> Result<*mut c_void, Error> {
+pub(crate) fn checked(result: *mut c_void) -> Result<*mut c_void, Error> {
     if !result.is_null() {
         return Ok(result);
     }

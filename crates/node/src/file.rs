@@ -8,12 +8,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{MemfdFlags, Mode, OFlags, fchmod, fcntl_setfl, memfd_create};
-use rustix::process::{Resource, geteuid, getrlimit};
+use rustix::process::geteuid;
 
-use crate::Name;
+use crate::{Name, Variable};
 
-/// Internal: the way from the command's children to its node.
-pub const INHERITED: &str = "ZEMOCK_INTERNAL_NODE";
 const PREFIX: &str = "zemock-node:";
 
 /// One description of the file, and so one holder of locks.
@@ -60,7 +58,7 @@ impl NodeFile {
 
     /// The node of the `zemock run` that this process descends from.
     pub fn inherited() -> Option<Self> {
-        Self::open(std::env::var_os(INHERITED)?.as_ref()).ok()?.filter(Self::is_running)
+        Self::open(Variable::INTERNAL_NODE.get()?.as_ref()).ok()?.filter(Self::is_running)
     }
 
     fn new(file: File, name: Name) -> io::Result<Self> {
@@ -157,30 +155,4 @@ pub(crate) fn if_there<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
 
 fn own_path(descriptor: RawFd) -> PathBuf {
     format!("/proc/self/fd/{descriptor}").into()
-}
-
-/// How large a file may be. Growing one further raises SIGXFSZ, which would kill the application.
-#[derive(Clone, Copy)]
-pub struct FileLimit(pub u64);
-
-impl FileLimit {
-    pub fn get() -> Self {
-        Self(getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX))
-    }
-
-    pub fn allow(self, size: u64) -> io::Result<()> {
-        let refusal = || format!("the file size limit (ulimit -f) is {} bytes", self.0);
-        if size <= self.0 { Ok(()) } else { Err(io::Error::other(refusal())) }
-    }
-
-    /// Adds to a file that is open for appending, in one write, so that writers do not mix.
-    pub fn append(mut file: &File, bytes: &[u8]) -> io::Result<()> {
-        /// For others that are writing at this moment, and for the end of a trace.
-        const MARGIN: u64 = 64 << 10;
-        let limit = Self::get();
-        if limit.0 != u64::MAX {
-            limit.allow(file.metadata()?.len() + bytes.len() as u64 + MARGIN)?;
-        }
-        io::Write::write_all(&mut file, bytes)
-    }
 }

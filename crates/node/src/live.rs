@@ -12,9 +12,9 @@ use rustix::thread::futex;
 use zemock_topology::{Description, MAX_FILE_SIZE, Port, Tile, Topology};
 
 use crate::directory::{find_or_claim, is_empty};
-use crate::file::{FileLimit, Lock};
+use crate::file::Lock;
 use crate::layout::{CardState, EngineId, Header, Layout, PortState, Shared, TileState};
-use crate::{HostTime, Journal, Name, NodeFile};
+use crate::{FileLimit, HostTime, Journal, Name, NodeFile};
 
 /// At one time.
 pub const MAX_PROCESSES: usize = 1024;

@@ -40,6 +40,10 @@ impl Description {
         Self { name: HARDWARE.into(), text: PRESETS[0].text.into() }
     }
 
+    pub fn is_hardware(&self) -> bool {
+        self.name == HARDWARE
+    }
+
     /// `builtin_kernels` are the names that a `[[kernel]]` rule may run.
     pub fn parse(&self, builtin_kernels: impl Iterator<Item = String>) -> Result<Topology> {
         let names: Vec<_> = builtin_kernels.collect();
@@ -48,7 +52,7 @@ impl Description {
             &self.text,
             &names.iter().map(String::as_str).collect::<Vec<_>>(),
         )?;
-        Ok(Topology { is_hardware: self.name == HARDWARE, ..topology })
+        Ok(Topology { is_hardware: self.is_hardware(), ..topology })
     }
 }
 

@@ -20,6 +20,7 @@ pub use registry::{HostKernel, register};
 use super::memory::{self, Allocation, Origin, Owner, Placement, Removal, Request};
 use super::{Context, Device, Node};
 use crate::error::{Error, Result};
+use crate::observe::settings;
 
 /// The whole "native binary" of the builtin module.
 const BUILTIN: &[u8] = b"zemock:builtin";
@@ -213,8 +214,6 @@ fn refused(name: &str, why: KernelError) -> Error {
     }
 }
 
-/// `ZEMOCK_NATIVE=0` keeps kernels on the interpreter, to tell a fault of ours from the program's.
 fn tuning() -> Tuning {
-    let is_off = std::env::var_os("ZEMOCK_NATIVE").is_some_and(|value| value == "0");
-    if is_off { Tuning::Interpreted } else { Tuning::Best }
+    if settings().is_none_or(|it| it.compiles) { Tuning::Best } else { Tuning::Interpreted }
 }

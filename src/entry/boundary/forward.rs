@@ -10,19 +10,20 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use once_cell::sync::{Lazy, OnceCell};
 use zemock_abi::{ZE_RESULT_SUCCESS, ze_result_t};
 use zemock_hardware::Loader;
+use zemock_node::Variable;
 
 use super::call::Outcome;
 use super::watch::INIT_CALLS;
 use crate::driver::Node;
 use crate::error::{Error, Result};
 use crate::message::say;
-use crate::role::{self, Role};
+use crate::role::Role;
 
 type Found = std::result::Result<Loader, zemock_hardware::Error>;
 
 static LOADER: Lazy<Option<Found>> = Lazy::new(|| {
-    let choice = role::hardware().filter(|_| Role::find() == Role::Forwarder)?;
-    Some(Loader::find(&choice))
+    let named = || Variable::HARDWARE.choice().other();
+    (Role::find() == Role::Forwarder).then(|| Loader::find(named().as_deref()))
 });
 
 thread_local! {
@@ -77,7 +78,12 @@ impl Real {
             }
         }
         if self.0.load(Relaxed).is_null() {
-            let address = loader.symbol(name).map_err(|why| error!(UnsupportedFeature, "{why}"))?;
+            // Clients ask for every table that they know of, and an older loader has fewer.
+            let lacking = |why| Error {
+                quiet: name.ends_with("ProcAddrTable"),
+                ..error!(UnsupportedFeature, "{why}")
+            };
+            let address = loader.symbol(name).map_err(lacking)?;
             self.0.store(address, Relaxed);
         }
         Ok(self.0.load(Relaxed))

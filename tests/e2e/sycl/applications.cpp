@@ -157,3 +157,25 @@ CASE(a_failed_assert_aborts_at_the_wait, "SYCL_UR_USE_LEVEL_ZERO_V2=0", "SYCL_UR
     char text[4096] = "";
     CHECK(pread(log, text, sizeof text - 1, 0) > 0 && strstr(text, "global id: [5,0,0]") && strstr(text, "no fives"));
 }
+
+CASE(bit_fields_and_short_copies) {
+    struct record { uint32_t sum : 20, step : 4; uint8_t beside; };
+    sycl::queue queue;
+    constexpr unsigned n = 100;
+    auto records = sycl::malloc_shared<record>(n, queue);
+    auto bytes = sycl::malloc_shared<uint8_t>(7 * n, queue);
+    for (unsigned i = 0; i < n; i++) records[i] = {0xffff0 + i % 8, i % 16, uint8_t(i)};
+    for (unsigned i = 0; i < 7 * n; i++) bytes[i] = i;
+    queue.parallel_for(n, [=](sycl::id<1> i) {
+        records[i].sum += 3 * records[i].step;
+        uint64_t six = 0;
+        memcpy(&six, bytes + 7 * i, 6);
+        six = ~six;
+        memcpy(bytes + 7 * i, &six, 6);
+    }).wait();
+    for (unsigned i = 0; i < n; i++) {
+        EQUAL(records[i].sum, (0xffff0 + i % 8 + 3 * (i % 16)) & 0xfffff);
+        CHECK(records[i].step == i % 16 && records[i].beside == i);
+    }
+    for (unsigned i = 0; i < 7 * n; i++) EQUAL(bytes[i], uint8_t(i % 7 == 6 ? i : ~i));
+}

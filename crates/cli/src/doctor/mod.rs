@@ -3,6 +3,9 @@
 mod loader;
 mod program;
 mod selector;
+mod variables;
+
+pub use variables::misspellings;
 
 use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
@@ -25,8 +28,10 @@ impl Doctor {
         let (topology, program) = (self.source.load()?, self.program.as_deref());
         let program = program.map(program::find).transpose()?;
         let view = view(&topology);
-        let mut problems = of_settings(&view);
+        let mut problems = of_settings(&topology, &view);
         let mut notes = if problems.is_empty() { view.notes.clone() } else { Vec::new() };
+        problems.extend(variables::refusals(&topology));
+        notes.extend(misspellings());
         problems.extend(program.as_deref().and_then(program::obstacle));
         notes.extend(program.as_deref().and_then(program::own_loader));
         // Before our library takes the loader's name in this process.
@@ -52,24 +57,22 @@ impl Doctor {
 pub fn causes(topology: &Topology, program: &OsStr) -> Vec<String> {
     let file = program::find(program).ok();
     let of_file = file.and_then(|file| program::obstacle(&file).or(program::own_loader(&file)));
-    of_settings(&view(topology)).into_iter().chain(of_file).collect()
+    of_settings(topology, &view(topology)).into_iter().chain(of_file).collect()
 }
 
 /// For a program that did reach the node, and failed. The library speaks of the mask itself.
 pub fn selector_cause(topology: &Topology) -> Option<String> {
-    Some(view(topology))
-        .filter(|view| !view.drivers.is_empty())
-        .as_ref()
-        .and_then(selector::obstacle)
+    let view = view(topology);
+    selector::obstacle(topology, &view).filter(|_| !view.drivers.is_empty())
 }
 
 fn view(topology: &Topology) -> View {
     View::new(topology, &Environment::from(|name| std::env::var_os(name)))
 }
 
-fn of_settings(view: &View) -> Vec<String> {
+fn of_settings(topology: &Topology, view: &View) -> Vec<String> {
     match view.drivers.is_empty() {
         true => view.notes.clone(),
-        false => Vec::from_iter(selector::obstacle(view)),
+        false => Vec::from_iter(selector::obstacle(topology, view)),
     }
 }

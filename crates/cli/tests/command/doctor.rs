@@ -17,13 +17,11 @@ fn masks_and_selectors_are_judged() {
     assert_problem(&user, r#"ZE_AFFINITY_MASK=7 "$ZEMOCK" doctor"#, "ZE_AFFINITY_MASK");
     let with = |selector| format!(r#"ONEAPI_DEVICE_SELECTOR='{selector}' "$ZEMOCK" doctor"#);
     for selector in
-        ["opencl:*", "level_zero:2", "*:cpu", "!level_zero:*", "*:0;!*:gpu", "level_zero"]
+        ["opencl:*", "level_zero:2", "*:cpu", "!level_zero:*", "*:0;!*:gpu", "level_zero", "*:0.*"]
     {
-        assert_problem(&user, &with(selector), "numbered 0 to 1");
+        assert_problem(&user, &with(selector), "none of 2 GPUs");
     }
-    for selector in
-        ["", "*:*", "Level_Zero:GPU", "opencl:*;level_zero:5,1", "!level_zero:0", "*:0.*"]
-    {
+    for selector in ["", "*:*", "Level_Zero:GPU", "opencl:*;level_zero:5,1", "!level_zero:0"] {
         let verdict = printed(&mut user.shell(&with(selector)));
         assert!(verdict.ends_with("visible devices: 2\n"), "{selector}: {verdict}");
     }
@@ -55,4 +53,25 @@ fn a_driver_needs_its_file_and_a_current_loader() {
     let script = r#"LD_LIBRARY_PATH=. ZE_ENABLE_ALT_DRIVERS=/no/libzemock.so "$ZEMOCK" doctor"#;
     assert_problem(&user, script, "which is no file");
     assert_problem(&user, script, "too old");
+}
+
+#[test]
+fn our_own_variables_are_checked() {
+    let user = User::new();
+    for setting in
+        ["CHECK=maybe", "SHUFFLE=x", "NATIVE=2", "NODE='a b'", "FAULT=junk", "SUPPRESS=racy"]
+    {
+        let value = setting.split_once('=').unwrap().1.trim_matches('\'');
+        assert_problem(&user, &format!(r#"ZEMOCK_{setting} "$ZEMOCK" doctor"#), value);
+        let run = format!(r#"ZEMOCK_{setting} "$ZEMOCK" run echo ran"#);
+        crate::assert_refused(&mut user.shell(&run), 125, value);
+    }
+    let run = outcome(
+        &mut user
+            .shell(r#"ZEMOCK_TOPOLGY=npu ZEMOCK_CHECK=Off "$ZEMOCK" run printenv ZEMOCK_CHECK"#),
+    );
+    assert!(
+        run.stdout == "Off\n" && run.stderr.contains("did you mean ZEMOCK_TOPOLOGY?"),
+        "{run:?}"
+    );
 }

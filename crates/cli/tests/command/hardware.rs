@@ -111,6 +111,12 @@ fn it_never_falls_back() {
     };
     refused(r#""$ZEMOCK" run --hardware ./client"#, "found no driver");
     refused(r#""$ZEMOCK" run --hardware sh -c './client; true'"#, "never reached a real driver");
+    refused(r#""$ZEMOCK" run --hardware= ./client"#, "needs the path");
+    refused(
+        r#""$ZEMOCK" run --hardware env -u ZEMOCK_HARDWARE ./client"#,
+        "has lost ZEMOCK_HARDWARE",
+    );
+    refused(r#"ZEMOCK_HARDWARE=1 "$ZEMOCK" sweep ./client"#, "needs virtual cards");
     refused(r#""$ZEMOCK" capture"#, "found no driver");
     refused(r#""$ZEMOCK" run --hardware=./none.so ./client"#, "cannot be loaded");
     refused(r#""$ZEMOCK" run --hardware="$MOCK" ./client"#, "is zemock, and not a real loader");
@@ -143,4 +149,19 @@ fn what_needs_the_mock_is_refused_by_name() {
         125,
         "effect cannot work",
     );
+}
+
+#[test]
+fn a_programs_own_loader_is_the_one_that_is_used() {
+    for tags in ["--enable-new-dtags", "--disable-new-dtags"] {
+        let flags = [&*format!("-Wl,{tags},-rpath,own")];
+        let source = "crates/cli/tests/command/client.c";
+        let Some(user) = User::new().with_program(&["cc"], &flags, source) else { return };
+        let Some(loader) = or_skip(system_loader()) else { return };
+        std::fs::create_dir(user.path("own")).unwrap();
+        std::fs::copy(loader, user.path("own/libze_loader.so.1")).unwrap();
+        let mut command = user.zemock(&["run", "--hardware", "./client"]);
+        let run = outcome(command.env("ZE_ENABLE_ALT_DRIVERS", "none.so"));
+        assert!(run.stderr.contains("own/libze_loader.so.1\" found no driver"), "{run:?}");
+    }
 }

@@ -75,6 +75,7 @@ fn processes_share_one_report_and_the_programs_status_wins() {
         [&report["findings"][0]["count"], &report["findings"][1]],
         [&json!(2), &Value::Null]
     );
+    assert_eq!(run(r#""$ZEMOCK" run ./stale-handle; true"#).code, Some(66));
     assert_eq!(run("./stale-handle; exit 3").code, Some(3));
     assert_eq!(
         outcome(&mut user.zemock(&[
@@ -149,9 +150,7 @@ fn the_summary_and_the_trace_show_where_work_ran() {
 
 #[test]
 fn a_sweep_lists_crashes_and_hangs() {
-    let Some(user) =
-        User::new().with_program(&["cc"], &["-g"], "crates/cli/tests/command/careless.c")
-    else {
+    let Some(user) = User::new().with_program(&["cc"], &["-g"], "examples/bugs/careless.c") else {
         return;
     };
     let sweep = outcome(&mut user.zemock(&["sweep", "--timeout", "3", "./careless"]));

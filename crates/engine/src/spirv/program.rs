@@ -274,7 +274,11 @@ fn check_target(module: &Module, target: &Target) -> Result<()> {
             && !target.sub_group_sizes.contains(&size)
         {
             // A card takes that size from its vector compiler alone.
-            let hint = if size == 1 { " (this is the mark of ESIMD, which zemock does not run)" } else { "" };
+            let hint = if size == 1 {
+                " (this is the mark of ESIMD, which zemock does not run)"
+            } else {
+                ""
+            };
             return lacks(format!("the sub-group size {size}, which kernel {name} requires{hint}"));
         }
     }

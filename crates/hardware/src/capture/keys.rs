@@ -72,13 +72,16 @@ pub fn of(card: &Card) -> String {
         out += " },\n";
     }
     out += "]\n\n[driver.device.sysman]\n";
+    if managed.milliwatts.is_none() {
+        out += "# Sysman gave no power limit, so what is missing here is a default.\n";
+    }
     if let Some(milliwatts) = managed.milliwatts {
         keys!(out;; powerLimit = milliwatts / 1000);
     }
     if let Some(lowest) = managed.min_frequency {
         keys!(out;; minFrequency = lowest as u32);
     }
-    keys!(out;; ecc = managed.has_ecc.unwrap_or(false));
+    keys!(out;; ecc = managed.has_ecc.unwrap_or(card.device.flags & ZE_DEVICE_PROPERTY_FLAG_ECC != 0));
     out + "\n[driver.device.properties]\n" + &properties(card)
 }
 

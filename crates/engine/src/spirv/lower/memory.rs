@@ -2,6 +2,7 @@
 
 use spirv::{MemoryAccess, Op, StorageClass};
 
+use super::arithmetic::wrap;
 use super::{Expression, Lowering, Operand, one};
 use crate::ir::{self, Atomic, Value, Values};
 use crate::ops::{Func, Std, Width};
@@ -78,7 +79,10 @@ impl<'a> Lowering<'a> {
                 let volatile = is_volatile(e.args.word(1));
                 let (op, base) =
                     (load_op(self.operand(pointer)?.ty, volatile), self.scalar(pointer)?);
-                check_storable(e.ty)?;
+                if let Some(bytes) = odd_size(e.ty)? {
+                    let whole = self.load_pieces(op, base, bytes, e.ty.width()?);
+                    return Ok(Some(one(wrap(&mut self.f, e.ty, whole))));
+                }
                 let is_bool = matches!(e.ty.element().kind, Kind::Bool);
                 self.build(e.ty, |f, offset, width| {
                     let address = f.offset(base, offset);
@@ -114,8 +118,26 @@ impl<'a> Lowering<'a> {
         Ok(variable)
     }
 
+    fn load_pieces(&mut self, op: ir::Op, base: Value, bytes: u64, wide: Width) -> Value {
+        let f = &mut self.f;
+        pieces(bytes).fold(f.constant(wide, 0), |whole, (offset, width)| {
+            let address = f.offset(base, offset);
+            let piece = f.access(op, width, &[address]);
+            let piece = f.resize(piece, wide);
+            let piece = f.with_constant(Func::Shl, piece, 8 * offset);
+            f.apply(Func::Or, [whole, piece])
+        })
+    }
+
     fn store(&mut self, base: Value, value: Operand, volatile: bool) -> Result<()> {
-        check_storable(value.ty)?;
+        if let (Some(bytes), &[whole]) = (odd_size(value.ty)?, &value.parts[..]) {
+            for (offset, width) in pieces(bytes) {
+                let piece = self.f.with_constant(Func::LShr, whole, 8 * offset);
+                let (address, piece) = (self.f.offset(base, offset), self.f.resize(piece, width));
+                self.f.access(ir::Op::Store { volatile }, width, &[address, piece]);
+            }
+            return Ok(());
+        }
         self.f.spend(value.ty.cost()? as usize)?;
         let mut parts = value.parts.into_iter();
         value.ty.visit(0, &mut |offset, _| {
@@ -210,11 +232,14 @@ impl<'a> Lowering<'a> {
     }
 }
 
-fn check_storable(ty: &Type) -> Result<()> {
-    match ty.element().kind {
-        Kind::Int { bits } if !matches!(bits, 8 | 16 | 32 | 64) => {
-            unsupported(format!("an integer of {bits} bits in memory"))
+/// The bytes of an integer that no register fits, as LLVM makes for bit-fields and short copies.
+fn odd_size(ty: &Type) -> Result<Option<u64>> {
+    match (&ty.element().kind, &ty.kind) {
+        (Kind::Int { bits: 8 | 16 | 32 | 64 }, _) => Ok(None),
+        (_, Kind::Int { bits }) => Ok(Some(bits.div_ceil(8).into())),
+        (Kind::Int { bits }, _) => {
+            unsupported(format!("a vector of {bits}-bit integers in memory"))
         }
-        _ => Ok(()),
+        _ => Ok(None),
     }
 }
