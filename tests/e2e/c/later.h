@@ -21,6 +21,8 @@ static inline void *later(const char *name) {
 #define ZE_INIT_DRIVER_TYPE_FLAG_NPU 0x2
 #define ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE 0x1
 #define ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE 0x2
+#define ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_HOST_ATOMICS 0x4
+#define ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_DEVICE_ATOMICS 0x10
 #define ZE_STRUCTURE_TYPE_DEVICE_IP_VERSION_EXT 0x1000f
 #define ZE_STRUCTURE_TYPE_COUNTER_BASED_EVENT_POOL_EXP_DESC 0x20014
 #define ZE_STRUCTURE_TYPE_INIT_DRIVER_TYPE_DESC 0x20021
@@ -45,6 +47,10 @@ typedef struct { HEADER; uint32_t flags, signal, wait; } counter_event_desc;
           ze_command_list_handle_t *, ze_event_handle_t, uint32_t, ze_event_handle_t *)
 #define zeEventCounterBasedCreate \
     LATER(zeEventCounterBasedCreate, ze_context_handle_t, ze_device_handle_t, counter_event_desc *, ze_event_handle_t *)
+#define zeMemSetAtomicAccessAttributeExp \
+    LATER(zeMemSetAtomicAccessAttributeExp, ze_context_handle_t, ze_device_handle_t, const void *, size_t, uint32_t)
+#define zeMemGetAtomicAccessAttributeExp \
+    LATER(zeMemGetAtomicAccessAttributeExp, ze_context_handle_t, ze_device_handle_t, const void *, size_t, uint32_t *)
 #define zesInit LATER(zesInit, uint32_t)
 #define zesDriverGet LATER(zesDriverGet, uint32_t *, zes_driver_handle_t *)
 #define zesDeviceGet LATER(zesDeviceGet, zes_driver_handle_t, uint32_t *, zes_device_handle_t *)

@@ -39,6 +39,21 @@ CASE(an_odd_alignment_or_ordinal_is_accepted) {
     OK(zeMemAllocDevice(context, &(ze_device_mem_alloc_desc_t){TAG(DEVICE_MEM_ALLOC_DESC), .ordinal = 9}, 100, 0, device, &out));
 }
 
+/* A Max 1550 has no atomics on host memory. */
+CASE(atomic_access_attributes_read_back) {
+    start();
+    void *first = shared(4096), *second = shared(4096);
+    uint32_t possible = ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_DEVICE_ATOMICS, flags;
+    OK(zeMemSetAtomicAccessAttributeExp(context, device, first, 4096, possible));
+    FAILS(INVALID_ARGUMENT, "does not have the atomics",
+          zeMemSetAtomicAccessAttributeExp(context, device, first, 4096, ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_HOST_ATOMICS));
+    OK(zeMemGetAtomicAccessAttributeExp(context, device, first, 4096, &flags));
+    EQUAL(flags, possible);
+    OK(zeMemGetAtomicAccessAttributeExp(context, device, second, 4096, &flags));
+    EQUAL(flags, 0);
+    FAILS(INVALID_ARGUMENT, "not in a shared allocation", zeMemSetAtomicAccessAttributeExp(context, device, on_device(64), 64, possible));
+}
+
 CASE(a_device_outside_the_context, "on=aurora") {
     start();
     OK(zeContextCreateEx(driver, &(ze_context_desc_t){TAG(CONTEXT_DESC)}, 1, &devices[2], &context));
