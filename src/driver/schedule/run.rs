@@ -121,7 +121,7 @@ impl Share {
     fn take_turn(mut self) {
         let site = self.run.stream.site;
         let is_wanted = !site.device.card.is_lost();
-        site.ring.gauge.was_busy(self.run.started, HostTime::now());
+        site.was_busy(self.run.started, HostTime::now());
         if !is_wanted {
             site.device.card.notice_loss();
         } else if site.ring.gauge.pace() == Pace::Hung {

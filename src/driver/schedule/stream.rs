@@ -9,7 +9,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use zemock_engine::{Observer, Place};
-use zemock_node::Pace;
+use zemock_node::{EngineId, Pace};
 
 use super::pool::WORKERS;
 use super::ring::{Ring, Ticket};
@@ -35,6 +35,15 @@ impl Site {
     pub fn actor(self, deed: Deed) -> Actor {
         let engine = self.ring.engine;
         Actor { deed, engine, computes: self.device.card.live().computes(engine) }
+    }
+
+    /// A handle that spans tiles computes on all of them, but has only its first's copy engines.
+    pub(super) fn was_busy(self, from: HostTime, to: HostTime) {
+        self.ring.gauge.was_busy(from, to);
+        let (card, engine) = (self.device.card, self.ring.engine);
+        for &tile in self.device.facts.tiles[1..].iter().filter(|_| card.live().computes(engine)) {
+            card.member.gauge(EngineId { tile: card.tile(tile), ..engine }).was_busy(from, to);
+        }
     }
 }
 
@@ -290,7 +299,7 @@ impl Stream {
         let signal = step.signal.take();
         let signals: SmallVec<[_; 2]> = signal.iter().chain([&self.progress]).collect();
         if step.operation.is_some() {
-            self.site.ring.gauge.was_busy(started, now);
+            self.site.was_busy(started, now);
         }
         if let Some(note) = note {
             note.end(

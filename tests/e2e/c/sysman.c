@@ -39,6 +39,15 @@ CASE(only_the_engine_that_worked_was_active, "ZEX_NUMBER_OF_CCS=0:4", "ZEX_NUMBE
     EQUAL(active(SLICE_0) + active(COPY_ALL) + active(ENGINES_ON_A_TILE + ALL), 0);
 }
 
+CASE(a_whole_card_computes_on_both_tiles_and_copies_on_one, "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE") {
+    start();
+    occupy(synchronous(), 20);
+    CHECK(active(COMPUTE_ALL) >= 20000 && active(ENGINES_ON_A_TILE + COMPUTE_ALL) == active(COMPUTE_ALL));
+    ze_command_list_handle_t copier = immediate(.ordinal = 1, .mode = ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
+    OK(zeCommandListAppendMemoryCopy(copier, on_device(MIB), on_host(MIB), MIB, NULL, 0, NULL));
+    CHECK(active(COPY_ALL) > 0 && active(ENGINES_ON_A_TILE + COPY_ALL) == 0);
+}
+
 /* A tile idles at 54 W and works at 270 W. */
 CASE(energy_and_heat_follow_the_busy_time) {
     start();
