@@ -2,8 +2,7 @@
 
 use zemock_abi::SONAME;
 use zemock_node::{Choice, Variable};
-
-use crate::observe::file_of;
+use zemock_os::LoadedFile;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -26,7 +25,7 @@ impl Role {
 
 /// The loader's name goes to the first library that has it.
 fn is_the_loader() -> bool {
-    let base_of = |address: usize| file_of(address).map(|(_, base)| base);
+    let base_of = |address: usize| LoadedFile::holding(address).map(|file| file.base);
     // SAFETY: the names are C strings, and nothing is loaded.
     let init = unsafe {
         let first = libc::dlopen(SONAME.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);

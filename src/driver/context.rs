@@ -7,8 +7,9 @@ use zemock_topology::Stage;
 
 use super::command::HostCall;
 use super::fault::Faults;
-use super::memory::export::{Content, Ticket};
-use super::memory::{self, Allocation, Origin, Owner, PhysicalMemory, Placement, Request, Span};
+use super::memory::{
+    self, Allocation, IpcHandle, Origin, Owner, PhysicalMemory, Placement, Request, Span,
+};
 use super::schedule::{Order, Point, Site, Step, Stream};
 use super::{Device, Driver, Identity, Timeout, check};
 use crate::error::{Result, Suspect};
@@ -63,7 +64,7 @@ impl Context {
 
     pub fn allocate(&self, request: Request, origin: Origin) -> Result<Address> {
         self.check(request)?;
-        self.publish(origin, request, Owner::Application)
+        Allocation::new(origin, self.driver, request, Owner::Application).map(publish)
     }
 
     pub fn physical_memory(
@@ -82,26 +83,9 @@ impl Context {
         Allocation::new(origin, self.driver, request, Owner::Physical).map(PhysicalMemory)
     }
 
-    pub fn open_ipc(&self, device: &'static Device, ticket: Ticket) -> Result<Address> {
+    pub fn open_ipc(&self, device: &'static Device, handle: IpcHandle) -> Result<Address> {
         self.admit(device)?;
-        let placement = match ticket.content {
-            Content::HostMemory => Placement::Host,
-            Content::DeviceMemory { .. } => Placement::Device(device),
-            Content::EventPool { .. } => {
-                return Err(error!(InvalidArgument, "the IPC handle is an event pool's"));
-            }
-        };
-        self.publish(
-            Origin::Ticket(ticket),
-            Request { size: ticket.size, alignment: 0, placement, relaxed: true },
-            Owner::Ipc,
-        )
-    }
-
-    fn publish(&self, origin: Origin, request: Request, owner: Owner) -> Result<Address> {
-        let allocation = Allocation::new(origin, self.driver, request, owner)?;
-        memory::insert(&allocation);
-        Ok(allocation.address)
+        Allocation::open(handle, device).map(publish)
     }
 
     fn check(&self, request: Request) -> Result<()> {
@@ -219,4 +203,9 @@ impl Context {
         );
         span.allocations().try_for_each(|used| used.ensure_reachable_from(device))
     }
+}
+
+fn publish(allocation: Arc<Allocation>) -> Address {
+    memory::insert(&allocation);
+    allocation.address
 }

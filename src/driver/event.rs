@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use zemock_abi::*;
 
 use super::clock::{HostTime, Interval};
-use super::memory::export::{self, Content, Ticket};
-use super::memory::{Block, PAGE};
+use super::memory::export::{self, Opened};
+use super::memory::{Block, Content, IpcHandle, PAGE};
 use super::schedule::{Cell, Signal};
 use super::{Context, Device, Identity, Timeout};
 use crate::error::Result;
@@ -46,7 +46,8 @@ impl EventPool {
             UnsupportedFeature,
             "a pool of counter-based events cannot be shared"
         );
-        let block = is_shared.then(|| Block::new(u64::from(count) * CELL, PAGE).map(Arc::new));
+        // Waiters sleep on a futex in this file, so it cannot move when it is exported.
+        let block = is_shared.then(|| Block::separate(u64::from(count) * CELL, PAGE).map(Arc::new));
         let shared = block.transpose().map_err(|why| error!(OutOfHostMemory, "{why}"))?;
         Ok(Arc::new(Self {
             identity: Identity::new(),
@@ -60,8 +61,9 @@ impl EventPool {
         }))
     }
 
-    pub fn open(context: Arc<Context>, ticket: Ticket) -> Result<Arc<Self>> {
-        let Content::EventPool { flags } = ticket.content else {
+    pub fn open(context: Arc<Context>, handle: IpcHandle) -> Result<Arc<Self>> {
+        let Opened { block, size, content } = export::open(handle, PAGE)?;
+        let Some(Content::EventPool { flags }) = content else {
             return Err(error!(InvalidArgument, "the IPC handle is not an event pool's"));
         };
         Ok(Arc::new(Self {
@@ -69,14 +71,14 @@ impl EventPool {
             device: context.first_device(),
             context,
             flags,
-            count: (ticket.size / CELL) as u32,
+            count: (size / CELL) as u32,
             counter_flags: 0,
-            shared: Some(Arc::new(ticket.open(PAGE)?)),
+            shared: Some(Arc::new(block)),
             is_imported: true,
         }))
     }
 
-    pub fn export(&self) -> Result<Ticket> {
+    pub fn export(&self) -> Result<IpcHandle> {
         let block = self.shared.as_ref().ok_or_else(|| {
             error!(UnsupportedFeature, "the pool was created without the IPC flag")
         })?;
@@ -249,7 +251,8 @@ impl Event {
 
     pub fn wait(&self, timeout: Timeout) -> Result<()> {
         // As in Intel's driver, the loss of its device ends a wait that nothing else would.
-        self.signal().point().wait_while(timeout, || self.device().card.status())
+        self.signal().point().wait_while(timeout, || self.device().card.status())?;
+        self.device().card.status()
     }
 
     pub fn times(&self) -> Result<Interval> {

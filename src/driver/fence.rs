@@ -52,6 +52,7 @@ impl Fence {
     }
 
     pub fn wait(&self, timeout: Timeout) -> Result<()> {
+        self.queue.engine.device().card.status()?;
         let state = self.state.lock().clone();
         match state {
             // Intel's driver does not wait for a submission that has not been made.

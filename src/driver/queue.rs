@@ -67,8 +67,9 @@ impl Engine {
     /// The last chance to refuse work: nothing has been promised of it yet.
     pub(super) fn admit(&self, work: impl Iterator<Item = Arc<dyn Operation>>) -> Result<()> {
         Faults::at(Stage::Submission, self.device())?;
-        if self.device().card.facts.out_of_memory != Stage::Allocation {
-            for operation in work {
+        for operation in work {
+            operation.ensure_host_has_room()?;
+            if self.device().card.facts.out_of_memory != Stage::Allocation {
                 operation.allocations().iter().try_for_each(|used| used.make_resident())?;
             }
         }
@@ -83,7 +84,8 @@ impl Engine {
     }
 
     pub fn wait(&self, timeout: Timeout) -> Result<()> {
-        self.stream.end().wait(timeout)
+        self.stream.end().wait(timeout)?;
+        self.device().card.status()
     }
 }
 

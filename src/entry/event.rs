@@ -159,7 +159,6 @@ impl Api {
     }
 
     pub fn zeCommandListAppendWaitOnEvents(list: Arc<List>, _: u32, waits: Waits) -> Result<()> {
-        check::appending_wait(&list, &waits);
         list.wait_for(waits)
     }
 

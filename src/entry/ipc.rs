@@ -1,14 +1,14 @@
 //! Sharing memory and event pools with other processes.
 
 use super::prelude::*;
-use crate::driver::memory::export::Ticket;
+use crate::driver::memory::{IpcHandle, export};
 
-fn read(data: [c_char; 64]) -> Result<Ticket> {
-    Ticket::from_bytes(data.map(c_char::cast_unsigned))
+fn read(data: [c_char; 64]) -> Result<IpcHandle> {
+    IpcHandle::from_bytes(data.map(c_char::cast_unsigned))
 }
 
-fn write(ticket: Ticket) -> [c_char; 64] {
-    ticket.to_bytes().map(u8::cast_signed)
+fn write(handle: IpcHandle) -> [c_char; 64] {
+    handle.to_bytes().map(u8::cast_signed)
 }
 
 impl Api {
@@ -44,8 +44,9 @@ impl Api {
         descriptor: u64,
         out: Out<ze_ipc_mem_handle_t>,
     ) -> Result<()> {
-        let ticket = Ticket::of_descriptor(descriptor.try_into().unwrap_or(-1))?;
-        out.set(ze_ipc_mem_handle_t { data: write(ticket) })
+        let handle =
+            export::original(IpcHandle::of_descriptor(descriptor.try_into().unwrap_or(-1)))?;
+        out.set(ze_ipc_mem_handle_t { data: write(handle) })
     }
 
     pub fn zeMemGetFileDescriptorFromIpcHandleExp(
@@ -53,11 +54,11 @@ impl Api {
         handle: ze_ipc_mem_handle_t,
         out: Out<u64>,
     ) -> Result<()> {
-        out.set(read(handle.data)?.own_descriptor()? as u64)
+        out.set(export::original(read(handle.data)?)?.descriptor as u64)
     }
 
     pub fn zeMemPutIpcHandle(_: Arc<Context>, handle: ze_ipc_mem_handle_t) -> Result<()> {
-        read(handle.data).map(Ticket::put)
+        read(handle.data).map(export::put)
     }
 
     pub fn zeMemOpenIpcHandle(
@@ -85,7 +86,7 @@ impl Api {
         _: Arc<Context>,
         handle: ze_ipc_event_pool_handle_t,
     ) -> Result<()> {
-        read(handle.data).map(Ticket::put)
+        read(handle.data).map(export::put)
     }
 
     pub fn zeEventPoolOpenIpcHandle(

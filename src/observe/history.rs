@@ -9,14 +9,30 @@ use zemock_engine::{Access, Touch};
 use zemock_node::EngineId;
 use zemock_report::{Finding, Location, engine_name};
 
-use super::{CommandId, Past, demangle};
+use super::{CommandId, Past, Stack, demangle};
 
 const MAX_USES: usize = 32;
 const MAX_TOUCHES: usize = 4096;
 
+/// Whose code a kernel is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Author {
+    Application,
+    OneMkl,
+}
+
+impl Author {
+    /// Of a module that this thread is creating. Anyone can give a kernel any name, so this goes by
+    /// the library that the call comes from.
+    pub fn of_new_module() -> Self {
+        let is_mkl = Stack::if_checking().caller().is_some_and(|file| file.starts_with("libmkl_"));
+        if is_mkl { Self::OneMkl } else { Self::Application }
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Deed {
-    Kernel(Arc<str>),
+    Kernel(Arc<str>, Author),
     /// With its article, as in "a copy".
     Other(&'static str),
 }
@@ -24,7 +40,7 @@ pub enum Deed {
 impl fmt::Display for Deed {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Kernel(name) => write!(out, "kernel {}", demangle(name)),
+            Self::Kernel(name, _) => write!(out, "kernel {}", demangle(name)),
             Self::Other(what) => out.write_str(what),
         }
     }
@@ -52,7 +68,7 @@ impl Actor {
     pub fn blame(&self, finding: Finding) -> Finding {
         let device = Some(Location { card: self.engine.tile.card, tile: self.engine.tile.index });
         match &self.deed {
-            Deed::Kernel(name) => Finding { kernel: Some(demangle(name)), device, ..finding },
+            Deed::Kernel(name, _) => Finding { kernel: Some(demangle(name)), device, ..finding },
             Deed::Other(_) => Finding { device, ..finding },
         }
     }
@@ -75,7 +91,7 @@ pub struct Use {
 pub struct Race<'a> {
     pub bytes: Range<u64>,
     /// In the order of submission.
-    pub sides: [(&'a Actor, &'a Touch); 2],
+    pub sides: [(&'a Use, &'a Touch); 2],
 }
 
 #[derive(Default)]
@@ -93,7 +109,7 @@ impl History {
             if let Some([one, other]) = conflict(&first.touches, &second.touches) {
                 let (a, b) = (&one.addresses, &other.addresses);
                 let bytes = a.start.max(b.start)..a.end.min(b.end);
-                report(Race { bytes, sides: [(&first.actor, one), (&second.actor, other)] });
+                report(Race { bytes, sides: [(first, one), (second, other)] });
             }
         }
         // Whatever races with a command that this one follows and repeats races with this one too,

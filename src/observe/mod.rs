@@ -10,7 +10,7 @@ mod past;
 mod settings;
 mod stack;
 
-pub use history::{Actor, Deed, History, Race, Use};
+pub use history::{Actor, Author, Deed, History, Race, Use};
 pub use past::{CommandId, Past};
 pub use settings::{Settings, is_checking, settings};
-pub use stack::{Stack, demangle, file_of};
+pub use stack::{Frames, Stack, demangle};

@@ -14,11 +14,6 @@ use crate::error::Result;
 use crate::message::say;
 use crate::role::Role;
 
-/// oneMKL's matrix kernels load a step beyond their buffers, and drop the values. Its Cholesky
-/// writes a little beyond its local memory, where a card has room to spare.
-const USUAL_SUPPRESSIONS: &str = "\
-    out-of-bounds:] read*kernel: ?gemm_kernel; out-of-bounds:] read*kernel: ???rk_kernel_; \
-    out-of-bounds:] read*kernel: ?trsm_kernel_; out-of-bounds:local variable*kernel: oneapi::mkl::";
 /// These need nothing of the driver behind the calls.
 const FOR_CALLS: [Variable; 3] = [Variable::LOG, Variable::TRACE, Variable::INTERNAL_SURVEY];
 
@@ -71,7 +66,7 @@ impl Settings {
             checks: switch(Variable::CHECK)?.unwrap_or(false),
             compiles: switch(Variable::NATIVE)?.unwrap_or(true),
             shuffle: ours(Variable::SHUFFLE).map_or(Ok(None), Variable::parsed)?,
-            suppressions: Suppression::parse_all(&format!("{USUAL_SUPPRESSIONS};{rules}"))
+            suppressions: Suppression::parse_all(&rules)
                 .map_err(|why| error!(Uninitialized, "{why}"))?,
             timeline: timeline.transpose()?,
             log: ours(Variable::LOG).map_or(Ok(None), |log| log.read(pattern))?.flatten(),

@@ -1,7 +1,9 @@
 //! Where the application was. Addresses are cheap to take, and are named only for a finding.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::sync::Arc;
+
+use zemock_os::LoadedFile;
 
 const MAX_FRAMES: usize = 48;
 const SHOWN_FRAMES: usize = 3;
@@ -14,17 +16,37 @@ const RUNTIME_NAMES: &[&str] = &["sycl::", "std::", "_start"];
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Stack(Option<Arc<[usize]>>);
 
-impl Stack {
+/// Return addresses, taken without allocating, as a signal handler must.
+#[derive(Clone, Copy)]
+pub struct Frames {
+    addresses: [usize; MAX_FRAMES],
+    count: usize,
+}
+
+impl Frames {
     pub fn here() -> Self {
-        let mut frames = Vec::with_capacity(MAX_FRAMES);
+        let mut frames = Self { addresses: [0; _], count: 0 };
         // SAFETY: the system's unwinder needs no lock. The crate's would be held across a fault.
         unsafe {
             backtrace::trace_unsynchronized(|frame| {
-                frames.push(frame.ip().addr());
-                frames.len() < MAX_FRAMES
+                frames.addresses[frames.count] = frame.ip().addr();
+                frames.count += 1;
+                frames.count < MAX_FRAMES
             })
         };
-        Self(Some(frames.into()))
+        frames
+    }
+}
+
+impl From<Frames> for Stack {
+    fn from(Frames { addresses, count }: Frames) -> Self {
+        Self(Some(addresses[..count].into()))
+    }
+}
+
+impl Stack {
+    pub fn here() -> Self {
+        Frames::here().into()
     }
 
     pub fn if_checking() -> Self {
@@ -41,18 +63,26 @@ impl Stack {
         self.0.iter().flat_map(|frames| frames.iter().copied())
     }
 
+    /// The frames that are neither zemock's nor a runtime's, innermost first.
+    fn client_frames(&self) -> impl Iterator<Item = (usize, LoadedFile)> {
+        let own = LoadedFile::holding(Self::here as fn() -> Self as usize).map(|file| file.base);
+        let is_clients = move |file: &LoadedFile| {
+            Some(file.base) != own && !RUNTIME_FILES.iter().any(|it| file.name.starts_with(it))
+        };
+        self.frames().filter_map(move |it| Some((it, LoadedFile::holding(it).filter(is_clients)?)))
+    }
+
+    /// The name of the file whose code made the call, directly or through a runtime.
+    pub fn caller(&self) -> Option<String> {
+        self.client_frames().next().map(|(_, file)| file.name)
+    }
+
     /// The application's innermost frames.
     pub fn describe(&self) -> Vec<String> {
-        let own = file_of(Self::here as fn() -> Self as usize).map(|(_, base)| base);
-        let names = |address| match file_of(address) {
-            Some((file, base))
-                if Some(base) != own && !RUNTIME_FILES.iter().any(|it| file.starts_with(it)) =>
-            {
-                name_frames(address, format!("{file}+{:#x}", address - base))
-            }
-            _ => Vec::new(),
+        let names = |(address, LoadedFile { name, base })| {
+            name_frames(address, format!("{name}+{:#x}", address - base))
         };
-        self.frames().flat_map(names).take(SHOWN_FRAMES).collect()
+        self.client_frames().flat_map(names).take(SHOWN_FRAMES).collect()
     }
 }
 
@@ -70,18 +100,6 @@ fn name_frames(address: usize, offset: String) -> Vec<String> {
         }
     });
     if is_known { names } else { vec![offset] }
-}
-
-/// The name and the start of the loaded file that holds `address`.
-pub fn file_of(address: usize) -> Option<(String, usize)> {
-    // SAFETY: the structure is plain data, and on success its name is a C string.
-    unsafe {
-        let mut found = std::mem::zeroed::<libc::Dl_info>();
-        (libc::dladdr(address as _, &mut found) != 0 && !found.dli_fname.is_null()).then(|| {
-            let path = CStr::from_ptr(found.dli_fname).to_string_lossy();
-            (path.rsplit('/').next().unwrap_or_default().to_owned(), found.dli_fbase.addr())
-        })
-    }
 }
 
 /// A C++ name without its parameters. SYCL names a kernel by the type information of its class.

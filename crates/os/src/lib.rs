@@ -3,6 +3,15 @@
 //! A program may run with standard input, output or error closed. The kernel then gives that
 //! number to the next file that is opened, and whatever the program prints lands in the file.
 
+pub mod host_memory;
+pub mod page_fault;
+
+mod checked_fd;
+mod loaded;
+
+pub use checked_fd::CheckedFd;
+pub use loaded::LoadedFile;
+
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 

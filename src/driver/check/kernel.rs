@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use zemock_engine::{Access, Address, Fault, Memory, Region};
+use zemock_engine::{Access, Address, Fault, Memory, Region, Space};
 use zemock_report::{Finding, Kind};
 
 use crate::driver::Device;
 use crate::driver::memory::{self, Reach};
-use crate::observe::{Actor, findings};
+use crate::observe::{Actor, Author, Deed, findings};
 
 /// One execution of a launch, whose every access must be to bytes that were asked for.
 pub struct CheckedLaunch {
@@ -33,10 +33,29 @@ impl Memory for CheckedLaunch {
             .and_then(|address| self.reach.region(address))
             .is_some_and(is_on_its_page)
             || self.reach.forgives(stray);
-        if is_harmless {
+        if is_harmless && !is_library_habit(&self.actor, stray) {
             report(&self.actor, Some(self.reach.device), stray);
         }
         is_harmless
+    }
+}
+
+/// Reports a mistake after which the kernel goes on.
+pub fn notice(actor: &Actor, fault: &Fault) {
+    if !is_library_habit(actor, fault) {
+        report(actor, None, fault);
+    }
+}
+
+/// oneMKL's matrix kernels load a step beyond their buffers and drop the values, and its Cholesky
+/// keeps values just beyond its local array. Its users can mend neither.
+fn is_library_habit(actor: &Actor, fault: &Fault) -> bool {
+    match fault {
+        _ if !matches!(actor.deed, Deed::Kernel(_, Author::OneMkl)) => false,
+        Fault::At { fault, .. } => is_library_habit(actor, fault),
+        Fault::Memory { access, .. } => *access == Access::Read,
+        Fault::Variable { space, .. } => *space == Space::Local,
+        _ => false,
     }
 }
 

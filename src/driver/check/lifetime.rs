@@ -1,14 +1,13 @@
 //! What is ended too early, or never.
 
-use std::any::Any;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use zemock_report::{Finding, Kind, bytes_text};
 
-use crate::driver::command::LaunchKernel;
+use super::pending::{Need, address, oldest};
 use crate::driver::memory::{self, Allocation, Owner, Trace};
-use crate::driver::schedule::{Operation, Step};
+use crate::driver::schedule::Operation;
 use crate::driver::{Event, Fence, Module, Node, Queue};
 use crate::observe::{Actor, Stack, findings, is_checking};
 
@@ -22,10 +21,7 @@ pub fn unmapping(window: &Arc<Allocation>) {
 
 fn taking_away(what: &str, allocation: &Arc<Allocation>) {
     let Some(node) = Node::started().filter(|_| is_checking()) else { return };
-    let names = |operation: &Arc<dyn Operation>| {
-        operation.allocations().into_iter().any(|it| Arc::ptr_eq(it, allocation))
-    };
-    if let Some(actor) = pending(|step| step.operation.iter().any(names)) {
+    if let Some(actor) = pending(Need::Uses(address(allocation))) {
         return in_use(what, "has yet to finish with it", &actor, Some(allocation));
     }
     let unawaited = allocation.history.lock().unawaited();
@@ -37,7 +33,7 @@ fn taking_away(what: &str, allocation: &Arc<Allocation>) {
 
 pub fn destroying_fence(fence: &Fence) {
     let Some(signal) = fence.signal() else { return };
-    if let Some(actor) = pending(|step| step.raises(&signal)) {
+    if let Some(actor) = pending(Need::Raises(address(&signal))) {
         in_use("a fence is destroyed", "has yet to signal it", &actor, None);
     }
 }
@@ -48,17 +44,14 @@ pub fn destroying_event(event: &Event) {
     else {
         return;
     };
-    if let Some(actor) = pending(|step| step.involves(latch)) {
+    let latch = address(latch);
+    if let Some(actor) = pending(Need::Awaits(latch)).or_else(|| pending(Need::Raises(latch))) {
         in_use("an event is destroyed", "has yet to wait for it or signal it", &actor, None);
     }
 }
 
 pub fn destroying_module(module: &Module) {
-    let is_its_own = |operation: &Arc<dyn Operation>| {
-        let launch = (&**operation as &dyn Any).downcast_ref::<LaunchKernel>();
-        launch.is_some_and(|launch| std::ptr::eq(&*launch.kernel.module, module))
-    };
-    if let Some(actor) = pending(|step| step.operation.iter().any(is_its_own)) {
+    if let Some(actor) = pending(Need::Uses(std::ptr::from_ref(module).addr())) {
         in_use("a module is destroyed", "has yet to finish", &actor, None);
     }
 }
@@ -72,26 +65,17 @@ pub fn destroying_queue(queue: &Queue) {
 }
 
 /// A list's commands are about to be dropped.
-pub fn recycling<'a>(commands: impl Iterator<Item = &'a Arc<dyn Operation>>) {
+pub fn recycling<'a>(mut commands: impl Iterator<Item = &'a Arc<dyn Operation>>) {
     if !is_checking() {
         return;
     }
-    // Only a command that has been submitted, or cloned, has another owner.
-    let shared =
-        commands.filter(|operation| operation.is_work() && Arc::strong_count(operation) > 1);
-    let shared: HashSet<_> = shared.map(|operation| Arc::as_ptr(operation).addr()).collect();
-    let is_among =
-        |step: &Step| step.operation.iter().any(|it| shared.contains(&Arc::as_ptr(it).addr()));
-    if let Some(actor) = (!shared.is_empty()).then(|| pending(is_among)).flatten() {
+    if let Some(actor) = commands.find_map(|command| oldest(Need::Uses(address(command)))) {
         in_use("a command list is reset or destroyed", "has yet to finish", &actor, None);
     }
 }
 
-fn pending(is_it: impl Fn(&Step) -> bool) -> Option<Actor> {
-    let streams = Node::started().filter(|_| is_checking())?.streams();
-    streams
-        .filter(|stream| !stream.site.device.card.is_lost())
-        .find_map(|stream| stream.find(&is_it))
+fn pending(need: Need) -> Option<Actor> {
+    is_checking().then(|| oldest(need))?
 }
 
 fn in_use(what: &str, why: &str, actor: &Actor, allocation: Option<&Allocation>) {
@@ -104,6 +88,7 @@ fn in_use(what: &str, why: &str, actor: &Actor, allocation: Option<&Allocation>)
 }
 
 pub fn leaks(handles: BTreeMap<&'static str, usize>) {
+    super::barrier::close();
     // Stacks that differ only beyond the frames that are shown are one place.
     let (mut places, mut by_place) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
     for left in memory::all().into_iter().filter(|left| left.owner == Owner::Application) {

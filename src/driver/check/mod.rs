@@ -1,6 +1,8 @@
 //! The checks that need the driver's objects. Races and deadlocks are found where commands run.
 
-mod barrier;
+pub(super) mod barrier;
+pub(super) mod pending;
+
 mod host;
 mod kernel;
 mod lifetime;
@@ -8,9 +10,8 @@ mod lifetime;
 use zemock_engine::Address;
 use zemock_report::{Finding, Kind, NO_POOLING};
 
-pub use barrier::appending_wait;
-pub(super) use barrier::excuse_race;
-pub(super) use kernel::{CheckedLaunch, report as kernel_fault};
+pub(super) use host::allocating_remote_memory;
+pub(super) use kernel::{CheckedLaunch, notice as kernel_mistake, report as kernel_fault};
 pub use lifetime::{destroying_event, destroying_fence, destroying_module, destroying_queue};
 pub(super) use lifetime::{freeing, leaks, recycling, unmapping};
 

@@ -106,7 +106,7 @@ impl LaunchKernel {
 
 impl Operation for LaunchKernel {
     fn deed(&self) -> Deed {
-        Deed::Kernel(self.kernel.name.clone())
+        Deed::Kernel(self.kernel.name.clone(), self.kernel.module.author)
     }
 
     fn is_work(&self) -> bool {

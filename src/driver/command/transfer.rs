@@ -6,7 +6,7 @@ use std::sync::Arc;
 use zemock_engine::{Access, Address, Touch};
 
 use super::pieces::{PIECE, in_pieces};
-use crate::driver::memory::{Allocation, Span};
+use crate::driver::memory::{Allocation, Span, pressure};
 use crate::driver::schedule::{Failure, Operation, Start, Work};
 use crate::driver::traffic;
 use crate::error::Result;
@@ -165,6 +165,15 @@ impl Operation for Transfer {
         Ok(in_pieces(self.bytes, piece, threads, move |range| self.run(range)))
     }
 
+    fn ensure_host_has_room(&self) -> Result<()> {
+        // The rows of a box may share pages, so it is only watched as it runs.
+        let linear = if self.width == self.bytes { self.bytes } else { 0 };
+        let growth = pieces(linear).map(|(offset, size)| {
+            self.to.span.growth(offset, size, self.from.span.is_untouched(offset, size))
+        });
+        pressure::admit("a copy", linear, growth)
+    }
+
     fn allocations(&self) -> Vec<&Arc<Allocation>> {
         self.to.span.allocations().chain(self.from.span.allocations()).collect()
     }
@@ -218,9 +227,20 @@ impl Operation for Fill {
         Ok(in_pieces(self.bytes, piece, threads, move |range| self.run(range)))
     }
 
+    fn ensure_host_has_room(&self) -> Result<()> {
+        let growth = pieces(self.bytes)
+            .map(|(offset, size)| self.to.growth(offset, size, self.pattern == [0]));
+        pressure::admit("a fill", self.bytes, growth)
+    }
+
     fn allocations(&self) -> Vec<&Arc<Allocation>> {
         self.to.allocations().collect()
     }
+}
+
+/// The offset and size of each piece of so many bytes.
+fn pieces(bytes: u64) -> impl Iterator<Item = (u64, u64)> {
+    (0..bytes).step_by(PIECE as usize).map(move |offset| (offset, PIECE.min(bytes - offset)))
 }
 
 fn touch(span: &Span, offset: u64, size: u64, access: Access) -> Touch {

@@ -266,7 +266,6 @@ impl List {
                 .filter_map(|command| command.operation.clone())
                 .collect()
         };
-        // Lazily, since most engines have no need to look.
         engine.admit(recordings.iter().flat_map(work))?;
         let mut steps = Vec::new();
         for recording in recordings {

@@ -11,9 +11,11 @@ use zemock_engine::{Address, Region};
 use zemock_node::Charge;
 use zemock_topology::Stage;
 
-use super::block::{Block, Extent, PAGE};
-use super::export::{self, Content, Ticket};
-use super::{is_plain, system};
+use super::block::{Access, Block};
+use super::export::{self, Opened};
+use super::ipc_handle::{Content, IpcHandle};
+use super::mapping::{DEVICE_PAGE, Extent, PAGE};
+use super::{is_plain, pressure, system};
 use crate::driver::fault::Faults;
 use crate::driver::{Device, Driver, Tiles};
 use crate::error::{Result, Suspect};
@@ -24,8 +26,6 @@ use crate::observe::{History, Stack, is_checking};
 pub const DEVICE_TAG: u64 = u64::MAX << 47;
 pub const MAX_SIZE: u64 = 1 << 46;
 pub const MAX_ALIGNMENT: u64 = 1 << 32;
-/// The page size of device memory, and so the alignment that programs get without asking.
-pub const DEVICE_PAGE: u64 = 64 << 10;
 /// Under the checks, fresh device memory up to this size holds a byte that makes huge numbers.
 const POISONED: u64 = 64 << 20;
 const POISON: u8 = 0x7f;
@@ -72,7 +72,6 @@ pub enum Origin {
     /// Fresh, in a file that others can map.
     ForExport,
     Descriptor(RawFd),
-    Ticket(Ticket),
     /// Pages that the application already has.
     Borrowed(Address),
 }
@@ -89,7 +88,7 @@ pub enum Owner {
 }
 
 enum Store {
-    Own(Block),
+    Own(Arc<Block>),
     /// A virtual mapping of part of a physical block, which has no address of its own.
     Window {
         physical: Arc<Allocation>,
@@ -149,31 +148,60 @@ impl Allocation {
             }
         }
         // Intel's driver accepts an alignment that is not a power of two.
-        let block =
-            obtain(origin, size, request.alignment.next_power_of_two().max(placement.page_size()))?;
+        let alignment = request.alignment.next_power_of_two().max(placement.page_size());
+        let access = if placement.is_remote() { Access::CommandsOnly } else { Access::HostToo };
+        let block = obtain(origin, size, alignment, access)?;
         let is_fresh = matches!(
             (origin, placement),
             (Origin::Fresh | Origin::ForExport, Placement::Device(_))
         );
-        if is_checking() && is_fresh && owner != Owner::Module && size <= POISONED {
+        if is_checking()
+            && is_fresh
+            && owner != Owner::Module
+            && size <= POISONED
+            && pressure::is_plentiful(size)
+        {
             // SAFETY: the block is new, and has at least this size.
             unsafe { block.start().write_bytes(POISON, size as usize) };
         }
-        let address =
-            Address(block.start() as u64 | if placement.is_remote() { DEVICE_TAG } else { 0 });
-        let mut allocation = Self::at(address, size, placement, driver, owner, Store::Own(block));
-        if let (
-            Origin::Ticket(Ticket { content: Content::DeviceMemory { home }, .. }),
-            Some(device),
-        ) = (origin, placement.device())
-        {
-            // The exporter may be on another node.
-            let cards = &device.card.live().topology.cards;
-            if cards.get(home.card).is_some_and(|card| home.index < card.tiles) {
-                allocation.homes = [home].into_iter().collect();
-            }
-        }
+        let allocation = Self::of_block(block, size, placement, driver, owner);
         Ok(Arc::new(Self { charges: Mutex::new(charges), is_borrowed, ..allocation }))
+    }
+
+    /// Another process's memory, as `device` sees it. It stays on its exporter's account.
+    pub fn open(handle: IpcHandle, device: &'static Device) -> Result<Arc<Self>> {
+        let Opened { block, size, content } = export::open(handle, DEVICE_PAGE)?;
+        let placement = match content {
+            Some(Content::HostMemory) => Placement::Host,
+            Some(Content::DeviceMemory { .. }) | None => Placement::Device(device),
+            Some(Content::EventPool { .. }) => {
+                return Err(error!(InvalidArgument, "the IPC handle is an event pool's"));
+            }
+        };
+        let mut allocation = Self::of_block(block, size, placement, device.driver, Owner::Ipc);
+        // The exporter may be on another node.
+        let cards = &device.card.live().topology.cards;
+        if let Some(Content::DeviceMemory { home }) = content
+            && cards.get(home.card).is_some_and(|card| home.index < card.tiles)
+        {
+            allocation.homes = [home].into_iter().collect();
+        }
+        Ok(Arc::new(allocation))
+    }
+
+    fn of_block(
+        block: Block,
+        size: u64,
+        placement: Placement,
+        driver: &'static Driver,
+        owner: Owner,
+    ) -> Self {
+        if placement.is_remote() {
+            crate::driver::check::allocating_remote_memory();
+        }
+        let tag = if placement.is_remote() { DEVICE_TAG } else { 0 };
+        let address = Address(block.start() as u64 | tag);
+        Self::at(address, size, placement, driver, owner, Store::Own(Arc::new(block)))
     }
 
     /// `size` bytes from `offset` of this physical block, seen at `address`.
@@ -241,12 +269,13 @@ impl Allocation {
         block.start().wrapping_add((offset + (address.0 - self.address.0)) as usize)
     }
 
-    pub(super) fn extent(&self) -> Option<Extent<'_>> {
+    pub(super) fn extent(&self) -> Option<Extent> {
         let (block, offset) = self.block();
-        block.extent().map(|extent| Extent { offset: extent.offset + offset, ..extent })
+        block.extent().map(|extent| extent.advanced(offset))
     }
 
-    fn block(&self) -> (&Block, u64) {
+    /// Its block, and where in that it starts.
+    pub(super) fn block(&self) -> (&Arc<Block>, u64) {
         match &self.store {
             Store::Own(block) => (block, 0),
             Store::Window { physical, offset } => (physical.block().0, *offset),
@@ -285,7 +314,7 @@ impl Allocation {
         Ok(())
     }
 
-    pub fn export(&self) -> Result<Ticket> {
+    pub fn export(&self) -> Result<IpcHandle> {
         let content = match self.placement {
             Placement::Host => Content::HostMemory,
             Placement::Device(_) => Content::DeviceMemory { home: self.homes[0] },
@@ -326,13 +355,12 @@ impl Allocation {
     }
 }
 
-fn obtain(origin: Origin, size: u64, alignment: u64) -> Result<Block> {
+fn obtain(origin: Origin, size: u64, alignment: u64, access: Access) -> Result<Block> {
     let refused = |why| error!(OutOfHostMemory, "the host cannot back {size} more bytes: {why}");
     match origin {
-        Origin::Fresh => Block::new(size, alignment).map_err(refused),
+        Origin::Fresh => Block::new(size, alignment, access).map_err(refused),
         Origin::ForExport => Block::separate(size, alignment).map_err(refused),
         Origin::Descriptor(descriptor) => export::import(descriptor, size, alignment),
-        Origin::Ticket(ticket) => ticket.open(alignment),
         Origin::Borrowed(start) => {
             ensure!(
                 (start.0 | size).is_multiple_of(PAGE),

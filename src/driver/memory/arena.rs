@@ -1,22 +1,23 @@
 //! The host memory behind most allocations: one sparse file, mapped in segments. A page costs
-//! nothing until it is touched, and any block can be exported later.
+//! nothing until it is touched.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 
 use once_cell::sync::{Lazy, OnceCell};
 use parking_lot::Mutex;
-use rustix::fs::{MemfdFlags, SeekFrom, fstat, memfd_create, seek};
-use rustix::mm::{Advice, madvise, munmap};
+use rustix::fs::{SeekFrom, seek};
+use rustix::mm::{Advice, MprotectFlags, ProtFlags, madvise, mprotect, munlock, munmap};
 use zemock_node::FileLimit;
+use zemock_os::CheckedFd;
 
-use super::block::{Extent, PAGE, READ_WRITE, address_limit, grow_file, map_file, reserve};
+use super::mapping::{Extent, PAGE, address_limit, grow_file, map_file, reserve};
+use super::memcheck;
 use super::ranges::FreeRanges;
-use super::{export, memcheck};
 use crate::observe::is_checking;
 
-pub const FILE_NAME: &str = "zemock-memory";
 /// Addresses after each block that belong to nothing, so that running off its end is a fault.
 const RED_ZONE: u64 = 64 << 10;
 /// Below the size at which valgrind warns of a large range.
@@ -30,8 +31,7 @@ const WARM: u64 = 256 << 20;
 /// Under the checks, the addresses of this many freed blocks stay out of use.
 pub const EMBARGO: usize = 4096;
 
-/// With its device and inode.
-static FILE: OnceCell<(OwnedFd, (u64, u64))> = OnceCell::new();
+static FILE: OnceCell<Arc<CheckedFd>> = OnceCell::new();
 static ARENA: Lazy<Mutex<Arena>> = Lazy::new(Mutex::default);
 
 #[derive(Default)]
@@ -50,13 +50,10 @@ struct Arena {
     /// Blocks that hold no pages, and are not yet free.
     embargoed: VecDeque<(u64, u64)>,
     embargoed_bytes: u64,
-    /// Freed blocks that another process may still have open.
-    lent: VecDeque<(u64, u64)>,
 }
 
 /// The address of `size` zeroed bytes. Both numbers are multiples of the page size.
 pub fn take(size: u64, alignment: u64) -> io::Result<u64> {
-    reclaim();
     let mut arena = ARENA.lock();
     if let Some(start) = arena.reuse(size, alignment) {
         drop(arena);
@@ -79,11 +76,8 @@ pub fn take(size: u64, alignment: u64) -> io::Result<u64> {
 }
 
 /// Takes back a block that nothing in this process refers to any more.
-pub fn give(start: u64, size: u64, was_exported: bool) {
+pub fn give(start: u64, size: u64) {
     memcheck::forbid(start, size);
-    if was_exported && extent(start).is_none_or(|extent| export::is_held(&extent, size)) {
-        return ARENA.lock().lent.push_back((start, size));
-    }
     let is_warm = (SMALL + 1..=WARM / 4).contains(&size)
         && extent(start).is_some_and(|extent| is_solid(&extent, size));
     let mut arena = ARENA.lock();
@@ -115,26 +109,32 @@ pub fn give(start: u64, size: u64, was_exported: bool) {
 /// Nothing refers to the range.
 unsafe fn drop_pages(start: u64, size: u64) -> bool {
     // SAFETY: the caller's contract.
-    unsafe { madvise(start as _, size as usize, Advice::LinuxRemove) }.is_ok()
+    let remove = || unsafe { madvise(start as _, size as usize, Advice::LinuxRemove) }.is_ok();
+    // After `mlockall`, even device memory is locked.
+    remove() || {
+        unlock(start, size);
+        remove()
+    }
 }
 
-/// An application may close our descriptor, and then get its number for a file of its own.
-pub fn file() -> io::Result<BorrowedFd<'static>> {
-    let identify = |file: &OwnedFd| fstat(file).map(|found| (found.st_dev, found.st_ino));
-    let (file, identity) = FILE.get_or_try_init(|| {
-        let file = memfd_create(FILE_NAME, MemfdFlags::CLOEXEC)?;
-        identify(&file).map(|identity| (file, identity))
-    })?;
-    let closed = || io::Error::other("the program has closed the descriptor of zemock's memory");
-    (identify(file) == Ok(*identity)).then(|| file.as_fd()).ok_or_else(closed)
+/// Ends any lock that the application has on a block, as unmapping it would.
+pub fn unlock(start: u64, size: u64) {
+    // SAFETY: this changes no value.
+    let _ = unsafe { munlock(start as _, size as usize) };
 }
 
-pub fn has_inode(inode: u64) -> bool {
-    FILE.get().is_some_and(|&(_, (_, own))| own == inode)
+/// Gives back the pages that freed blocks keep for speed. Says whether there were any.
+pub fn drop_cached_pages() -> bool {
+    ARENA.lock().drop_cached_pages()
+}
+
+fn file() -> io::Result<BorrowedFd<'static>> {
+    FILE.get_or_try_init(|| CheckedFd::new(zemock_os::memfd("zemock-memory")?).map(Arc::new))?.get()
 }
 
 fn is_solid(extent: &Extent, size: u64) -> bool {
-    seek(extent.file, SeekFrom::Hole(extent.offset)).is_ok_and(|hole| hole >= extent.offset + size)
+    let hole = extent.file.get().and_then(|file| Ok(seek(file, SeekFrom::Hole(extent.offset))?));
+    hole.is_ok_and(|hole| hole >= extent.offset + size)
 }
 
 /// At exit, valgrind reads all memory in search of pointers, which would give every page a frame.
@@ -150,21 +150,13 @@ pub fn hide_untouched() {
     }
 }
 
-/// Looks at two lent blocks for each block taken, which keeps up with any rate of lending.
-fn reclaim() {
-    for _ in 0..2 {
-        let Some((start, size)) = ARENA.lock().lent.pop_front() else { return };
-        give(start, size, true);
-    }
-}
-
 /// Allocated or not.
 pub fn contains(address: u64) -> bool {
     offset_in_file(address).is_some()
 }
 
-pub fn extent(address: u64) -> Option<Extent<'static>> {
-    Some(Extent { offset: offset_in_file(address)?, file: file().ok()? })
+pub fn extent(address: u64) -> Option<Extent> {
+    Some(Extent { offset: offset_in_file(address)?, file: FILE.get()?.clone() })
 }
 
 fn offset_in_file(address: u64) -> Option<u64> {
@@ -208,7 +200,7 @@ impl Arena {
         let start = reserve(None, size + PAGE, PAGE)?;
         let offset = self.find_room(file, size).and_then(|offset| {
             // SAFETY: the range was just reserved.
-            unsafe { map_file(start, size, READ_WRITE, &Extent { file, offset }) }.map(|()| offset)
+            unsafe { map_segment(start, size, file, offset) }.map(|()| offset)
         });
         // SAFETY: as above.
         let offset = offset.inspect_err(|_| unsafe { unmap_segment(start, size) })?;
@@ -227,17 +219,23 @@ impl Arena {
         Ok(self.file_size - size)
     }
 
-    /// At a limit, gives up all that is kept only for speed or for the checks. Says whether there
-    /// was any.
-    fn shed(&mut self) -> bool {
-        let before =
-            (self.recent.len() + self.warm.len() + self.embargoed.len(), self.segments.len());
+    fn drop_cached_pages(&mut self) -> bool {
+        let had_any = !self.recent.is_empty() || !self.warm.is_empty();
         for (start, size) in self.recent.drain(..).chain(self.warm.drain(..)) {
             // SAFETY: these blocks have been given back.
             if unsafe { drop_pages(start, size) } {
                 self.free.give(start, size + RED_ZONE);
             }
         }
+        had_any
+    }
+
+    /// At a limit, gives up all that is kept only for speed or for the checks. Says whether there
+    /// was any.
+    fn shed(&mut self) -> bool {
+        let before =
+            (self.recent.len() + self.warm.len() + self.embargoed.len(), self.segments.len());
+        self.drop_cached_pages();
         self.embargoed.drain(..).for_each(|(start, size)| self.free.give(start, size));
         self.embargoed_bytes = 0;
         let mut kept = BTreeMap::new();
@@ -257,6 +255,19 @@ impl Arena {
             self.file_size = offset + size;
         }
         before != (0, self.segments.len())
+    }
+}
+
+/// After `mlockall`, the kernel would give every page of an accessible new mapping a frame.
+///
+/// # Safety
+/// The range is reserved, and nothing refers to it.
+unsafe fn map_segment(start: u64, size: u64, file: BorrowedFd, offset: u64) -> io::Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe {
+        map_file(start, size, ProtFlags::empty(), file, offset)?;
+        unlock(start, size);
+        Ok(mprotect(start as _, size as usize, MprotectFlags::READ | MprotectFlags::WRITE)?)
     }
 }
 

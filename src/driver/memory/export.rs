@@ -1,285 +1,241 @@
 //! Sharing blocks with other processes.
 //!
-//! An export is a description of the block's file, opened anew, with a read lock on the block's
-//! bytes. The kernel keeps such a lock while any process has the description open or mapped. So
-//! the owner can tell when a freed block is no longer in use, however the importers ended.
+//! On a card, the descriptor in an IPC handle is a dma-buf of the one allocation, and clients rely
+//! on that: Intel MPI maps it from offset 0, and oneCCL builds a new handle round it. So an export
+//! first moves the block out of the arena, into a file of its own.
+//!
+//! That costs a descriptor, so a block moves back once it has not been shared for a while. To tell
+//! when that is safe, each exported descriptor holds a read lock, which the kernel keeps while any
+//! process has the descriptor open or mapped, however that process ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_int;
 use std::fs::OpenOptions;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rustix::fs::{SeekFrom, fstat, seek};
-use zemock_topology::Tile;
+use rustix::fs::{FileType, SealFlags, fcntl_get_seals, fstat};
+use rustix::process::{Resource, getrlimit};
+use zemock_os::{CheckedFd, above_stdio};
 
-use super::block::{Block, Extent};
-use super::{MAX_SIZE, arena};
+use super::block::{Access, Block};
+use super::ipc_handle::{Content, Export, IpcHandle};
+use super::relocate::Paused;
+use super::reservation;
+use crate::driver::module::has_host_kernels;
 use crate::error::Result;
 
-const MAGIC: [u8; 8] = *b"zemock\0\x01";
+/// So many blocks keep their file after their last put, since they tend to be exported again.
+const MAX_IDLE: u64 = 64;
 
-static EXPORTS: Mutex<BTreeMap<Key, Export>> = Mutex::new(BTreeMap::new());
+/// Those blocks, oldest first. Held during each get and put, and taken before commands are paused.
+static IDLE: Mutex<VecDeque<Weak<Block>>> = Mutex::new(VecDeque::new());
+/// By inode.
+static SHARED: Mutex<BTreeMap<u64, Shared>> = Mutex::new(BTreeMap::new());
 
-/// Some bytes of a file.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
-    inode: u64,
-    offset: u64,
-    size: u64,
-}
-
-struct Export {
-    ticket: Ticket,
-    /// Gets less puts.
+/// A file that has been exported more often than put.
+struct Shared {
+    descriptor: CheckedFd,
+    handle: IpcHandle,
+    block: Weak<Block>,
+    start: u64,
     count: u64,
 }
 
-/// What an exported block is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Content {
-    HostMemory,
-    DeviceMemory { home: Tile },
-    EventPool { flags: u32 },
-}
-
-/// An IPC handle. It works with its descriptor sent along and patched in, or as plain bytes.
-#[derive(Clone, Copy)]
-pub struct Ticket {
-    pub descriptor: RawFd,
-    pub content: Content,
-    /// The bytes that count, which the block may exceed.
-    pub size: u64,
-    key: Key,
-    /// The exporter, and its own number for the descriptor.
-    origin: (u32, RawFd),
-}
-
-impl Ticket {
-    /// As in Intel's driver, the descriptor has the first eight bytes, which clients overwrite.
-    pub fn to_bytes(self) -> [u8; 64] {
-        let content = match self.content {
-            Content::HostMemory => 0,
-            Content::DeviceMemory { home } => {
-                1 | (home.card as u64) << 48 | u64::from(home.index) << 32
-            }
-            Content::EventPool { flags } => 2 | u64::from(flags) << 32,
-        };
-        let origin = u64::from(self.origin.0) << 32 | self.origin.1 as u64;
-        let Key { inode, offset, size } = self.key;
-        let words = [
-            self.descriptor as u64,
-            u64::from_le_bytes(MAGIC),
-            content,
-            self.size,
-            inode,
-            offset,
-            size,
-            origin,
-        ];
-        std::array::from_fn(|index| words[index / 8].to_le_bytes()[index % 8])
-    }
-
-    pub fn from_bytes(bytes: [u8; 64]) -> Result<Self> {
-        let word =
-            |index: usize| u64::from_le_bytes(std::array::from_fn(|byte| bytes[index * 8 + byte]));
-        let [descriptor, magic, content, size, inode, offset, whole, origin] =
-            std::array::from_fn(word);
-        let content = match content as u32 {
-            0 => Some(Content::HostMemory),
-            1 => Some(Content::DeviceMemory {
-                home: Tile { card: (content >> 48) as usize, index: (content >> 32) as u16 as u32 },
-            }),
-            2 => Some(Content::EventPool { flags: (content >> 32) as u32 }),
-            _ => None,
-        };
-        let is_ours = magic.to_le_bytes() == MAGIC
-            && (1..=whole).contains(&size)
-            && whole <= MAX_SIZE
-            && offset <= i64::MAX as u64 / 2;
-        let content = content.filter(|_| is_ours).ok_or_else(|| {
-            error!(InvalidArgument, "the bytes are not an IPC handle of zemock's")
-        })?;
-        let (key, origin) =
-            (Key { inode, offset, size: whole }, ((origin >> 32) as u32, origin as RawFd));
-        Ok(Self { descriptor: descriptor as RawFd, content, size, key, origin })
-    }
-
-    /// The ticket of a descriptor that this process has exported.
-    pub fn of_descriptor(descriptor: RawFd) -> Result<Self> {
-        let exports = EXPORTS.lock();
-        let found = exports
-            .values()
-            .map(|export| export.ticket)
-            .find(|ticket| ticket.descriptor == descriptor && ticket.is_open());
-        found.ok_or_else(|| {
-            error!(InvalidArgument, "descriptor {descriptor} was not exported by this process")
-        })
-    }
-
-    /// The exporter's own descriptor, if this is the exporter.
-    pub fn own_descriptor(self) -> Result<RawFd> {
-        let found = EXPORTS.lock().get(&self.key).map(|export| export.ticket.descriptor);
-        found.ok_or_else(|| {
-            error!(
-                InvalidArgument,
-                "the handle is not one that this process has got and not yet put"
-            )
-        })
-    }
-
-    /// Undoes one export. As in Intel's driver, a handle whose memory is gone needs no put.
-    pub fn put(self) {
-        let mut exports = EXPORTS.lock();
-        let is_last = exports.get_mut(&self.key).is_some_and(|export| {
-            export.count -= 1;
-            export.count == 0
-        });
-        if is_last {
-            exports.remove(&self.key);
-        }
-    }
-
-    /// Maps the block, at a new address each time.
-    pub fn open(self, alignment: u64) -> Result<Block> {
-        let (pid, number) = self.origin;
-        let paths = [own_path(self.descriptor), format!("/proc/{pid}/fd/{number}")];
-        let is_the_file = |path: &&String| {
-            std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.ino() == self.key.inode)
-        };
-        let gone = |why: &str| {
-            error!(InvalidArgument, "the IPC handle from process {pid} cannot be opened: {why}")
-        };
-        let path = paths.iter().find(is_the_file).ok_or_else(|| {
-            gone("it has been put, or that process has ended or is not ours to inspect")
-        })?;
-        let file = hold(path, self.key).map_err(|why| gone(&why.to_string()))?;
-        // Our own lock is in place, so the owner cannot reuse the block from here on.
-        if !is_held(&Extent { file: file.as_fd(), offset: self.key.offset }, self.key.size) {
-            return Err(gone("it has been put, or its memory freed"));
-        }
-        Block::of_file(file, self.key.offset, self.key.size, alignment, false)
-            .map_err(|why| gone(&why.to_string()))
-    }
-
-    /// Clients close an exported descriptor themselves, and its number may then be anything.
-    fn is_open(self) -> bool {
-        // SAFETY: both calls only ask, and fail if the descriptor is not open.
-        unsafe {
-            let mut file = std::mem::zeroed();
-            libc::fstat(self.descriptor, &mut file) == 0
-                && file.st_ino == self.key.inode
-                && (!arena::has_inode(file.st_ino)
-                    || libc::lseek(self.descriptor, 0, libc::SEEK_CUR) as u64 == self.key.offset)
-        }
-    }
-}
-
-impl Drop for Export {
-    fn drop(&mut self) {
-        if self.ticket.is_open() {
-            // SAFETY: the descriptor is still the one that we opened.
-            unsafe { libc::close(self.ticket.descriptor) };
-        }
-    }
-}
-
 /// Exports `size` bytes from `offset` in the block. Asking again gives the same descriptor.
-pub fn export(block: &Block, offset: u64, size: u64, content: Content) -> Result<Ticket> {
+pub fn export(block: &Arc<Block>, offset: u64, size: u64, content: Content) -> Result<IpcHandle> {
     let failed = |why: io::Error| error!(OutOfHostMemory, "the memory cannot be exported: {why}");
-    arena::file().map_err(failed)?;
-    let extent = block.extent().ok_or_else(|| error!(InvalidArgument, "memory that was opened from an IPC handle, or is the application's own, cannot be exported"))?;
-    let inode = block.inode_for_export(&extent).map_err(failed)?;
-    let key =
-        Key { inode, offset: extent.offset + offset, size: size.next_multiple_of(super::PAGE) };
-    let mut exports = EXPORTS.lock();
-    if let Some(known) = exports.get_mut(&key).filter(|known| known.ticket.is_open()) {
+    let mut idle = IDLE.lock();
+    idle.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(block));
+    if block.own_file().is_none() {
+        change_file(block).map_err(failed)?;
+    }
+    let file = block.own_file().ok_or_else(|| {
+        error!(
+            InvalidArgument,
+            "memory that was opened from an IPC handle, or is the application's own, cannot be \
+             exported"
+        )
+    })?;
+    let inode = file.inode();
+    let handle_with = |descriptor| {
+        let origin = (std::process::id(), descriptor);
+        IpcHandle { descriptor, export: Some(Export { content, size, offset, inode, origin }) }
+    };
+    let mut all = SHARED.lock();
+    if let Some(known) = all.get_mut(&inode).filter(|known| known.descriptor.get().is_ok()) {
         known.count += 1;
-        return Ok(known.ticket);
+        return Ok(handle_with(known.handle.descriptor));
     }
     // Before the new descriptor can take the number of one that the client has closed.
-    exports.remove(&key);
-    let descriptor = hold(&own_path(extent.file.as_raw_fd()), key).map_err(failed)?.into_raw_fd();
-    let ticket =
-        Ticket { descriptor, content, size, key, origin: (std::process::id(), descriptor) };
-    exports.insert(key, Export { ticket, count: 1 });
-    Ok(ticket)
+    all.remove(&inode);
+    let own_path = format!("/proc/self/fd/{}", file.get().map_err(failed)?.as_raw_fd());
+    let descriptor = open_locked(&own_path).map_err(failed)?;
+    let handle = handle_with(descriptor.as_raw_fd());
+    let descriptor = CheckedFd::new(descriptor).map_err(failed)?;
+    let (start, block) = (block.start() as u64, Arc::downgrade(block));
+    all.insert(inode, Shared { descriptor, handle, block, start, count: 1 });
+    Ok(handle)
+}
+
+/// Undoes one export. As in Intel's driver, a handle whose memory is gone needs no put.
+pub fn put(handle: IpcHandle) {
+    let mut idle = IDLE.lock();
+    let mut all = SHARED.lock();
+    let Some((inode, known)) = find(&mut all, handle) else { return };
+    known.count -= 1;
+    if known.count == 0 {
+        idle.extend(all.remove(&inode).map(|shared| shared.block));
+    }
+    drop(all);
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    // Two for each put, which keeps up with it even though some are still in use.
+    for _ in 0..2 {
+        if idle.len() as u64 > MAX_IDLE.min(descriptors / 16)
+            && let Some(block) = idle.pop_front().and_then(|oldest| oldest.upgrade())
+            && let Some(file) = block.own_file()
+        {
+            match file.get().is_ok_and(is_locked_by_another) {
+                true => idle.push_back(Arc::downgrade(&block)),
+                false => _ = change_file(&block),
+            }
+        }
+    }
+}
+
+/// Moves a block of the arena out of it or back. Other blocks stay where they are.
+fn change_file(block: &Block) -> io::Result<()> {
+    let Some(access) = block.arena_access() else { return Ok(()) };
+    // The application's own kernels reach device memory, and cannot be paused.
+    let paused = Paused::new(if has_host_kernels() { Access::HostToo } else { access })?;
+    reservation::with_views_of(block, |aliases| block.change_file(aliases, &paused))
+}
+
+fn find(all: &mut BTreeMap<u64, Shared>, handle: IpcHandle) -> Option<(u64, &mut Shared)> {
+    let has_its_descriptor = |shared: &Shared| {
+        shared.handle.descriptor == handle.descriptor && shared.descriptor.get().is_ok()
+    };
+    let inode = match handle.export {
+        Some(export) => export.inode,
+        None => *all.iter().find(|(_, shared)| has_its_descriptor(shared))?.0,
+    };
+    Some((inode, all.get_mut(&inode)?))
+}
+
+/// The handle as this process exported it, given a copy or just its descriptor.
+pub fn original(handle: IpcHandle) -> Result<IpcHandle> {
+    find(&mut SHARED.lock(), handle).map(|(_, shared)| shared.handle).ok_or_else(|| {
+        let descriptor = handle.descriptor;
+        error!(InvalidArgument, "descriptor {descriptor} is not exported by this process")
+    })
+}
+
+/// Closes what this process exported of the block at `start`, which is going away.
+pub(super) fn revoke(inode: u64, start: u64) {
+    let mut all = SHARED.lock();
+    if all.get(&inode).is_some_and(|shared| shared.start == start) {
+        all.remove(&inode);
+    }
+}
+
+/// What an IPC handle leads to in this process.
+pub struct Opened {
+    pub block: Block,
+    pub size: u64,
+    /// None if only the descriptor is known. Intel's driver takes that to be device memory.
+    pub content: Option<Content>,
+}
+
+/// Maps a handle's memory, at a new address each time.
+pub fn open(handle: IpcHandle, alignment: u64) -> Result<Opened> {
+    let local = borrow(handle.descriptor).and_then(|fd| Some((fd, fstat(fd).ok()?)));
+    // Like Intel's driver, we go by the descriptor if the client has changed it.
+    let is_replaced = |export: &Export| {
+        handle.descriptor != export.origin.1
+            && local.is_some_and(|(fd, file)| file.st_ino != export.inode && is_export(fd))
+    };
+    let Some(export) = handle.export.filter(|export| !is_replaced(export)) else {
+        let (fd, file) = local.filter(|&(fd, _)| is_export(fd)).ok_or_else(|| {
+            error!(InvalidArgument, "descriptor {} is not exported memory", handle.descriptor)
+        })?;
+        let size = file.st_size as u64;
+        let block = Block::of_file(fd, 0, size, alignment)
+            .map_err(|why| error!(InvalidArgument, "the IPC handle cannot be opened: {why}"))?;
+        return Ok(Opened { block, size, content: None });
+    };
+    let map = |fd: BorrowedFd| Block::of_file(fd, export.offset, export.size, alignment);
+    let block = match local.filter(|&(fd, file)| file.st_ino == export.inode && is_export(fd)) {
+        // The number may lead to the exporter's private descriptor, which holds no lock.
+        Some((fd, _)) => lock(fd, libc::F_OFD_SETLK, libc::F_RDLCK).and_then(|_| map(fd)),
+        None => open_at_origin(export).and_then(|file| map(file.as_fd())),
+    };
+    let block = block.map_err(|why| {
+        let pid = export.origin.0;
+        error!(InvalidArgument, "the IPC handle from process {pid} cannot be opened: {why}")
+    })?;
+    Ok(Opened { block, size: export.size, content: Some(export.content) })
+}
+
+/// For a handle that travelled as plain bytes.
+fn open_at_origin(Export { inode, origin: (pid, number), .. }: Export) -> io::Result<OwnedFd> {
+    let path = format!("/proc/{pid}/fd/{number}");
+    if !std::fs::metadata(&path).is_ok_and(|file| file.is_file() && file.ino() == inode) {
+        return Err(io::Error::other(
+            "it has been put or freed, or that process has ended or is not ours to inspect",
+        ));
+    }
+    let file = open_locked(&path)?;
+    // Our own lock is in place, so the owner cannot move the block from here on.
+    if fstat(&file)?.st_ino != inode || !is_locked_by_another(file.as_fd()) {
+        return Err(io::Error::other("it has been put, or its memory freed"));
+    }
+    Ok(file)
 }
 
 /// Maps the memory of a descriptor: one that we exported, or any other that can be mapped.
 pub fn import(descriptor: RawFd, size: u64, alignment: u64) -> Result<Block> {
     let open = || {
-        let (path, position) = (own_path(descriptor), arena_position(descriptor));
-        let file = std::fs::metadata(&path)?;
-        if !file.is_file() {
+        let fd = borrow(descriptor).ok_or(rustix::io::Errno::BADF)?;
+        if !FileType::from_raw_mode(fstat(fd)?.st_mode).is_file() {
             return Err(io::Error::other("it is not memory"));
         }
-        let key = Key { inode: file.ino(), offset: position.unwrap_or(0), size };
-        let file = hold(&path, key)?;
-        // The exporter's lock ends where its block does.
-        let last = Extent { file: file.as_fd(), offset: key.offset + size - 1 };
-        if position.is_some() && !is_held(&last, 1) {
-            return Err(io::Error::other("it has fewer bytes"));
-        }
-        Block::of_file(file, key.offset, size, alignment, true)
+        let file = Arc::new(CheckedFd::new(above_stdio(fd.try_clone_to_owned()?)?)?);
+        Ok(Block::of_file(fd, 0, size, alignment)?.with_own_file(file))
     };
     open().map_err(|why| {
         error!(InvalidArgument, "{size} bytes of descriptor {descriptor} cannot be imported: {why}")
     })
 }
 
-/// Closes what this process exported of a block that is going away.
-pub(super) fn revoke(extent: &Extent, size: u64) {
-    let Ok(inode) = fstat(extent.file).map(|file| file.st_ino) else { return };
-    let key = |offset| Key { inode, offset, size: 0 };
-    let mut exports = EXPORTS.lock();
-    let within: Vec<_> =
-        exports.range(key(extent.offset)..key(extent.offset + size)).map(|(key, _)| *key).collect();
-    within.iter().for_each(|key| _ = exports.remove(key));
+fn borrow<'a>(descriptor: RawFd) -> Option<BorrowedFd<'a>> {
+    // SAFETY: the application keeps a descriptor open during the call that it passes it to. If it
+    // is not open at all, each use fails.
+    (descriptor >= 0).then(|| unsafe { BorrowedFd::borrow_raw(descriptor) })
 }
 
-/// Whether any other description of the file holds some of these bytes.
-pub(super) fn is_held(extent: &Extent, size: u64) -> bool {
-    let found = lock(extent.file, libc::F_OFD_GETLK, libc::F_WRLCK, extent.offset, size);
-    found.is_ok_and(|lock| c_int::from(lock.l_type) != libc::F_UNLCK)
+/// Exported files are sealed at their size, which tells them from the application's own.
+fn is_export(fd: BorrowedFd) -> bool {
+    fcntl_get_seals(fd).is_ok_and(|seals| seals.contains(SealFlags::SHRINK | SealFlags::GROW))
 }
 
-fn own_path(descriptor: RawFd) -> String {
-    format!("/proc/self/fd/{descriptor}")
-}
-
-/// A descriptor of an arena says by its position which block it stands for.
-fn arena_position(descriptor: RawFd) -> Option<u64> {
-    let name = std::fs::read_link(own_path(descriptor)).ok()?;
-    let is_arena = name.to_str()?.strip_prefix("/memfd:")?.starts_with(arena::FILE_NAME);
-    // SAFETY: only asks for the position, and fails if the descriptor is not open.
-    is_arena.then(|| unsafe { libc::lseek(descriptor, 0, libc::SEEK_CUR) } as u64)
-}
-
-/// Opens a new description of a file, locks the key's bytes, and moves to their start.
-fn hold(path: &str, key: Key) -> io::Result<OwnedFd> {
-    let file = OwnedFd::from(OpenOptions::new().read(true).write(true).open(path)?);
-    lock(file.as_fd(), libc::F_OFD_SETLK, libc::F_RDLCK, key.offset, key.size)?;
-    seek(&file, SeekFrom::Start(key.offset))?;
+/// Opens a file anew, since a lock belongs to all the duplicates of one descriptor.
+fn open_locked(path: &str) -> io::Result<OwnedFd> {
+    let file = above_stdio(OpenOptions::new().read(true).write(true).open(path)?.into())?;
+    lock(file.as_fd(), libc::F_OFD_SETLK, libc::F_RDLCK)?;
     Ok(file)
 }
 
-fn lock(
-    file: BorrowedFd,
-    command: c_int,
-    kind: c_int,
-    offset: u64,
-    size: u64,
-) -> io::Result<libc::flock> {
-    let mut lock = libc::flock {
-        l_type: kind as i16,
-        l_whence: libc::SEEK_SET as i16,
-        l_start: offset as i64,
-        l_len: size as i64,
-        l_pid: 0,
-    };
+fn is_locked_by_another(file: BorrowedFd) -> bool {
+    let found = lock(file, libc::F_OFD_GETLK, libc::F_WRLCK);
+    found.map_or(true, |lock| c_int::from(lock.l_type) != libc::F_UNLCK)
+}
+
+/// Sets or tests a lock on a whole file.
+fn lock(file: BorrowedFd, command: c_int, kind: c_int) -> io::Result<libc::flock> {
+    let mut lock = libc::flock { l_type: kind as i16, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
     // SAFETY: both commands take a pointer to this structure.
     match unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } {
         -1 => Err(io::Error::last_os_error()),

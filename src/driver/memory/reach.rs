@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use zemock_engine::{Access, Address, Fault, Memory, Region};
 
-use super::{Allocation, PAGE, find, is_plain, system};
+use super::{Allocation, PAGE, find, is_plain, system, table};
 use crate::driver::Device;
 
 pub struct Reach {
@@ -34,10 +34,21 @@ impl Memory for Reach {
         (shares_system_memory && is_plain(address)).then(|| system::mapping(address)).flatten()
     }
 
-    /// oneMKL's gemm loads one step beyond its buffers and drops the values, which cards allow.
+    /// A card maps the whole of an allocation's last page, which in device memory is larger than
+    /// the host's. And it lets oneMKL's gemm load one step further, which then drops the values.
     fn forgives(&self, stray: &Fault) -> bool {
-        let read = stray.address().filter(|_| stray.access() == Some(Access::Read));
-        let before = read.and_then(|address| find(Address(address.0.checked_sub(PAGE)?)));
-        before.is_some_and(|found| Self::allows(self.device, &found))
+        let is_read = stray.access() == Some(Access::Read);
+        let Some((address, below)) = stray.address().and_then(|it| Some((it, table::below(it)?)))
+        else {
+            return false;
+        };
+        let mapped = below.size.next_multiple_of(below.placement.page_size());
+        let is_in_padding = address.0 - below.address.0 < mapped + if is_read { PAGE } else { 0 };
+        let is_allowed = match below.access() {
+            zemock_abi::ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE => true,
+            zemock_abi::ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY => is_read,
+            _ => false,
+        };
+        is_in_padding && is_allowed && Self::allows(self.device, &below)
     }
 }

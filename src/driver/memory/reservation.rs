@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+use rustix::mm::{ProtFlags, munmap};
 use zemock_abi::*;
 use zemock_engine::Address;
 
-use super::allocation::DEVICE_PAGE;
-use super::block::{self, PAGE, READ_WRITE};
+use super::block::Block;
+use super::mapping::{self, DEVICE_PAGE, PAGE, READ_WRITE};
+use super::relocate::View;
 use super::{Allocation, Removal, insert};
 use crate::driver::check;
 use crate::error::Result;
@@ -52,7 +53,7 @@ pub fn reserve(hint: Address, size: u64) -> Result<Address> {
     let refused = |why| {
         error!(OutOfHostMemory, "{size} bytes of addresses are not to be had: {why}").quietly()
     };
-    let start = block::reserve(hint, size, page_size(size)).map_err(refused)?;
+    let start = mapping::reserve(hint, size, page_size(size)).map_err(refused)?;
     SPACE.lock().reserved.insert(start, size);
     Ok(Address(start))
 }
@@ -132,6 +133,26 @@ pub fn access(start: Address, size: u64) -> Result<(Access, u64)> {
     Ok((at(start.0), change.map_or(size, |edge| size.min(edge - start.0))))
 }
 
+/// Hands `work` the places where the host sees a physical block, which stay the same meanwhile.
+pub(super) fn with_views_of<T>(block: &Block, work: impl FnOnce(&[View]) -> T) -> T {
+    let space = SPACE.lock();
+    let views = space.mapped.values().filter_map(|Mapping(Removal(window))| {
+        let ((its_block, offset), rights) = (window.block(), rights_of(window.access()).ok()?);
+        let view = View { address: window.address.0, offset, size: window.size, rights };
+        (std::ptr::eq(&**its_block, block) && !window.placement.is_remote()).then_some(view)
+    });
+    work(&views.collect::<Vec<_>>())
+}
+
+fn rights_of(access: Access) -> Result<ProtFlags> {
+    match access {
+        ZE_MEMORY_ACCESS_ATTRIBUTE_NONE => Ok(ProtFlags::empty()),
+        ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY => Ok(ProtFlags::READ),
+        ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE => Ok(READ_WRITE),
+        other => Err(error!(InvalidEnumeration, "{} is not an access attribute", other.0)),
+    }
+}
+
 pub(super) fn contains(address: Address) -> bool {
     SPACE.lock().holds(address, 1)
 }
@@ -193,17 +214,10 @@ impl Space {
 impl Mapping {
     fn set_access(&self, access: Access) -> Result<()> {
         let Self(Removal(window)) = self;
-        let rights = match access {
-            ZE_MEMORY_ACCESS_ATTRIBUTE_NONE => ProtFlags::empty(),
-            ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY => ProtFlags::READ,
-            ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE => READ_WRITE,
-            other => {
-                return Err(error!(InvalidEnumeration, "{} is not an access attribute", other.0));
-            }
-        };
+        let rights = rights_of(access)?;
         if let Some(extent) = window.extent().filter(|_| !window.placement.is_remote()) {
             // SAFETY: the range is within a reservation, and is this mapping's.
-            unsafe { block::map_file(window.address.0, window.size, rights, &extent) }
+            unsafe { extent.map(window.address.0, window.size, rights) }
                 .map_err(|why| error!(OutOfHostMemory, "the host cannot map {window}: {why}"))?;
         }
         window.set_access(access);
@@ -215,10 +229,7 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         let Self(Removal(window)) = self;
         window.claim();
-        let flags = MapFlags::FIXED | MapFlags::PRIVATE | MapFlags::NORESERVE;
-        // SAFETY: the range goes back to being reserved, and no command reaches memory through it.
-        let _ = unsafe {
-            mmap_anonymous(window.address.0 as _, window.size as usize, ProtFlags::empty(), flags)
-        };
+        // SAFETY: the range is within a reservation, and no command reaches memory through it.
+        unsafe { mapping::blank(window.address.0, window.size) };
     }
 }

@@ -6,6 +6,7 @@ use smallvec::{SmallVec, smallvec};
 use zemock_abi::*;
 use zemock_engine::Address;
 
+use super::sparse::{self, WORTH_ASKING};
 use super::{Allocation, Owner, describe, find, is_plain, system};
 use crate::error::{Result, Suspect};
 
@@ -24,6 +25,13 @@ struct Piece {
     host: *mut u8,
     /// None for the application's own memory.
     allocation: Option<Arc<Allocation>>,
+}
+
+impl Piece {
+    /// Whether it is in one of our files, where a hole reads as zeros.
+    fn is_sparse(&self) -> bool {
+        self.allocation.as_ref().is_some_and(|allocation| !allocation.is_borrowed)
+    }
 }
 
 // SAFETY: the bytes are reached only through raw pointers. An allocation is kept alive here, and
@@ -118,10 +126,13 @@ impl Span {
         start < other_start + other.size && other_start < start + one.size
     }
 
-    /// Copies as `memmove` does.
+    /// Copies as `memmove` does. Untouched memory stays so, on both sides.
     pub fn copy_from(&self, offset: u64, source: &Self, source_offset: u64, size: u64) {
-        self.each(offset, size, |to, done, size| {
-            source.each(source_offset + done as u64, size as u64, |from, done, size| {
+        if source.is_untouched(source_offset, size) {
+            return self.fill(offset, size, 0);
+        }
+        self.each(offset, size, |_, to, done, size| {
+            source.each(source_offset + done as u64, size as u64, |_, from, done, size| {
                 // SAFETY: both ranges are checked, and `copy_from` allows them to overlap.
                 unsafe { to.add(done).copy_from(from, size) }
             });
@@ -129,12 +140,45 @@ impl Span {
     }
 
     pub fn fill(&self, offset: u64, size: u64, byte: u8) {
-        // SAFETY: the range is checked.
-        self.each(offset, size, |to, _, size| unsafe { to.write_bytes(byte, size) });
+        self.each(offset, size, |piece, to, _, size| {
+            // SAFETY: the range is checked.
+            unsafe {
+                match byte == 0 && size as u64 >= WORTH_ASKING && piece.is_sparse() {
+                    true => sparse::zero(to, size as u64),
+                    false => to.write_bytes(byte, size),
+                }
+            }
+        });
+    }
+
+    /// Whether a range is known to hold only zeros, because nothing has touched it.
+    pub fn is_untouched(&self, offset: u64, size: u64) -> bool {
+        let mut is_untouched = size >= WORTH_ASKING;
+        if is_untouched {
+            self.each(offset, size, |piece, start, _, size| {
+                let extent = piece.allocation.as_ref().and_then(|allocation| {
+                    let inside = start as u64 - allocation.host(allocation.address) as u64;
+                    Some(allocation.extent()?.advanced(inside))
+                });
+                is_untouched &= extent.is_some_and(|extent| sparse::is_hole(&extent, size as u64));
+            });
+        }
+        is_untouched
+    }
+
+    /// How many more bytes of host memory a write to a range would need.
+    pub fn growth(&self, offset: u64, size: u64, writes_zeros: bool) -> u64 {
+        let mut bytes = 0;
+        self.each(offset, size, |piece, start, _, size| {
+            if !(writes_zeros && piece.is_sparse()) {
+                bytes += sparse::missing(start, size as u64);
+            }
+        });
+        bytes
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) {
-        self.each(offset, bytes.len() as u64, |to, done, size| {
+        self.each(offset, bytes.len() as u64, |_, to, done, size| {
             // SAFETY: the range is checked, and `bytes` is our own memory.
             unsafe { to.copy_from_nonoverlapping(bytes[done..].as_ptr(), size) }
         });
@@ -142,23 +186,23 @@ impl Span {
 
     pub fn read_u32(&self, offset: u64) -> u32 {
         let mut bytes = [0; 4];
-        self.each(offset, 4, |from, done, size| {
+        self.each(offset, 4, |_, from, done, size| {
             // SAFETY: the range is checked, and `bytes` is our own memory.
             unsafe { from.copy_to_nonoverlapping(bytes[done..].as_mut_ptr(), size) }
         });
         u32::from_ne_bytes(bytes)
     }
 
-    /// Hands `part` each run of host bytes in a range: its start, the bytes before it, and its
-    /// size. A range that leaves the span is a bug, and panics.
-    fn each(&self, offset: u64, size: u64, mut part: impl FnMut(*mut u8, usize, usize)) {
+    /// Hands `part` each run of host bytes in a range: its piece, its start, the bytes before it,
+    /// and its size. A range that leaves the span is a bug, and panics.
+    fn each(&self, offset: u64, size: u64, mut part: impl FnMut(&Piece, *mut u8, usize, usize)) {
         let mut index = self.pieces.partition_point(|piece| piece.offset + piece.size <= offset);
         let mut done = 0;
         while done < size {
             let piece = &self.pieces[index];
             let inside = offset + done - piece.offset;
             let length = (piece.size - inside).min(size - done);
-            part(piece.host.wrapping_add(inside as usize), done as usize, length as usize);
+            part(piece, piece.host.wrapping_add(inside as usize), done as usize, length as usize);
             (index, done) = (index + 1, done + length);
         }
     }

@@ -36,6 +36,11 @@ pub fn find(address: Address) -> Option<Arc<Allocation>> {
     below.maps(address).then(|| below.clone())
 }
 
+/// The last allocation that starts at or before `address`.
+pub(super) fn below(address: Address) -> Option<Arc<Allocation>> {
+    TABLE.read().range(..=address).next_back().map(|(_, below)| below.clone())
+}
+
 pub(super) fn overlaps(start: Address, size: u64) -> bool {
     find(start).is_some()
         || TABLE.read().range(start..Address(start.0.saturating_add(size))).next().is_some()

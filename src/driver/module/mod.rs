@@ -15,12 +15,12 @@ use zemock_engine::{Address, builtin};
 
 pub use kernel::{Body, Kernel, Settings};
 pub use native::Input;
-pub use registry::{HostKernel, register};
+pub use registry::{HostKernel, has_host_kernels, register};
 
 use super::memory::{self, Allocation, Origin, Owner, Placement, Removal, Request};
 use super::{Context, Device, Node};
 use crate::error::{Error, Result};
-use crate::observe::settings;
+use crate::observe::{Author, settings};
 
 /// The whole "native binary" of the builtin module.
 const BUILTIN: &[u8] = b"zemock:builtin";
@@ -29,6 +29,7 @@ pub struct BuildLog(pub String);
 
 pub struct Module {
     pub device: &'static Device,
+    pub author: Author,
     code: Code,
     names: OnceCell<Vec<CString>>,
 }
@@ -76,7 +77,7 @@ impl Module {
         context.admit(device)?;
         let runs_kernels = device.properties.maxTotalGroupSize > 0;
         ensure!(runs_kernels, UnsupportedFeature, "{} runs no kernels", device.properties.name);
-        Ok(Self { device, code: build()?, names: OnceCell::new() })
+        Ok(Self { device, author: Author::of_new_module(), code: build()?, names: OnceCell::new() })
     }
 
     /// The size of each specialization constant, which C does not pass with its value.

@@ -48,6 +48,10 @@ pub fn register(pattern: &str, sizes: Option<&[usize]>, function: HostFunction) 
     Ok(())
 }
 
+pub fn has_host_kernels() -> bool {
+    !REGISTRY.read().is_empty()
+}
+
 /// The registered kernel for `name`, which replaces `original` or else is a new one.
 pub fn find(name: &str, original: Option<&Signature>) -> Result<Option<HostKernel>> {
     let registry = REGISTRY.read();

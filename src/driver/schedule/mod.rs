@@ -6,7 +6,6 @@
 
 mod cell;
 mod deadlock;
-mod float_mode;
 mod pool;
 mod ring;
 mod run;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use once_cell::sync::Lazy;
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use zemock_os::page_fault::without_async_signals;
 
 use crate::error::Result;
 
@@ -142,7 +143,8 @@ impl Pool {
 
     fn hire(&'static self, state: &mut State) -> Result<()> {
         let thread = std::thread::Builder::new().name(self.name.into()).stack_size(STACK_SIZE);
-        without_signals(|| thread.spawn(|| self.serve())).map_err(|why| {
+        // It inherits the mask, and must not take signals meant for the application's threads.
+        without_async_signals(|| thread.spawn(|| self.serve())).map_err(|why| {
             error!(OutOfHostMemory, "cannot start a thread (see ulimit -u and -v): {why}")
         })?;
         state.threads += 1;
@@ -199,20 +201,4 @@ fn keep_tls_reachable() {
     // SAFETY: every thread has a control block, and the word is never used as a pointer.
     unsafe { std::arch::asm!("mov {}, fs:[8]", out(reg) table, options(nostack, readonly)) };
     TABLES.lock().push(table.wrapping_sub(HEADER));
-}
-
-/// A new thread inherits the mask, and must not take signals meant for the application's threads.
-fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    // SAFETY: both sets are plain data that these calls initialise.
-    unsafe {
-        let [mut blocked, mut before] = std::mem::zeroed::<[libc::sigset_t; 2]>();
-        libc::sigfillset(&mut blocked);
-        for own_fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP] {
-            libc::sigdelset(&mut blocked, own_fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        let result = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
-    }
 }

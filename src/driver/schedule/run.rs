@@ -8,12 +8,11 @@ use std::time::{Duration, Instant};
 use zemock_engine::{Fault, Observer, Step, Task};
 use zemock_node::Pace;
 
-use super::float_mode::DefaultFloatMode;
 use super::pool::{CALLERS, CORES, WORKERS};
 use super::step::Call;
 use super::{Failure, Operation, Site, Start, Stream, Work};
-use crate::driver::assertion;
 use crate::driver::clock::HostTime;
+use crate::driver::{assertion, memory};
 
 /// A spinning kernel is polled at once this many times, and then ever more slowly.
 const EAGER_POLLS: u32 = 16;
@@ -37,7 +36,7 @@ pub fn start(
     started: HostTime,
 ) -> Option<Outcome> {
     let site = stream.site;
-    let mut tasks = match guarded(site, || {
+    let mut tasks = match time_slice(site, started, || {
         operation.clone().start(Start { site, threads: *CORES, observer })
     }) {
         None => return Some(Outcome::Failed),
@@ -52,7 +51,7 @@ pub fn start(
     };
     // Most launches are one task and one slice, and need none of the bookkeeping below.
     if let [only] = &mut tasks[..] {
-        match resume(site, &*operation, &mut **only) {
+        match resume(site, started, &*operation, &mut **only) {
             None => return Some(Outcome::Failed),
             Some(Step::Done) => return Some(Outcome::Done),
             Some(_) => {}
@@ -121,13 +120,15 @@ impl Share {
     fn take_turn(mut self) {
         let site = self.run.stream.site;
         let is_wanted = !site.device.card.is_lost();
-        site.was_busy(self.run.started, HostTime::now());
+        let now = HostTime::now();
+        site.was_busy(self.run.started, now);
         if !is_wanted {
             site.device.card.notice_loss();
         } else if site.ring.gauge.pace() == Pace::Hung {
             return self.schedule(Some(Instant::now() + LONGEST_SLEEP));
         }
-        let step = is_wanted.then(|| resume(site, &*self.run.operation, &mut *self.task)).flatten();
+        let step =
+            is_wanted.then(|| resume(site, now, &*self.run.operation, &mut *self.task)).flatten();
         self.polls = if step == Some(Step::Spin) { self.polls.saturating_add(1) } else { 0 };
         match step {
             Some(Step::Yield) => self.schedule(None),
@@ -157,8 +158,12 @@ impl Share {
     }
 }
 
-fn resume(site: Site, operation: &dyn Operation, task: &mut dyn Task) -> Option<Step> {
-    let _mode = DefaultFloatMode::enter();
+fn resume(
+    site: Site,
+    now: HostTime,
+    operation: &dyn Operation,
+    task: &mut dyn Task,
+) -> Option<Step> {
     let step = || match task.resume() {
         Err(Fault::Assert { text }) => {
             assertion::record(text);
@@ -167,7 +172,20 @@ fn resume(site: Site, operation: &dyn Operation, task: &mut dyn Task) -> Option<
         }
         other => other.map(Some).map_err(|fault| operation.explain(&fault, site)),
     };
-    guarded(site, step).flatten()
+    time_slice(site, now, step).flatten()
+}
+
+/// Runs work of our own that touches allocations, and that returns soon.
+fn time_slice<T>(
+    site: Site,
+    now: HostTime,
+    work: impl FnOnce() -> Result<T, Failure>,
+) -> Option<T> {
+    guarded(site, || {
+        memory::pressure::watch(now, CORES.get() as u64)?;
+        let _pinned = memory::pin();
+        work()
+    })
 }
 
 /// A failure loses the device, and so does a panic: a dead worker must still wake its waiters.

@@ -115,6 +115,10 @@ impl Signal {
         matches!(self.cell, Home::Shared { .. })
     }
 
+    pub(super) fn counts(&self) -> bool {
+        self.kind == Kind::Counter
+    }
+
     pub fn is_set(&self) -> bool {
         self.value() > 0
     }

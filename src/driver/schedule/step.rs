@@ -80,6 +80,11 @@ pub trait Operation: Any + Send + Sync {
             || self.allocations().into_iter().any(|used| Arc::ptr_eq(used, allocation))
     }
 
+    /// Refuses it if it is bound to touch more memory than the host has.
+    fn ensure_host_has_room(&self) -> crate::error::Result<()> {
+        Ok(())
+    }
+
     /// Says what went wrong in one of its tasks.
     fn explain(&self, fault: &Fault, _: Site) -> Failure {
         fault.to_string()
@@ -110,6 +115,10 @@ impl Step {
         self.operation.as_ref().is_some_and(|operation| operation.is_work())
     }
 
+    pub fn is_indirect(&self) -> bool {
+        self.operation.as_ref().is_some_and(|operation| operation.is_indirect())
+    }
+
     pub fn deed(&self) -> Deed {
         match (&self.operation, self.order) {
             (Some(operation), _) => operation.deed(),
@@ -120,9 +129,5 @@ impl Step {
 
     pub fn raises(&self, signal: &Arc<Signal>) -> bool {
         self.signal.iter().any(|own| Arc::ptr_eq(own, signal))
-    }
-
-    pub fn involves(&self, signal: &Arc<Signal>) -> bool {
-        self.raises(signal) || self.waits.iter().any(|wait| Arc::ptr_eq(&wait.signal, signal))
     }
 }

@@ -80,6 +80,8 @@ struct State {
     /// The first stays here while it runs, so that a free can see what it uses.
     entries: VecDeque<Entry>,
     submitted: u64,
+    /// How many of the entries may use memory that they do not name.
+    indirect: usize,
     is_driven: bool,
     /// The first of the first step's waits, once it has begun.
     watch: Option<Arc<Watch>>,
@@ -120,13 +122,11 @@ impl Stream {
         self.site.device.card.status()?;
         let mut state = self.state.lock();
         let (before, ticket) = (state.entries.len(), self.site.ring.ticket());
-        let entry = |step| Entry {
-            ticket,
-            step,
-            is_awaited: drive_here,
-            note: witness::is_wanted().then(Note::new),
-        };
-        state.entries.extend(steps.into_iter().map(entry));
+        for step in steps {
+            let note = witness::is_wanted().then(|| Note::new(&step, self));
+            state.indirect += usize::from(step.is_indirect());
+            state.entries.push_back(Entry { ticket, step, is_awaited: drive_here, note });
+        }
         state.submitted += (state.entries.len() - before) as u64;
         let end = self.progress.point_at(state.submitted);
         let was_driven = std::mem::replace(&mut state.is_driven, true);
@@ -148,6 +148,10 @@ impl Stream {
     pub fn end_of_use(&self, allocation: &Arc<Allocation>) -> Option<Point> {
         let uses = |entry: &Entry| entry.step.operation.iter().any(|op| op.may_use(allocation));
         let mut state = self.state.lock();
+        // Each command that names an allocation owns it, as do the table and the caller.
+        if state.indirect == 0 && Arc::strong_count(allocation) <= 2 {
+            return None;
+        }
         let index = state.entries.iter().rposition(uses)?;
         state.entries[index].is_awaited = true;
         Some(self.progress.point_at(state.submitted - (state.entries.len() - 1 - index) as u64))
@@ -292,6 +296,7 @@ impl Stream {
         let (mut state, now) = (self.state.lock(), HostTime::now());
         let Some(Entry { mut step, note, .. }) = state.entries.pop_front() else { return now };
         (state.due, state.watch) = (None, None);
+        state.indirect -= usize::from(step.is_indirect());
         if note.as_ref().is_some_and(|note| note.has_listened()) {
             state.inherited = Past::everything();
         }

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::Mutex;
 use zemock_engine::{Access, Address, Fault, Handshake, Observer, Touch};
 use zemock_node::HostTime;
-use zemock_report::{Finding, Kind};
+use zemock_report::{Finding, Kind, Severity};
 
-use super::{Order, Signal, Step};
-use crate::driver::check;
+use super::{Order, Point, Signal, Step, Stream};
+use crate::driver::check::{self, barrier, pending::Needs};
 use crate::driver::memory::{self, Allocation, Trace};
 use crate::observe::trace::{self, Spot};
 use crate::observe::{Actor, CommandId, History, Past, Race, Use, findings, is_checking, settings};
@@ -26,6 +26,8 @@ pub fn is_wanted() -> bool {
 pub struct Trail {
     past: Past,
     from: Option<Spot>,
+    /// The last command that was submitted to raise it.
+    raiser: Option<CommandId>,
 }
 
 /// What is known of one step.
@@ -34,6 +36,8 @@ pub struct Note {
     past: Past,
     arrows: Vec<Spot>,
     probe: Option<Arc<Probe>>,
+    needs: Option<Needs>,
+    ends_broken_barrier: bool,
 }
 
 impl Signal {
@@ -66,12 +70,24 @@ impl Signal {
 }
 
 impl Note {
-    pub fn new() -> Box<Self> {
+    pub fn new(step: &Step, stream: &Stream) -> Box<Self> {
         let (past, arrows) = (Past::of_host().clone(), Vec::from_iter(Spot::here()));
-        Box::new(Self { id: CommandId::next(), past, arrows, probe: None })
+        let id = CommandId::next();
+        let needs =
+            is_checking().then(|| Needs::register(id, step, &stream.site.actor(step.deed())));
+        step.signal.iter().for_each(|signal| signal.trail.lock().raiser = Some(id));
+        let raiser =
+            |wait: &Point| wait.signal.trail.lock().raiser.filter(|_| wait.signal.counts());
+        let arrivals = (is_checking() && step.operation.is_none())
+            .then(|| step.waits.iter().map(raiser).collect::<Option<Vec<_>>>()?.try_into().ok());
+        let ends_broken_barrier = arrivals.flatten().is_some_and(|arrivals| {
+            barrier::submitting_wait(id, std::ptr::from_ref(stream).addr(), arrivals)
+        });
+        Box::new(Self { id, past, arrows, probe: None, needs, ends_broken_barrier })
     }
 
-    pub fn has_waited_for(&mut self, signal: &Signal) {
+    pub fn has_waited_for(&mut self, signal: &Arc<Signal>) {
+        self.needs.iter().for_each(|needs| needs.has_waited_for(signal));
         let (past, from) = signal.lesson();
         self.past.join(&past);
         self.arrows.extend(from);
@@ -127,6 +143,9 @@ impl Note {
         } else if let Some(probe) = &self.probe {
             probe.find_races();
         }
+        if self.ends_broken_barrier {
+            barrier::passed(self.id, &self.past);
+        }
         self.past.add(self.id);
         for signal in signals {
             signal.pass_on(&self.past, spots.map(|[_, end]| end));
@@ -165,7 +184,7 @@ impl Observer for Probe {
     }
 
     fn noticed(&self, fault: Fault) {
-        check::kernel_fault(&self.actor, None, &fault);
+        check::kernel_mistake(&self.actor, &fault);
     }
 }
 
@@ -189,37 +208,59 @@ impl Probe {
                 touches: own.to_vec(),
             };
             let history = allocation.as_ref().map_or(&PLAIN, |found| &found.history);
-            history.lock().add(new, |race| report(&race, allocation.as_deref()));
+            history.lock().add(new, |race| report(&race, allocation.as_ref()));
             rest = later;
         }
     }
 }
 
-fn report(Race { bytes, sides }: &Race, allocation: Option<&Allocation>) {
-    let key = sides.map(|(actor, touch)| (&actor.deed, &touch.source));
-    findings::report((Kind::Race, key, allocation.map(|it| &it.made)), || {
-        let source =
-            |touch: &Touch| touch.source.as_ref().map(|(file, line)| format!("{file}:{line}"));
-        let note = |(actor, touch): (&Actor, &Touch)| {
-            let verb = if touch.access == Access::Write { "written" } else { "read" };
-            format!(
-                "{verb} by {actor}{}",
-                source(touch).map(|it| format!(", at {it}")).unwrap_or_default()
-            )
-        };
-        let place = match allocation {
-            Some(found) => format!("offset {}", bytes.start - found.address.0),
-            None => Address(bytes.start).to_string(),
-        };
-        let size = bytes.end - bytes.start;
-        let message =
-            format!("two commands use {size} bytes at {place}, and neither waits for the other");
-        let (second, touch) = sides[1];
-        check::excuse_race(second.blame(Finding {
-            source: source(touch),
-            allocation: allocation.map(|found| Trace::of(found).facts()),
-            notes: sides.map(note).into(),
-            ..Finding::new(Kind::Race, message)
-        }))
-    });
+fn report(Race { bytes, sides }: &Race, allocation: Option<&Arc<Allocation>>) {
+    let [(first, _), (second, _)] = sides;
+    let bytes = bytes.clone();
+    let sides = sides.map(|(command, touch)| (command.actor.clone(), touch.clone()));
+    let memory = allocation.map(|found| (found.address, Trace::of(found)));
+    let verdict = move |is_excused| {
+        let places = sides.each_ref().map(|(actor, touch)| (&actor.deed, &touch.source));
+        let key = (Kind::Race, places, memory.as_ref().map(|(_, it)| &it.made), is_excused);
+        findings::report(key, || {
+            let mut finding = describe(bytes, &sides, memory.as_ref());
+            if is_excused {
+                finding.severity = Severity::Warning;
+                finding.notes.push(
+                    "the cause is SYCL's second adapter, whose barrier on an out-of-order queue \
+                     holds back only one of its lists; SYCL_UR_USE_LEVEL_ZERO_V2=0 avoids that"
+                        .into(),
+                );
+            }
+            finding
+        });
+    };
+    barrier::judge(first.id, second.id, &second.past, Box::new(verdict));
+}
+
+fn describe(
+    bytes: std::ops::Range<u64>,
+    sides: &[(Actor, Touch); 2],
+    memory: Option<&(Address, Trace)>,
+) -> Finding {
+    let source = |touch: &Touch| touch.source.as_ref().map(|(file, line)| format!("{file}:{line}"));
+    let note = |(actor, touch): &(Actor, Touch)| {
+        let verb = if touch.access == Access::Write { "written" } else { "read" };
+        let place = source(touch).map(|it| format!(", at {it}")).unwrap_or_default();
+        format!("{verb} by {actor}{place}")
+    };
+    let place = match memory {
+        Some((start, _)) => format!("offset {}", bytes.start - start.0),
+        None => Address(bytes.start).to_string(),
+    };
+    let size = bytes.end - bytes.start;
+    let message =
+        format!("two commands use {size} bytes at {place}, and neither waits for the other");
+    let (second, touch) = &sides[1];
+    second.blame(Finding {
+        source: source(touch),
+        allocation: memory.map(|(_, trace)| trace.facts()),
+        notes: sides.iter().map(note).collect(),
+        ..Finding::new(Kind::Race, message)
+    })
 }

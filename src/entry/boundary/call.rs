@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use zemock_abi::*;
 
+use super::float_mode::DefaultFloatMode;
 use super::watch::Watched;
 use crate::driver::{Node, check, process};
 use crate::error::{Error, Kind, Result};
@@ -80,6 +81,7 @@ pub fn guard<R: Outcome>(
     arguments: impl Fn(&mut dyn FnMut(&[Argument])),
     body: impl FnOnce() -> Result<R>,
 ) -> R {
+    let _mode = DefaultFloatMode::enter();
     let mut call = None;
     let result = catch_unwind(AssertUnwindSafe(|| {
         process::ensure_not_forked()?;

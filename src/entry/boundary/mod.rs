@@ -7,12 +7,14 @@ mod chain;
 mod dlopen;
 mod exit;
 pub mod exports;
+mod float_mode;
 #[cfg(feature = "hardware")]
 mod forward;
 pub mod handles;
 mod slots;
 mod tables;
 mod text;
+mod thread_locals;
 mod watch;
 
 pub use arguments::{Decode, Out, OutList, Parameter, Unchecked, slice};

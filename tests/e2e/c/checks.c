@@ -232,6 +232,39 @@ CASE(findings_can_be_suppressed, "ZEMOCK_SUPPRESS=race;stale-handle:zeEventHost*
     FOUND("stale-handle", "zeEventQueryStatus");
 }
 
+/* The calls of SYCL's second adapter for a barrier: the last waits should go to the other lists. */
+static void broken_barrier(ze_command_list_handle_t lists[4]) {
+    ze_event_handle_t events[4];
+    for (int i = 0; i < 4; i++) {
+        OK(zeEventCounterBasedCreate(context, device, &(counter_event_desc){TAG(EVENT_COUNTER_BASED_DESC)}, events + i));
+        OK(zeCommandListAppendSignalEvent(lists[i], events[i]));
+    }
+    for (int i = 0; i < 4; i++) OK(zeCommandListAppendWaitOnEvents(lists[0], 4, events));
+}
+
+CASE(a_broken_barrier_excuses_only_the_races_across_it, "RACE=across", "RACE=before", "RACE=after", "RACE=elsewhere") {
+    begin();
+    char *memory = on_device(64);
+    ze_command_list_handle_t lists[] = {in_order(), in_order(), in_order(), in_order()};
+    /* So that the race is seen before the barrier is passed. */
+    ze_event_handle_t gate = hold(lists[3]);
+    if (is_set("RACE", "after")) broken_barrier(lists);
+    write_to(is_set("RACE", "elsewhere") ? in_order() : lists[1], memory, 64, NULL, NULL);
+    if (is_set("RACE", "across") || is_set("RACE", "elsewhere")) broken_barrier(lists);
+    write_to(lists[2], memory, 64, NULL, NULL);
+    if (is_set("RACE", "before")) broken_barrier(lists);
+    OK(finish(lists[2]));
+    OK(zeEventHostSignal(gate));
+    OK(zeDeviceSynchronize(device));
+    FOUND("race", is_set("RACE", "across") ? "\"warning\"" : "\"error\"");
+}
+
+CASE(a_kernel_is_not_excused_by_its_name, "with=checked.cl") {
+    begin();
+    run(KERNEL(checked(), "sgemm_kernel", ARG(on_device(4))), 1);
+    FOUND("out-of-bounds", "read 4 bytes");
+}
+
 static sigjmp_buf escape;
 static void own_handler(int signal) { siglongjmp(escape, signal); }
 

@@ -78,6 +78,24 @@ CASE(a_loss_wakes_every_waiter_and_stays, "on=aurora") {
     OK(zeDeviceGetStatus(devices[2]));
 }
 
+CASE(a_wait_with_nothing_to_wait_for_sees_the_loss) {
+    start();
+    ze_command_list_handle_t list = immediate();
+    ze_command_queue_handle_t queue = new_queue();
+    ze_event_handle_t event = new_event();
+    ze_fence_handle_t fence;
+    OK(zeFenceCreate(queue, &(ze_fence_desc_t){TAG(FENCE_DESC), .flags = ZE_FENCE_FLAG_SIGNALED}, &fence));
+    OK(zeCommandListAppendSignalEvent(list, event));
+    OK(finish(list));
+    inject("effect=lose");
+    says("card 0 is lost");
+    GIVES(DEVICE_LOST, finish(list));
+    GIVES(DEVICE_LOST, zeCommandQueueSynchronize(queue, 0));
+    GIVES(DEVICE_LOST, zeFenceHostSynchronize(fence, FOREVER));
+    GIVES(DEVICE_LOST, zeEventHostSynchronize(event, FOREVER));
+    GIVES(DEVICE_LOST, zeDeviceSynchronize(device));
+}
+
 CASE(a_hang_is_silent_and_can_end) {
     start();
     char *memory = on_host(1);

@@ -3,7 +3,9 @@
 #include "client.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #define zeMemPutIpcHandle LATER(zeMemPutIpcHandle, ze_context_handle_t, ze_ipc_mem_handle_t)
@@ -32,15 +34,17 @@ static void join(pid_t child) {
     EQUAL(status, 0);
 }
 
-/* Sends or receives a handle. With BY=descriptor, its first four bytes travel as a descriptor. */
+/* Sends or receives a handle. With BY=descriptor, its first four bytes travel as a descriptor. With
+ * BY=descriptor-alone, as in oneCCL, the rest is lost. */
 static void pass(char *handle, int is_sender) {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){handle, ZE_MAX_IPC_HANDLE_SIZE}, .msg_iovlen = 1};
     struct cmsghdr *rights = (struct cmsghdr *)control;
-    if (is_set("BY", "descriptor")) message.msg_control = control, message.msg_controllen = sizeof control;
+    if (!is_set("BY", "bytes")) message.msg_control = control, message.msg_controllen = sizeof control;
     *rights = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), handle, sizeof(int));
     EQUAL(is_sender ? sendmsg(wire, &message, 0) : recvmsg(wire, &message, 0), ZE_MAX_IPC_HANDLE_SIZE);
+    if (is_set("BY", "descriptor-alone") && !is_sender) memset(handle, 0, ZE_MAX_IPC_HANDLE_SIZE);
     if (message.msg_control && !is_sender) memcpy(handle, CMSG_DATA(rights), sizeof(int));
 }
 
@@ -76,13 +80,13 @@ static void doubles_two_blocks(void) {
     int *remote = open_next(), *local = open_next();
     size_t size;
     OK(zeMemGetAddressRange(context, remote, NULL, &size));
-    EQUAL(size, 1000);
+    EQUAL(size, is_set("BY", "descriptor-alone") ? 64 * KIB : 1000);
     store(remote, 2 * load(remote));
-    *local *= 2;
+    store(local, 2 * load(local));
     OK(zeMemCloseIpcHandle(context, remote));
 }
 
-CASE(both_sides_see_the_same_memory, "BY=bytes", "BY=descriptor") {
+CASE(both_sides_see_the_same_memory, "BY=bytes", "BY=descriptor", "BY=descriptor-alone") {
     pid_t child = peer(doubles_two_blocks);
     on_device(MIB); /* so that neither block starts its file */
     int *remote = on_device(1000), *local = on_host(1000);
@@ -101,20 +105,20 @@ static void reads_after_the_free(void) {
     EQUAL(load(memory), 7);
 }
 
-CASE(a_freed_block_lasts_while_it_is_open, "BY=bytes", "BY=descriptor") {
+CASE(a_freed_block_lasts_while_it_is_open, "BY=bytes", "BY=descriptor", "BY=descriptor-alone") {
     pid_t child = peer(reads_after_the_free);
     int *memory = on_device(MIB);
     ze_ipc_mem_handle_t handle = offer(memory, 7);
     pass(handle.data, 1);
     meet();
     OK(zeMemFree(context, memory));
-    for (int i = 0; i < 10; i++) CHECK(on_device(MIB) != memory);
+    for (int i = 0; i < 10; i++) {
+        int *next = on_device(MIB);
+        EQUAL(load(next), 0);
+        store(next, 8);
+    }
     meet();
     join(child);
-    int is_reused = 0;
-    for (int i = 0; i < 10; i++) is_reused |= on_device(MIB) == memory;
-    CHECK(is_reused);
-    EQUAL(load(memory), 0);
 }
 
 static void exports_and_ends(void) {
@@ -136,6 +140,8 @@ CASE(bad_handles) {
     ze_ipc_mem_handle_t handle = offer(memory, 1), garbage;
     memset(&garbage, 0x5a, sizeof garbage);
     FAILS(INVALID_ARGUMENT, "not an IPC handle", zeMemOpenIpcHandle(context, device, garbage, 0, &opened));
+    memset(&garbage, 0, sizeof garbage);
+    FAILS(INVALID_ARGUMENT, "descriptor 0 is not exported memory", zeMemOpenIpcHandle(context, device, garbage, 0, &opened));
     ze_ipc_event_pool_handle_t mistaken;
     memcpy(&mistaken, &handle, sizeof handle);
     FAILS(INVALID_ARGUMENT, "not an event pool's", zeEventPoolOpenIpcHandle(context, mistaken, &(ze_event_pool_handle_t){0}));
@@ -182,6 +188,95 @@ CASE(each_open_has_an_address_and_no_descriptor) {
     }
     EQUAL(load(last), 9);
     EQUAL(dup(0), lowest);
+}
+
+static int *map_descriptor(ze_ipc_mem_handle_t handle, size_t size) {
+    int *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_of(handle), 0);
+    CHECK(mapped != MAP_FAILED);
+    return mapped;
+}
+
+/* Intel MPI copies small messages in this way. */
+CASE(a_descriptor_maps_its_allocation_from_the_start, "OF=device", "OF=host") {
+    start();
+    on_device(MIB);
+    size_t last = 70 * MIB / sizeof(int) - 1;
+    int *memory = (is_set("OF", "host") ? on_host : on_device)(70 * MIB);
+    store(memory + last, 3);
+    int *mapped = map_descriptor(offer(memory, 2), 70 * MIB);
+    CHECK(mapped[0] == 2 && mapped[last / 2] == 0 && mapped[last] == 3);
+    mapped[1] = 4;
+    EQUAL(load(memory + 1), 4);
+}
+
+CASE(an_export_keeps_the_mappings_of_a_physical_block) {
+    start();
+    ze_physical_mem_handle_t physical;
+    char *range;
+    OK(zePhysicalMemCreate(context, NULL, &(ze_physical_mem_desc_t){TAG(PHYSICAL_MEM_DESC), .flags = 2, .size = 128 * KIB}, &physical));
+    OK(zeVirtualMemReserve(context, NULL, 128 * KIB, (void **)&range));
+    OK(zeVirtualMemMap(context, range, 64 * KIB, physical, 64 * KIB, ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE));
+    OK(zeVirtualMemMap(context, range + 64 * KIB, 64 * KIB, physical, 64 * KIB, ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY));
+    ze_ipc_mem_handle_t handle = offer((int *)range, 5);
+    int *opened;
+    OK(zeMemOpenIpcHandle(context, device, handle, 0, (void **)&opened));
+    EQUAL(load(opened), 5);
+    store(opened, 6);
+    CHECK(range[0] == 6 && range[64 * KIB] == 6 && map_descriptor(handle, 128 * KIB)[16 * KIB] == 6);
+}
+
+enum { BUFFERS = 80, WORDS = 64 * KIB, STRIDE = 1024 };
+static volatile int is_over;
+static int *buffers[BUFFERS];
+
+static void *count_on_the_host(void *rounds) {
+    for (; !is_over; ++*(int *)rounds)
+        for (int i = 0; i < BUFFERS * WORDS; i += STRIDE) ((volatile int *)buffers[i / WORDS])[i % WORDS]++;
+    return NULL;
+}
+
+static void *count_in_kernels(void *rounds) {
+    ze_command_list_handle_t list = synchronous();
+    ze_kernel_handle_t kernel = KERNEL(module_from(spirv("launches.spv")), "count");
+    for (; !is_over; ++*(int *)rounds)
+        for (int i = 0; i < BUFFERS; i++) {
+            OK(zeKernelSetArgumentValue(kernel, 0, sizeof(int *), buffers + i));
+            OK(launch(list, kernel, 1));
+        }
+    return NULL;
+}
+
+/* More buffers than keep their descriptors, so each moves to a file and back many times. */
+CASE(no_write_is_lost_to_an_export, "BY=host with=launches.cl", "BY=kernel with=launches.cl") {
+    not_under_valgrind("it is slow with signals");
+    start();
+    int rounds = 0, is_host = is_set("BY", "host");
+    for (int i = 0; i < BUFFERS; i++) memset(buffers[i] = on_host(4 * WORDS), 0, 4 * WORDS);
+    for (int i = 0; i < BUFFERS && !is_host; i++) copy(buffers[i] = on_device(4 * WORDS), on_host(4), 4);
+    pthread_t counter;
+    pthread_create(&counter, NULL, is_host ? count_on_the_host : count_in_kernels, &rounds);
+    for (int i = 0; i < 10 * BUFFERS || *(volatile int *)&rounds < 10; i++) {
+        ze_ipc_mem_handle_t handle;
+        OK(zeMemGetIpcHandle(context, buffers[i % BUFFERS], &handle));
+        OK(zeMemPutIpcHandle(context, handle));
+    }
+    is_over = 1;
+    pthread_join(counter, NULL);
+    for (int i = 0; i < BUFFERS * WORDS; i += is_host ? STRIDE : WORDS) EQUAL(load(buffers[i / WORDS] + i % WORDS), rounds);
+}
+
+CASE(memory_that_was_put_gives_its_descriptor_back_unless_it_is_open) {
+    not_under_valgrind("it shares the limits");
+    start();
+    EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}), 0);
+    int *first = on_device(64), *opened, *all[300];
+    ze_ipc_mem_handle_t handle = offer(first, 1);
+    OK(zeMemOpenIpcHandle(context, device, handle, 0, (void **)&opened));
+    OK(zeMemPutIpcHandle(context, handle));
+    for (size_t i = 0; i < COUNT(all); i++) OK(zeMemPutIpcHandle(context, offer(all[i] = on_device(64), i)));
+    for (size_t i = 0; i < COUNT(all); i++) EQUAL(load(all[i]), i);
+    store(opened, 2);
+    EQUAL(load(first), 2);
 }
 
 static ze_event_handle_t event_at(ze_event_pool_handle_t pool, uint32_t index) {
@@ -243,8 +338,8 @@ CASE(external_memory_is_a_descriptor, "FLAGGED=1", "FLAGGED=0") {
     store(memory + 1, 11);
     ze_external_memory_export_fd_t out = {TAG(EXTERNAL_MEMORY_EXPORT_FD), .flags = flag.flags};
     OK(zeMemGetAllocProperties(context, memory, &(ze_memory_allocation_properties_t){TAG(MEMORY_ALLOCATION_PROPERTIES), .pNext = &out}, NULL));
-    if (is_flagged) EQUAL(((int *)mmap(NULL, 64 * KIB, PROT_READ, MAP_SHARED, out.fd, 0))[1], 11);
-    if (is_flagged) EQUAL(lseek(out.fd, 0, SEEK_END), 64 * KIB);
+    EQUAL(((int *)mmap(NULL, 64 * KIB, PROT_READ, MAP_SHARED, out.fd, 0))[1], 11);
+    EQUAL(lseek(out.fd, 0, SEEK_END), 64 * KIB);
 
     uint64_t before = free_memory(device);
     ze_external_memory_import_fd_t in = {TAG(EXTERNAL_MEMORY_IMPORT_FD), .flags = flag.flags, .fd = out.fd};

@@ -46,7 +46,11 @@ CASE(each_need_for_a_descriptor_is_refused_cleanly) {
     void *memory = on_device(MIB);
     FAILS(OUT_OF_HOST_MEMORY, "Too many open files", zeMemGetIpcHandle(context, memory, &handle));
     leave_descriptors(1);
+    FAILS(OUT_OF_HOST_MEMORY, "Too many open files", zeMemGetIpcHandle(context, memory, &handle));
+    leave_descriptors(1);
     OK(zeMemGetIpcHandle(context, memory, &handle));
+    OK(zeMemOpenIpcHandle(context, device, handle, 0, &opened));
+    *(int *)handle.data = -1; /* as if it came from another process */
     FAILS(INVALID_ARGUMENT, "Too many open files", zeMemOpenIpcHandle(context, device, handle, 0, &opened));
     compute();
 }

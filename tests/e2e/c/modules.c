@@ -39,9 +39,11 @@ CASE(a_required_group_size_is_enforced, "with=scalar.cl") {
 
 CASE(a_wild_access_loses_the_device, "with=scalar.cl") {
     start();
-    float *x = on_device(8192), *y = on_device(4096);
-    says("is lost: in kernel axpy, work-item [1024, 0, 0]*at %p", (void *)(y + 1024));
-    GIVES(DEVICE_LOST, launch(synchronous(), KERNEL(scalar(), "axpy", ARG(1.f), ARG(x), ARG(y), ARG(1025ul)), 2048));
+    float *x = on_device(128 * KIB), *y = on_device(4096);
+    /* A card maps the rest of the 64 KiB page. */
+    run(KERNEL(scalar(), "axpy", ARG(1.f), ARG(x), ARG(y), ARG(16384ul)), 32768);
+    says("is lost: in kernel axpy, work-item [16384, 0, 0]*at %p", (void *)(y + 16384));
+    GIVES(DEVICE_LOST, launch(synchronous(), KERNEL(scalar(), "axpy", ARG(1.f), ARG(x), ARG(y), ARG(16385ul)), 32768));
 }
 
 /* oneMKL's gemm depends on this. */

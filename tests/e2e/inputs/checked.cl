@@ -17,3 +17,6 @@ kernel void overrun(global int *out, local int *scratch) {
     barrier(CLK_LOCAL_MEM_FENCE);
     *out = scratch[1];
 }
+
+/* oneMKL has a kernel of this name, which may read too far. */
+kernel void sgemm_kernel(global int *data) { data[0] = data[1]; }

@@ -1,5 +1,7 @@
-//! Kernels must not inherit the application's floating-point mode. Programs built with fast-math
-//! flush denormals, their threads run our tasks, and our workers are born from theirs.
+//! Keeps the application's floating-point mode out of zemock.
+//!
+//! A program may flush denormals, round upwards or trap on overflow. Its threads fold our constants
+//! and run our kernels, and our own threads inherit their mode. So each call runs in the default one.
 
 use std::arch::asm;
 
