@@ -26,6 +26,7 @@ pub enum Fault {
     Memory { work_item: [u64; 3], access: Access, address: Address, size: u64 },
     #[error("work-item {work_item:?} {what}")]
     Trap { work_item: [u64; 3], what: String },
+    /// Only an [`crate::Observer`] hears of this, and the launch goes on.
     #[error(
         "work-item {work_item:?} made an invalid {access} of {size} bytes at offset {offset} of \
          a {space} variable of {length} bytes"

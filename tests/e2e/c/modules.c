@@ -146,6 +146,16 @@ CASE(damaged_spirv_is_refused, "with=pair.spvasm") {
     FAILS(INVALID_SIZE, "size 0", build(module_desc(ZE_MODULE_FORMAT_IL_SPIRV, "", 0)));
 }
 
+CASE(a_kernel_that_overruns_local_memory_goes_on, "with=checked.cl") {
+    start();
+    int *out = shared(sizeof *out);
+    ze_kernel_handle_t kernel = KERNEL(module_from(spirv("checked.spv")), "overrun", ARG(out));
+    OK(zeKernelSetArgumentValue(kernel, 1, 64, NULL));
+    run(kernel, 16);
+    EQUAL(*out, 1);
+    OK(zeDeviceGetStatus(device));
+}
+
 CASE(rules_put_builtins_in_place_of_kernels, "with=scalar.cl with=pair.spvasm") {
     write_topology("[[kernel]]\nmatch = 'a?py'\nrun = 'scale_f32'\n"
                    "[[kernel]]\nmatch = 'integers'\nrun = 'scale_f32'\n"

@@ -6,8 +6,8 @@ use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use super::code::{Handler, Outcome, Step};
 use super::machine::{Machine, Window};
 use super::moves::{Flag, No, Whole, Yes, write_lanes};
+use super::stray::Request;
 use crate::Access;
-
 use crate::lanes::{
     Chunk, FULL, Isa, LANES, Lanes, MAX_CHUNKS, Operands, Registers, bits, by_row, each_lane,
     for_each_isa, truths,
@@ -315,9 +315,12 @@ pub unsafe fn copy(step: &Step, machine: &mut Machine, lanes: &Lanes) -> Outcome
             let [to, from, size] =
                 step.operands.args.map(|arg| machine.registers.lane::<u64>(arg, lane).read());
             if size > 0 {
-                let source = machine.host(step.site, lane, Access::Read, from, size)?;
-                let target = machine.host(step.site + 1, lane, Access::Write, to, size)?;
-                target.copy_from(source, size as usize);
+                let read =
+                    Request { site: step.site, lane, access: Access::Read, address: from, size };
+                let write =
+                    Request { site: step.site + 1, access: Access::Write, address: to, ..read };
+                let source = machine.backed(read)?;
+                machine.backed(write)?.copy_from(&source);
                 for (site, address) in [(step.site, from), (step.site + 1, to)] {
                     if machine.is_recording(site) {
                         machine.touch(site, address, size, 1);

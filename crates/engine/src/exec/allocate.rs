@@ -6,8 +6,8 @@ use std::ops::{Index, Range};
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Action, Block, Code, Exit, Kind, Preset, Role, Site, Step};
-use crate::ir::{Function, Line, Loops, Mode, TooLarge};
+use super::code::{Action, Block, Code, Exit, Kind, Preset, Step};
+use crate::ir::{Function, Loops, Mode, TooLarge};
 use crate::lanes::{LANES, Register};
 use crate::ops::Width;
 
@@ -106,11 +106,6 @@ impl Draft {
         self.blocks
             .iter()
             .flat_map(|(block, _)| block.steps.iter().chain(block.moves.iter().flatten()))
-    }
-
-    pub fn sites(&mut self, roles: &[Role], line: Line) -> usize {
-        self.code.sites.extend(roles.iter().map(|&role| Site { line, role }));
-        self.code.sites.len() - roles.len()
     }
 
     pub fn finish(mut self, f: &Function, loops: &Loops) -> Result<Code, TooLarge> {

@@ -91,7 +91,7 @@ pub unsafe fn atomic_lanes<T: Shared>(
             let host = atomic_host::<T>(step, machine, lane, address)?;
             let window = &machine.context.windows[step.site];
             let mut run = 1 << first;
-            if window.per_lane == 0 {
+            if window.per_lane == 0 && !machine.context.is_sink(host.cast()) {
                 let same =
                     bits(left ^ run).take_while(|&other| addresses[other % LANES] == address);
                 run = same.fold(run, |run, other| run | 1 << other);

@@ -73,6 +73,8 @@ pub struct Step {
 pub struct Site {
     pub line: Line,
     pub role: Role,
+    /// Whether its address is known to be derived from a local variable's.
+    pub is_local: bool,
 }
 
 /// What an access means to an observer.

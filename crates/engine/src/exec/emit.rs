@@ -5,7 +5,8 @@ use std::mem::take;
 
 use super::access::{self, Addressing};
 use super::allocate::{Class, Draft, DraftBlock, Virtual};
-use super::code::{Action, Exit, Kind, Preset, Role, Spaces, Step, Way};
+use super::code::{Action, Exit, Kind, Preset, Role, Site, Spaces, Step, Way};
+use super::stray::PRIVATE_ALIGN;
 use super::{atomic, collective, image, moves, report, tally};
 use crate::ir::{
     Atomic, Block, Edge, End, Function, Loops, Mode, Op, Shape, Shapes, TooLarge, Value,
@@ -15,7 +16,6 @@ use crate::ops::{Func, Width};
 use crate::{Access, Space};
 
 const MAX_PRIVATE_SIZE: u64 = 1 << 21;
-const VARIABLE_ALIGN: u64 = 16;
 
 pub fn draft(f: &Function, loops: &Loops, mode: Mode, isa: Isa) -> Result<Draft, TooLarge> {
     let polling = loops.polling(f)?;
@@ -107,7 +107,7 @@ impl Emitter<'_> {
                 let address = Space::Private.address(code.privates.len());
                 code.presets.push((register, width, Preset::Constant(address)));
                 code.privates.push(code.private_size..code.private_size + size);
-                code.private_size += size.next_multiple_of(VARIABLE_ALIGN);
+                code.private_size += size.next_multiple_of(PRIVATE_ALIGN);
             }
             _ => {}
         }
@@ -327,7 +327,7 @@ impl Emitter<'_> {
             }
             _ => &[Role::Other; 2],
         };
-        step.site = self.draft.sites(roles, inst.line);
+        step.site = self.sites(value, roles);
         if let Op::Scan(_, func, _) | Op::Atomic(Atomic::Update(func)) = inst.op
             && let Some(routine) = crate::ops::routine(func, inst.width, inst.width)
         {
@@ -336,6 +336,18 @@ impl Emitter<'_> {
         }
         self.steps.push(step);
         matches!(inst.op, Op::Converge | Op::Shuffle(_) | Op::Scan(..))
+    }
+
+    /// Gives an instruction a site for each role, and returns the first.
+    fn sites(&mut self, value: Value, roles: &[Role]) -> usize {
+        let (inst, sites) = (&self.f[value], &mut self.draft.code.sites);
+        for &role in roles {
+            let is_source = inst.op == Op::Copy && role == Role::Plain(Access::Read);
+            let address = inst.args.get(usize::from(is_source));
+            let is_local = address.is_some_and(|&it| self.shapes.provenance.is_local(it));
+            sites.push(Site { line: inst.line, role, is_local });
+        }
+        sites.len() - roles.len()
     }
 
     /// Whether a work-item does nothing after the step that is being chosen, and none waits for it.
@@ -409,7 +421,7 @@ impl Emitter<'_> {
             Some(Op::Private { .. }) => Spaces::Private,
             _ => Spaces::Any,
         };
-        let (kind, site) = (Kind::Access(addressing, spaces), self.draft.sites(&[role], inst.line));
+        let (kind, site) = (Kind::Access(addressing, spaces), self.sites(value, &[role]));
         self.steps.push(Step { kind, stride, offset, site, ..step });
     }
 

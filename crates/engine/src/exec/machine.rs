@@ -6,9 +6,11 @@ use std::sync::Arc;
 use super::code::{Code, Outcome, Role, Site};
 use super::grid::Grid;
 use super::record::Recorder;
+use super::stray::Request;
 use super::tally::Tally;
 use crate::ir::{Function, Line};
 use crate::lanes::{LANES, Lanes, MAX_CHUNKS, Registers, bits};
+use crate::space::may_be_allocated;
 use crate::{Access, Address, Fault, Launch, Region, Space};
 
 /// How many regions a batch keeps before it starts again.
@@ -58,6 +60,11 @@ impl Window {
     #[inline(always)]
     pub fn room(&self, size: u64) -> u64 {
         self.size.saturating_sub(size.saturating_sub(1))
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, address: u64, size: u64) -> bool {
+        address.wrapping_sub(self.start) < self.room(size)
     }
 
     pub fn is_forgiven(&self) -> bool {
@@ -172,13 +179,20 @@ impl Machine<'_> {
         size: u64,
     ) -> Outcome<*mut u8> {
         let mut window = self.context.windows[site];
-        if address.wrapping_sub(window.start) >= window.room(size) {
+        if !window.holds(address, size) {
             window = self.open(site, lane, access, address, size)?;
         }
-        let own = self.group(lane / LANES) * window.per_group + lane * window.per_lane;
-        Ok(window.host.wrapping_add(own + address.wrapping_sub(window.start) as usize))
+        Ok(self.host_in(window, lane, address))
     }
 
+    /// Where an address in a window leads for one lane.
+    #[inline(always)]
+    pub fn host_in(&self, window: Window, lane: usize, address: u64) -> *mut u8 {
+        let own = self.group(lane / LANES) * window.per_group + lane * window.per_lane;
+        window.host.wrapping_add(own).wrapping_add(address.wrapping_sub(window.start) as usize)
+    }
+
+    /// Finds the window for an access that is outside the site's last one.
     #[inline(never)]
     pub fn open(
         &mut self,
@@ -188,10 +202,11 @@ impl Machine<'_> {
         address: u64,
         size: u64,
     ) -> Outcome<Window> {
-        let (variable, Site { line, role }) = (self.variable(address), self.plan.code.sites[site]);
+        let (variable, Site { line, role, .. }) =
+            (self.variable(address), self.plan.code.sites[site]);
         let window =
             variable.map(|(_, window)| window).or_else(|| self.allocation(address, access));
-        if let Some(window) = window.filter(|w| address.wrapping_sub(w.start) < w.room(size)) {
+        if let Some(window) = window.filter(|window| window.holds(address, size)) {
             if let (None, Some(recorder), Some(observer)) =
                 (variable, &mut self.recorder, &self.plan.launch.observer)
             {
@@ -200,30 +215,20 @@ impl Machine<'_> {
             self.context.windows[site] = window;
             return Ok(window);
         }
+        let request = Request { site, lane, access, address, size };
         let work_item = self.work_item(lane);
-        if let Some((space, window)) = variable {
-            let (offset, length) = (address.wrapping_sub(window.start), window.size);
-            let fault =
-                Fault::Variable { work_item, access, space, offset: offset as i64, size, length };
-            let roomy = Window { size: local_room(length), ..window };
-            if space != Space::Local || offset >= roomy.room(size) {
-                return Err(fault.into());
-            }
-            if let (Some(recorder), Some(observer)) =
-                (&mut self.recorder, &self.plan.launch.observer)
-                && !std::mem::replace(&mut recorder.trails[site].has_strayed, true)
-            {
-                observer.noticed(*self.located(line, fault.into()));
-            }
-            self.context.windows[site] = roomy;
-            return Ok(roomy);
-        }
         let fault = Fault::Memory { work_item, access, address: Address(address), size };
-        let located = || self.located(line, fault.clone().into());
-        if size > size_of::<Sink>() as u64 || !self.plan.launch.memory.forgives(&located()) {
+        if size > size_of::<Sink>() as u64 {
             return Err(fault.into());
-        }
-        if let Some(recorder) = &mut self.recorder {
+        } else if let Some((space, variable)) = self.overrun_variable(request) {
+            let around = self.overrun(request, space, variable);
+            if around.holds(address, size) {
+                self.context.windows[site] = around;
+                return Ok(around);
+            }
+        } else if !self.plan.launch.memory.forgives(&self.located(line, fault.clone().into())) {
+            return Err(fault.into());
+        } else if let Some(recorder) = &mut self.recorder {
             recorder.trails[site].has_strayed = true;
         }
         let window = |host| Window { start: address, size, host, ..Window::EMPTY };
@@ -246,7 +251,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub fn touch(&mut self, site: usize, address: u64, size: u64, count: u64) {
         match &mut self.recorder {
-            _ if Space::of(address).is_some() => {}
+            _ if !may_be_allocated(address) => {}
             Some(recorder) if !recorder.trails[site].has_strayed => {
                 recorder.touch(site, address, size * count);
             }

@@ -14,6 +14,7 @@ mod moves;
 mod native;
 mod record;
 mod report;
+mod stray;
 mod tally;
 mod task;
 mod tiers;

@@ -22,6 +22,8 @@ pub struct Trail {
     /// Whether the site has reached an allocation, and whether it has been forgiven for missing one.
     pub is_global: bool,
     pub has_strayed: bool,
+    /// Whether the observer has heard that it left a local or private variable.
+    pub has_overrun: bool,
 }
 
 #[derive(Default)]

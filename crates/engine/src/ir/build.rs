@@ -50,6 +50,23 @@ impl Function {
         self.current = next;
     }
 
+    /// A loop from `first` while the index is below `end`. `body` gives the next index.
+    pub fn count_up(
+        &mut self,
+        [first, end]: [Value; 2],
+        body: impl FnOnce(&mut Self, Value) -> Value,
+    ) {
+        let (head, after) = (self.block(), self.block());
+        let index = self.param(head, self[first].width);
+        self.end(End::Jump(Edge { target: head, args: [first][..].into() }));
+        self.current = head;
+        let done = self.compare(Func::ULe, end, index);
+        self.branch_if(done, after.into());
+        let next = body(self, index);
+        self.end(End::Jump(Edge { target: head, args: [next][..].into() }));
+        self.current = after;
+    }
+
     fn create(&mut self, op: Op, width: Width, args: &[Value]) -> Value {
         self.insts.push(Inst { op, width, args: args.into(), line: self.line });
         Value(self.insts.len() as u32 - 1)
@@ -96,7 +113,7 @@ impl Function {
         self.as_with_constant(address, Func::Add).unwrap_or((address, 0))
     }
 
-    /// The argument or private variable that an address is plainly derived from.
+    /// The argument or private variable that an address is likely to be derived from.
     pub fn root(&self, address: Value) -> Option<Op> {
         let base = |&address: &Value| self.as_pure(address, Func::Add).map(|[base, _]| base);
         let mut bases = std::iter::successors(Some(address), base).take(8).map(|it| self[it].op);

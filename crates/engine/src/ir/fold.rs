@@ -67,7 +67,10 @@ impl Function {
         use Func::*;
         let width = self[left].width;
         let shift = bits % width.bits();
-        let is_private = matches!(self[self.split_offset(left).0].op, Op::Private { .. });
+        // A large offset may change the top bits, as in a tagged pointer.
+        let (base, offset) = self.split_offset(left);
+        let is_private =
+            matches!(self[base].op, Op::Private { .. }) && i32::try_from(offset as i64).is_ok();
         Some(match (func, bits) {
             (Add | Or | Xor | LShr | AShr, 0) | (Mul | UDiv | SDiv, 1) => left,
             (Mul | And, 0) => self.constant(width, 0),

@@ -5,6 +5,7 @@ mod cfg;
 mod fold;
 mod loops;
 mod promote;
+mod provenance;
 mod shape;
 mod simplify;
 mod unroll;

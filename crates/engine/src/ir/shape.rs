@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use super::provenance::Provenance;
 use super::{Block, End, Function, Loops, Op, Position, TooLarge, Value};
 use crate::ops::Func;
 
@@ -43,7 +44,7 @@ pub struct Shapes<'a> {
     f: &'a Function,
     loops: &'a Loops,
     pub mode: Mode,
-    has_private_memory: bool,
+    pub provenance: Provenance<'a>,
     shapes: Vec<Option<Shape>>,
     /// The rank of the block that defines each value.
     homes: Vec<usize>,
@@ -62,7 +63,7 @@ impl<'a> Shapes<'a> {
             f,
             loops,
             mode: if loops.irreducible { Mode::Independent } else { mode },
-            has_private_memory: false,
+            provenance: Provenance::new(f, loops)?,
             shapes: vec![None; f.value_count()],
             homes: vec![0; f.value_count()],
             divergent: vec![false; loops.all.len()],
@@ -72,7 +73,6 @@ impl<'a> Shapes<'a> {
         for (rank, &block) in loops.order.iter().enumerate() {
             for &value in f[block].params.iter().chain(&f[block].insts) {
                 this.homes[value.index()] = rank;
-                this.has_private_memory |= matches!(f[value].op, Op::Private { .. });
             }
         }
         let mut followed = vec![this.mode == Mode::Independent; loops.order.len()];
@@ -176,17 +176,13 @@ impl<'a> Shapes<'a> {
                 _ => None,
             }),
             Op::Load { shared, volatile: false }
-                if shared || !self.may_be_private(inst.args[0]) =>
+                if shared || !self.provenance.may_be_private(inst.args[0]) =>
             {
                 shape(0).stride().filter(|&stride| stride == 0)
             }
             _ => None,
         };
         stride.map_or(Shape::Lane, |stride| Shape::Row { stride: stride & inst.width.mask() })
-    }
-
-    fn may_be_private(&self, address: Value) -> bool {
-        self.has_private_memory && !matches!(self.f.root(address), Some(Op::Input(_)))
     }
 
     /// Walks on from a branch that parts the lanes of a chunk, until they are together again.

@@ -2,6 +2,7 @@
 
 mod error;
 mod globals;
+mod imports;
 mod lower;
 mod module;
 mod program;

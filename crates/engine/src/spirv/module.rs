@@ -17,6 +17,9 @@ use crate::ops::Width;
 /// The number that DPC++ gives to `HostAccessINTEL`, which differs from the registered one.
 const DRAFT_HOST_ACCESS: u32 = 6147;
 
+/// The cost of a division grows with the square of this.
+const MAX_INTEGER_BITS: u32 = 1024;
+
 /// The decorations that change a result. All others are hints.
 const MEANINGFUL: [Decoration; 8] = [
     Decoration::Alignment,
@@ -252,6 +255,7 @@ impl Module {
             Op::TypeBool => Kind::Bool,
             Op::TypeInt => match instruction.word(1)? {
                 bits @ 1..=64 => Kind::Int { bits },
+                bits @ 65..=MAX_INTEGER_BITS => Kind::WideInt { bits },
                 _ => Kind::Opaque(op),
             },
             Op::TypeFloat => match instruction.rest(1) {
@@ -369,6 +373,17 @@ impl Module {
             Some(&position) => Instruction::at(&self.words, position),
             None => invalid(format!("%{id} is used but not defined")),
         }
+    }
+
+    /// The instructions in a range of words, such as a block's.
+    pub fn instructions(&self, range: Range<usize>) -> impl Iterator<Item = Instruction<'_>> {
+        let (words, mut position) = (&self.words[..range.end], range.start);
+        std::iter::from_fn(move || {
+            let instruction =
+                (position < words.len()).then(|| Instruction::at(words, position))?.ok()?;
+            position += instruction.word_count();
+            Some(instruction)
+        })
     }
 
     /// The text of an `OpString`, or the name given by `OpName`.

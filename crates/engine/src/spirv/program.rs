@@ -9,11 +9,11 @@ use spirv::{Decoration, StorageClass};
 
 use super::error::{BuildError, KernelError, Result, invalid, within};
 use super::globals::Block;
-use super::lower;
 use super::module::Module;
 use super::scope::{Scope, Symbol, Unit};
 use super::types::Kind;
 use super::words::Id;
+use super::{imports, lower};
 use crate::exec::{Compiled, Tuning};
 use crate::ops::Width;
 use crate::{Address, Kernel, Parameter, Region, Signature};
@@ -145,7 +145,9 @@ impl Program {
         let size = signature.required_group_size.unwrap_or([1; 3]);
         let items = size.iter().fold(1, |items: u64, &size| items.saturating_mul(size.into()));
         within("the kernel's required group size", items, self.target.group_size.into())?;
-        let function = lower::kernel(&scope, self.entry_point(name)?, &signature.parameters)?;
+        let entry = self.entry_point(name)?;
+        require_imports(&scope, [entry])?;
+        let function = lower::kernel(&scope, entry, &signature.parameters)?;
         let (size, limit) = (function.local_memory(), self.target.local_memory);
         if size > limit.into() {
             return Err(KernelError::LocalMemory { size, limit });
@@ -218,19 +220,17 @@ impl Program {
         is_function.then(|| Address(symbol.function_address()))
     }
 
-    /// The symbols that the program's own modules need from others, sorted.
+    /// The symbols that the program's kernels need from others, sorted. A program without kernels
+    /// is a library, and needs what its exports do.
     pub fn imports(&self) -> Vec<String> {
-        self.imports_outside(&self.own)
+        let libraries = self.own.0.iter().filter(|_| self.names.is_empty());
+        let exports =
+            libraries.flat_map(|unit| unit.exports.values().map(|&id| Symbol { unit, id }));
+        imports::missing(&self.own, self.kernels().chain(exports)).names.into_iter().collect()
     }
 
-    /// The imports that no dynamic link has supplied yet, sorted.
-    pub fn unresolved(&self) -> Vec<String> {
-        self.imports_outside(&self.state.lock().scope)
-    }
-
-    fn imports_outside(&self, scope: &Scope) -> Vec<String> {
-        let imports = self.own.0.iter().flat_map(|unit| &unit.imports);
-        sorted(imports.filter(|name| scope.find(name).is_none() && !lower::is_provided(name)))
+    fn kernels(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.entry_points.values().map(|&(unit, id)| Symbol { unit: &self.own.0[unit], id })
     }
 
     /// The symbols that the program offers to others, sorted.
@@ -238,23 +238,32 @@ impl Program {
         sorted(self.own.0.iter().flat_map(|unit| unit.exports.keys()))
     }
 
-    /// Lets each program use the functions and variables of the others. If an import would be
-    /// left unresolved, nothing changes.
+    /// Lets each program use the functions and variables of the others. If a kernel would be
+    /// left with an unresolved import, nothing changes.
     pub fn link(programs: &[&Program]) -> Result<()> {
         let mut all = Scope::default();
         for program in programs {
             all.include(&program.state.lock().scope);
         }
-        let missing: Vec<_> = programs.iter().flat_map(|p| p.imports_outside(&all)).collect();
-        if !missing.is_empty() {
-            return Err(BuildError::Unresolved(sorted(missing.iter())));
-        }
+        require_imports(&all, programs.iter().flat_map(|program| program.kernels()))?;
         for program in programs {
-            program.state.lock().scope.include(&all);
+            let mut state = program.state.lock();
+            state.scope.include(&all);
+            // A call through a pointer may now have more functions to choose from.
+            state.kernels.clear();
+            drop(state);
             program.initialise()?;
         }
         Ok(())
     }
+}
+
+fn require_imports<'a>(
+    scope: &'a Scope,
+    kernels: impl IntoIterator<Item = Symbol<'a>>,
+) -> Result<()> {
+    let names = Vec::from_iter(imports::missing(scope, kernels).names);
+    if names.is_empty() { Ok(()) } else { Err(BuildError::Unresolved(names)) }
 }
 
 fn sorted<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {

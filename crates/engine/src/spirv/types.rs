@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use spirv::{Dim, Op, StorageClass};
 
 use super::error::{Result, invalid, unsupported, within};
@@ -18,6 +19,10 @@ pub enum Kind {
     Void,
     Bool,
     Int {
+        bits: u32,
+    },
+    /// An integer of more than 64 bits, which is held as several scalars.
+    WideInt {
         bits: u32,
     },
     Float(Width),
@@ -57,6 +62,17 @@ pub struct Type {
 
 impl Type {
     pub fn simple(kind: Kind) -> Self {
+        if let Kind::WideInt { bits } = kind {
+            let limbs = u64::from(bits.div_ceil(64));
+            return Self {
+                kind,
+                size: 8 * limbs,
+                align: 8,
+                scalars: limbs,
+                nodes: limbs,
+                depth: 0,
+            };
+        }
         let size = kind.width().map_or(0, Width::bytes);
         let scalars = u64::from(size > 0);
         Self { kind, size, align: size.max(1), scalars, nodes: 1, depth: 0 }
@@ -66,8 +82,8 @@ impl Type {
         if !(1..=1024).contains(&count) || element.depth > 0 {
             return invalid(format!("a vector of {count} has a wrong length or element"));
         }
-        let size = element.size * count.next_power_of_two();
-        let (scalars, nodes) = (element.scalars * count, 1 + count);
+        let size = element.bits().map_or(0, |bits| (bits * count).div_ceil(8).next_power_of_two());
+        let (scalars, nodes) = (element.scalars * count, 1 + element.nodes * count);
         let kind = Kind::Vector(element, count);
         Ok(Self { kind, size, align: size.max(1), scalars, nodes, depth: 1 })
     }
@@ -121,8 +137,60 @@ impl Type {
         match (self.element().kind.width(), &self.element().kind) {
             (Some(width), _) => Ok(width),
             (None, Kind::Opaque(op)) => unsupported(format!("a value of this Op{op:?}")),
+            (None, Kind::WideInt { bits }) => {
+                unsupported(format!("this use of an integer of {bits} bits"))
+            }
             (None, _) => invalid("an operand is neither a scalar nor a vector"),
         }
+    }
+
+    /// The bits of a scalar, or of a vector's element.
+    pub fn bits(&self) -> Result<u64> {
+        match self.element().kind {
+            Kind::Bool => Ok(1),
+            Kind::Int { bits } | Kind::WideInt { bits } => Ok(bits.into()),
+            _ => self.width().map(Width::bits),
+        }
+    }
+
+    /// The bits of a scalar or of a whole vector, without padding.
+    pub fn total_bits(&self) -> Result<u64> {
+        Ok(self.bits()? * if let Kind::Vector(_, count) = self.kind { count } else { 1 })
+    }
+
+    /// The bytes that storing a scalar or a vector writes.
+    pub fn stored_bytes(&self) -> Result<u64> {
+        Ok(self.total_bits()?.div_ceil(8))
+    }
+
+    /// Whether a scalar, or a vector's element, has a number of bits that the IR has no width for.
+    pub fn has_odd_width(&self) -> bool {
+        match self.element().kind {
+            Kind::Int { bits } => !matches!(bits, 8 | 16 | 32 | 64),
+            ref other => matches!(other, Kind::Bool | Kind::WideInt { .. }),
+        }
+    }
+
+    /// Whether its bytes in memory are not simply those of its scalars.
+    pub fn is_bit_packed(&self) -> bool {
+        self.has_odd_width() && !matches!(self.kind, Kind::Bool)
+    }
+
+    /// For each scalar that holds a part of a number or a vector: its width, and the bits in use.
+    pub fn fields(&self) -> Result<impl Iterator<Item = (Width, u64)> + use<>> {
+        let (bits, limbs) = (self.bits()?, self.element().scalars);
+        let width = self.element().kind.width().unwrap_or(Width::W64);
+        Ok((0..self.scalars).map(move |index| (width, (bits - index % limbs * 64).min(64))))
+    }
+
+    /// The widths of all the scalars that hold a value.
+    pub fn widths(&self) -> Result<SmallVec<[Width; 16]>> {
+        let mut widths = SmallVec::new();
+        self.visit(0, &mut |_, ty| {
+            widths.extend(ty.fields()?.map(|(width, _)| width));
+            Ok(())
+        })?;
+        Ok(widths)
     }
 
     /// The type, byte offset and scalar position of one part of a composite.
@@ -145,10 +213,11 @@ impl Type {
         Ok(self.nodes)
     }
 
-    /// Gives each scalar's byte offset and type, in order.
+    /// Gives the byte offset and type of each scalar or bit-packed part, in order.
     pub fn visit(&self, at: u64, each: &mut impl FnMut(u64, &Type) -> Result<()>) -> Result<()> {
         match &self.kind {
             Kind::Void => Ok(()),
+            _ if self.is_bit_packed() => each(at, self),
             Kind::Vector(ty, count) | Kind::Array(ty, count) => {
                 (0..*count).try_for_each(|index| ty.visit(at + index * ty.size, each))
             }

@@ -61,18 +61,31 @@ kernel void overrun(global int *out) { out[get_global_id(0)] = 1; }
 //!   fails invalid read of 8 bytes at 0x8
 kernel void wild(global long *data) { *data = *(global long *)*data; }
 
-//! run local_overrun size=16
-//!   buffer i32 0
-//!   local 60
-//!   fails [15, 0, 0] made an invalid write of 4 bytes at offset 60 of a local variable of 60 bytes
-kernel void local_overrun(global int *out, local int *scratch) { scratch[get_local_id(0)] = *out; }
+// Each work-item has its own array, however its address is taken apart and put together.
+//! run private_as_integer size=32
+//!   buffer u32 0*32 => 2..34
+//!   value u64 8
+kernel void private_as_integer(global uint *out, ulong offset) {
+  uint i = get_global_id(0), own[4] = {i, i + 1, i + 2, i + 3};
+  out[i] = *(uint *)(offset + (ulong)(uint *)own);
+}
 
-//! run private_underrun
-//!   buffer i32 -1 1 2
-//!   fails at offset -4 of a private variable of 16 bytes
-kernel void private_underrun(global int *data) {
-  int own[4] = {data[1], data[2]};
-  data[0] = own[data[0]];
+// A helper whose body tests the wrong operand.
+//! run product_overflows size=4
+//!   buffer u32 0 3 85899 85900 => 0 150000 4294950000 0xffffffff
+kernel void product_overflows(global uint *data) {
+  uint i = get_global_id(0), product;
+  data[i] = __builtin_mul_overflow(data[i], 50000u, &product) ? UINT_MAX : product;
+}
+
+// And one whose body shifts by the whole width when the count is zero.
+//! run funnel size=3
+//!   buffer u32 0 4 32 => 0x12345678 0x2345678a 0x12345678
+//!   value u32 0x12345678
+//!   value u32 0xabcdef01
+kernel void funnel(global uint *data, uint high, uint low) {
+  uint i = get_global_id(0), count = data[i] % 32;
+  data[i] = count ? high << count | low >> (32 - count) : high;
 }
 
 // The lanes of one chunk are contiguous but for the wrap of the index.

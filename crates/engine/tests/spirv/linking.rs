@@ -39,7 +39,7 @@ fn modules_link_at_once_or_later() {
     assert_eq!(user.imports(), ["counter", "next"]);
     assert_eq!(library.exports(), ["counter", "next"]);
     assert_eq!(run_once(&mut device, &user, "alone"), [1, 0]);
-    assert_eq!(user.kernel("use").err(), Some(KernelError::Unresolved(vec!["next".into()])));
+    assert_eq!(user.kernel("use").err(), Some(KernelError::Unresolved(user.imports())));
     assert_eq!(user.kernel("us").err(), Some(KernelError::UnknownName("us".into())));
     assert_eq!(Program::link(&[&user]), Err(BuildError::Unresolved(user.imports())));
     Program::link(&[&user, &library]).unwrap();
@@ -49,6 +49,33 @@ fn modules_link_at_once_or_later() {
     assert!(
         library.function_pointer("next").is_some() && library.function_pointer("counter").is_none()
     );
+}
+
+#[test]
+fn only_the_imports_that_a_kernel_reaches_matter() {
+    if !present() {
+        return;
+    }
+    let source = "
+        extern global int absent, pointed_at;
+        int missing(void), next(void);
+        global int *global unused = &absent, *global used = &pointed_at;
+        int uncalled(void) { return missing() + *unused; }
+        kernel void use(global int *out) { out[0] = next(); }";
+    let reader =
+        "extern global int *global used; kernel void read(global int *out) { *out = *used; }";
+    let library = format!("{LIBRARY} int lost(void); int spare(void) {{ return lost(); }}");
+    for flags in [&["-O2"][..], &["-O0", "-g"]] {
+        let mut device = Device::default();
+        let [user, reader, library] = [source, reader, &library]
+            .map(|text| device.load_one(&compile(text, ".cl", flags)).unwrap());
+        assert_eq!([user.imports(), library.imports()], [["next"], ["lost"]]);
+        // Through another module's initialiser.
+        let refusal = Program::link(&[&user, &reader, &library]);
+        assert_eq!(refusal, Err(BuildError::Unresolved(vec!["pointed_at".into()])));
+        Program::link(&[&user, &library]).unwrap();
+        assert_eq!(run_once(&mut device, &user, "use"), [42, 0]);
+    }
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod log;
 mod mutation;
 mod native;
 mod observer;
+mod optimised;
+mod overruns;
 mod random;
 mod toolchain;
 mod tunings;

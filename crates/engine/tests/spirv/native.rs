@@ -22,7 +22,7 @@ K(bytes) { ((global uchar *)a)[I] = ((global uchar *)b)[(I * 7) % 32 + 4 * n]; }
 K(window) { a[I] = b[I + n] + b[I + n + 1] + b[I + n + 2] + b[I + n + 5]; }
 K(shared) { local uint t[100]; size_t at = get_local_id(0) + (int)n;
             t[get_local_id(0)] = I; barrier(1); a[I] = t[at] + t[at + 1] + t[at + 2] + t[at + 5]; }
-K(own) { uint p[70]; for (uint i = 0; i < 70; i++) p[i] = i; a[I] = p[n + I % 4]; }
+K(own) { uint p[72]; for (uint i = 0; i < 72; i++) p[i] = i; a[I] = p[n + I % 4]; }
 ";
 
 /// Runs 32 work-items on arrays of 100 words. A fault may be that of any work-item.
@@ -58,12 +58,14 @@ fn every_kind_of_access_faults_at_the_same_edge() {
         ("bytes", 92),
         ("window", 63),
         ("shared", 63),
-        ("own", 66),
+        ("own", 68),
     ];
     for (name, last) in last_valid {
         for n in [0, last, last + 1, 1 << 20, i32::MAX as u32 - 8, u32::MAX - 7] {
             let expected = outcome(&module, Tuning::Reference, name, n);
-            assert_eq!(expected.is_ok(), n <= last, "{name} {n}");
+            // A kernel goes on after it overruns a variable.
+            let is_variable = matches!(name, "shared" | "own");
+            assert_eq!(expected.is_ok(), n <= last || is_variable, "{name} {n}");
             for tuning in TUNINGS {
                 assert_eq!(outcome(&module, tuning, name, n), expected, "{name} {n} {tuning:?}");
             }

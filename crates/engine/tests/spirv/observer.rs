@@ -262,10 +262,6 @@ fn the_surplus_of_a_large_local_variable_holds_values_but_is_noticed() {
             (0..32).rev().chain((32..64).rev()).collect::<Vec<_>>()
         );
     }
-    for trial in trials("surplus", [2, 32], 256, 481) {
-        let fault = device::run(&trial.kernel, trial.launch).unwrap_err().to_string();
-        assert!(fault.contains("at offset 2048 of a local variable of 1200 bytes"), "{fault}");
-    }
 }
 
 struct Lenient(Arc<dyn Memory>, Mutex<Vec<Fault>>);

@@ -18,6 +18,11 @@ pub fn present() -> bool {
     present
 }
 
+/// How many modules a random test makes.
+pub fn rounds() -> usize {
+    std::env::var("ZEMOCK_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().expect("a number"))
+}
+
 pub fn kernel_files() -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels");
     let entries = folder.read_dir().expect("the kernels' folder");

@@ -311,7 +311,7 @@ fn every_tuning_agrees_with_the_reference() {
     if !toolchain::present() {
         return;
     }
-    let rounds = std::env::var("ZEMOCK_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    let rounds = toolchain::rounds();
     let mut dice = Dice::new();
     for _ in 0..rounds {
         let input: Vec<u8> = (0..2 * INPUT).flat_map(|_| dice.word().to_le_bytes()).collect();

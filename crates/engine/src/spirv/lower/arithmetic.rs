@@ -1,4 +1,4 @@
-//! Arithmetic, comparisons and logic.
+//! Arithmetic, comparisons and logic, on the widths that the IR has.
 
 use spirv::Op;
 
@@ -6,32 +6,6 @@ use super::{Expression, Lowering, one};
 use crate::ir::{Function, Value, Values};
 use crate::ops::{Func, Number, Std, Width};
 use crate::spirv::error::{Result, invalid};
-use crate::spirv::types::{Kind, Type};
-
-/// The unused high bits in an integer whose width is not a power of two. They are kept at zero.
-fn spare_bits(ty: &Type) -> u64 {
-    match (&ty.element().kind, ty.width()) {
-        (&Kind::Int { bits }, Ok(width)) => width.bits() - u64::from(bits),
-        _ => 0,
-    }
-}
-
-pub fn wrap(f: &mut Function, ty: &Type, value: Value) -> Value {
-    match spare_bits(ty) {
-        0 => value,
-        spare => f.with_constant(Func::And, value, f[value].width.mask() >> spare),
-    }
-}
-
-pub fn spread_sign(f: &mut Function, ty: &Type, value: Value) -> Value {
-    match spare_bits(ty) {
-        0 => value,
-        spare => {
-            let high = f.with_constant(Func::Shl, value, spare);
-            f.with_constant(Func::AShr, high, spare)
-        }
-    }
-}
 
 pub fn negate(f: &mut Function, value: Value) -> Value {
     f.with_constant(Func::Xor, value, f[value].width.sign_bit())
@@ -47,7 +21,7 @@ pub fn reduce(f: &mut Function, func: Func, values: &[Value]) -> Result<Value> {
     total.map_or_else(|| invalid("an operand is not a vector"), Ok)
 }
 
-fn binary(op: Op) -> Option<Func> {
+pub fn binary(op: Op) -> Option<Func> {
     Some(match op {
         Op::IAdd => Func::Add,
         Op::ISub => Func::Sub,
@@ -82,7 +56,7 @@ fn binary(op: Op) -> Option<Func> {
 }
 
 /// A function, whether its arguments are swapped, and whether its result is inverted.
-fn comparison(op: Op) -> Option<(Func, bool, bool)> {
+pub fn comparison(op: Op) -> Option<(Func, bool, bool)> {
     Some(match op {
         Op::IEqual | Op::LogicalEqual | Op::PtrEqual => (Func::Eq, false, false),
         Op::INotEqual | Op::PtrNotEqual => (Func::Ne, false, false),
@@ -118,11 +92,7 @@ impl<'a> Lowering<'a> {
             return self.zip(e.args.words()?, |f, args| apply_binary(f, e, func, args)).map(Some);
         }
         if let Some((func, swapped, inverted)) = comparison(e.op) {
-            let ty = self.operand(e.args.word(0)?)?.ty;
-            let compare = |f: &mut Function, mut args: [Value; 2]| {
-                if matches!(func, Func::SLt | Func::SLe) {
-                    args = args.map(|arg| spread_sign(f, ty, arg));
-                }
+            let compare = |f: &mut Function, args: [Value; 2]| {
                 let result =
                     f.compare(func, args[usize::from(swapped)], args[usize::from(!swapped)]);
                 if inverted { f.not(result) } else { result }
@@ -130,20 +100,14 @@ impl<'a> Lowering<'a> {
             return self.zip(e.args.words()?, compare).map(Some);
         }
         let mut unary = |each: &dyn Fn(&mut Function, Value) -> Value| {
-            self.zip(e.args.words()?, |f, [value]| {
-                let result = each(f, value);
-                wrap(f, e.ty, result)
-            })
+            self.zip(e.args.words()?, |f, [value]| each(f, value))
         };
         Ok(Some(match e.op {
             Op::SNegate => unary(&|f, a| f.with_constant(Func::Mul, a, u64::MAX))?,
             Op::FNegate => unary(&negate)?,
             Op::Not => unary(&|f, a| f.with_constant(Func::Xor, a, u64::MAX))?,
             Op::LogicalNot => unary(&Function::not)?,
-            Op::BitReverse => unary(&|f, a| {
-                let reversed = f.apply(Func::BitReverse, [a]);
-                f.with_constant(Func::LShr, reversed, spare_bits(e.ty))
-            })?,
+            Op::BitReverse => unary(&|f, a| f.apply(Func::BitReverse, [a]))?,
             Op::BitCount => {
                 let width = e.ty.width()?;
                 unary(&|f, a| {
@@ -172,11 +136,6 @@ impl<'a> Lowering<'a> {
                 let products =
                     self.zip::<2>(e.args.words()?, |f, args| f.apply(Func::FMul, args))?;
                 one(reduce(&mut self.f, Func::FAdd, &products)?)
-            }
-            Op::IAddCarry | Op::ISubBorrow | Op::UMulExtended | Op::SMulExtended => {
-                let mut parts = self.zip(e.args.words()?, |f, args| extended(f, e.op, args)[0])?;
-                parts.extend(self.zip(e.args.words()?, |f, args| extended(f, e.op, args)[1])?);
-                parts
             }
             Op::BitFieldInsert => {
                 self.zip(e.args.words()?, |f, [base, insert, offset, count]| {
@@ -231,14 +190,9 @@ impl<'a> Lowering<'a> {
     }
 }
 
-fn apply_binary(f: &mut Function, e: Expression, func: Func, [mut a, mut b]: [Value; 2]) -> Value {
+fn apply_binary(f: &mut Function, e: Expression, func: Func, [a, mut b]: [Value; 2]) -> Value {
     if matches!(func, Func::Shl | Func::LShr | Func::AShr) {
         b = f.resize(b, f[a].width);
-    }
-    match func {
-        Func::AShr => a = spread_sign(f, e.ty, a),
-        Func::SDiv | Func::SRem => [a, b] = [a, b].map(|arg| spread_sign(f, e.ty, arg)),
-        _ => {}
     }
     let mut result = f.apply(func, [a, b]);
     if matches!(e.op, Op::SMod | Op::FMod) {
@@ -253,23 +207,7 @@ fn apply_binary(f: &mut Function, e: Expression, func: Func, [mut a, mut b]: [Va
         let (wrong, moved) = (f.apply(Func::And, tests), f.apply(add, [result, b]));
         result = f.select(wrong, moved, result);
     }
-    wrap(f, e.ty, result)
-}
-
-/// The low and high results of an operation that gives both.
-fn extended(f: &mut Function, op: Op, [a, b]: [Value; 2]) -> [Value; 2] {
-    let (low, carry) = match op {
-        Op::IAddCarry => {
-            let sum = f.apply(Func::Add, [a, b]);
-            (sum, f.compare(Func::ULt, sum, a))
-        }
-        Op::ISubBorrow => (f.apply(Func::Sub, [a, b]), f.compare(Func::ULt, a, b)),
-        _ => {
-            let high = if op == Op::SMulExtended { Std::s_mul_hi } else { Std::u_mul_hi };
-            return [Func::Mul, Func::Std(high)].map(|func| f.apply(func, [a, b]));
-        }
-    };
-    [low, f.resize(carry, f[a].width)]
+    result
 }
 
 /// The low `count` bits of `value`, extended in the manner of a right shift.

@@ -3,7 +3,7 @@
 use spirv::{BuiltIn, LinkageType};
 
 use super::intrinsics::Intrinsic;
-use super::{Lowering, one};
+use super::{Lowering, Operand, one};
 use crate::ir::{End, Function, Input, Op, Report, Value, Values};
 use crate::ops::{Func, Std, Width};
 use crate::spirv::error::{Result, invalid, unsupported};
@@ -53,9 +53,20 @@ fn provided(symbol: &str) -> Option<Provided> {
     }))
 }
 
-/// Whether the device itself supplies an imported function.
-pub fn is_provided(symbol: &str) -> bool {
-    provided(symbol).is_some()
+/// What the device puts in the place of a function, and whether it does so even where some module
+/// defines that function.
+fn replacement(callee: Symbol) -> Option<(Provided, bool)> {
+    let name = callee.name();
+    let function = provided(&name)?;
+    // SYCL defines its own assertion, which only fills in a record that nobody reads.
+    let always = matches!(function, Provided::Assert) || Intrinsic::is_helper(&name);
+    let imported = matches!(callee.unit.module.linkage(callee.id), Some((_, LinkageType::Import)));
+    (always || imported).then_some((function, always))
+}
+
+/// Whether a call needs no definition of the callee.
+pub fn is_provided(callee: Symbol) -> bool {
+    replacement(callee).is_some()
 }
 
 impl<'a> Lowering<'a> {
@@ -65,21 +76,18 @@ impl<'a> Lowering<'a> {
         &mut self,
         callee: Symbol,
         ty: &Type,
-        arguments: &[Values],
+        arguments: &[Operand],
     ) -> Result<Option<Values>> {
         let name = callee.name();
         self.f.spend(name.len() / 8)?;
-        let Some(function) = provided(&name) else { return Ok(None) };
-        let imported = matches!(self.module().linkage(callee.id), Some((_, LinkageType::Import)));
-        // SYCL defines its own assertion, which only fills in a record that nobody reads.
-        if !matches!(function, Provided::Assert) && (!imported || self.scope.find(&name).is_some())
-        {
-            return Ok(None);
-        }
+        let function = match replacement(callee) {
+            Some((function, always)) if always || self.scope.find(&name).is_none() => function,
+            _ => return Ok(None),
+        };
         if let Provided::Intrinsic(intrinsic) = function {
-            return intrinsic.lower(&mut self.f, arguments).map(Some);
+            return intrinsic.lower(&mut self.f, ty, arguments).map(Some);
         }
-        let arguments: Values = arguments.iter().flatten().copied().collect();
+        let arguments: Values = arguments.iter().flat_map(|it| &it.parts).copied().collect();
         let f = &mut self.f;
         let load = |f: &mut Function, address, width| {
             f.access(Op::Load { shared: false, volatile: false }, width, &[address])

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use spirv::Op;
 
-use super::{Expression, Lowering, one};
+use super::{Expression, Lowering};
 use crate::ir::{Function, Value, Values};
 use crate::ops::Func;
 use crate::spirv::error::{Result, invalid};
@@ -37,22 +37,35 @@ impl<'a> Lowering<'a> {
             }
             Op::VectorShuffle => {
                 let both = self.flatten(&e.args.words::<2>()?)?;
-                let undefined = self.f.constant(e.ty.width()?, 0);
-                let component =
-                    |&index: &u32| both.get(index as usize).copied().unwrap_or(undefined);
-                e.args.rest(2).iter().map(component).collect()
+                let (undefined, mut parts) = (self.zero(e.ty.element())?, Values::new());
+                for &index in e.args.rest(2) {
+                    let start = index as usize * undefined.len();
+                    let component = both.get(start..start + undefined.len());
+                    parts.extend_from_slice(component.unwrap_or(&undefined));
+                }
+                parts
             }
             Op::VectorExtractDynamic => {
                 let (vector, index) = (self.parts(e.args.word(0)?)?, self.scalar(e.args.word(1)?)?);
-                one(pick(&mut self.f, &vector, index)?)
+                let limbs = e.ty.scalars as usize;
+                let limb = |limb| {
+                    let choices: Values =
+                        vector.iter().copied().skip(limb).step_by(limbs).collect();
+                    pick(&mut self.f, &choices, index)
+                };
+                (0..limbs).map(limb).collect::<Result<_>>()?
             }
             Op::VectorInsertDynamic => {
-                let mut position = 0;
-                self.zip(e.args.words()?, |f, [old, new, index]| {
-                    let here = f.compare_constant(Func::Eq, index, position);
-                    position += 1;
-                    f.select(here, new, old)
-                })?
+                let [vector, new, index] = e.args.words()?;
+                let (mut vector, new) = (self.parts(vector)?, self.parts(new)?);
+                let index = self.scalar(index)?;
+                for (component, position) in vector.chunks_mut(new.len().max(1)).zip(0..) {
+                    let here = self.f.compare_constant(Func::Eq, index, position);
+                    for (old, &new) in component.iter_mut().zip(&new) {
+                        *old = self.f.select(here, new, *old);
+                    }
+                }
+                vector
             }
             _ => return Ok(None),
         }))

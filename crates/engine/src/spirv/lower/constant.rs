@@ -3,6 +3,7 @@
 use spirv::{Decoration, Op, StorageClass};
 
 use super::flow::MAX_NESTING;
+use super::integer::Integer;
 use super::{Expression, Frame, Lowering, Operand, one};
 use crate::ir::{Local, Value, Values};
 use crate::ops::Width;
@@ -10,7 +11,7 @@ use crate::spirv::error::{Result, invalid, unsupported, within};
 use crate::spirv::module::Variable;
 use crate::spirv::scope::{Scope, Symbol, Unit};
 use crate::spirv::types::Type;
-use crate::spirv::words::{Id, Instruction};
+use crate::spirv::words::{Id, Instruction, literal};
 use crate::{Address, Space};
 
 impl<'a> Lowering<'a> {
@@ -34,9 +35,14 @@ impl<'a> Lowering<'a> {
         let instruction = module.definition(symbol.id)?;
         let e = self.expression(instruction.op().unwrap_or(Op::Nop), instruction)?;
         let parts = match (module.scalars.get(&e.id), e.op) {
-            (Some(&bits), _) => {
+            (Some(&bits), _) if e.ty.bits()? <= 64 => {
                 let value = self.f.constant(e.ty.width()?, bits);
-                one(super::arithmetic::wrap(&mut self.f, e.ty, value))
+                Integer::wrapping(&mut self.f, e.ty.bits()?, [value]).limbs
+            }
+            (_, Op::Constant) => {
+                let limb = |index| self.f.constant(Width::W64, literal(e.args.rest(2 * index)));
+                let limbs: Values = (0..e.ty.element().scalars as usize).map(limb).collect();
+                Integer::wrapping(&mut self.f, e.ty.bits()?, limbs).limbs
             }
             (_, Op::Undef | Op::ConstantNull) => self.zero(e.ty)?,
             (_, Op::ConstantComposite | Op::SpecConstantComposite) => {
@@ -131,7 +137,7 @@ impl<'a> Lowering<'a> {
         let definition = value.unit.module.definition(value.id)?;
         match definition.op() {
             Some(Op::Undef | Op::ConstantNull) => Ok(()),
-            Some(Op::ConstantComposite | Op::SpecConstantComposite) => {
+            Some(Op::ConstantComposite | Op::SpecConstantComposite) if !ty.is_bit_packed() => {
                 let members: &[Id] = definition.rest(2);
                 members.iter().zip(0..).try_for_each(|(&id, index)| {
                     let (member, offset, _) = ty.member(index)?;
@@ -140,18 +146,19 @@ impl<'a> Lowering<'a> {
             }
             _ => {
                 let parts: Values = self.constant(value)?.parts;
-                let mut parts = self.typed(ty, parts)?.parts.into_iter();
-                ty.visit(at, &mut |at, ty| {
-                    let Some(bits) = parts.next().and_then(|part| self.f.as_constant(part)) else {
+                let operand = self.typed(ty, parts)?;
+                self.write(&operand, |f, offset, piece| {
+                    let (at, size) = (at + offset, f[piece].width.bytes());
+                    let Some(bits) = f.as_constant(piece) else {
                         return invalid("an initialiser is not constant");
                     };
                     let block = value.unit.block.get().filter(|block| block.is_writable());
                     let host = block.and_then(|block| {
-                        block.host(Address(block.start().0.wrapping_add(at)), ty.size)
+                        block.host(Address(block.start().0.wrapping_add(at)), size)
                     });
                     let Some(host) = host else { return invalid("a variable has no memory") };
                     // SAFETY: the region holds these bytes, and a scalar has at most eight.
-                    unsafe { host.copy_from(bits.to_le_bytes().as_ptr(), ty.size as usize) };
+                    unsafe { host.copy_from(bits.to_le_bytes().as_ptr(), size as usize) };
                     Ok(())
                 })
             }

@@ -2,15 +2,15 @@
 
 use spirv::{Decoration, FPRoundingMode, MemorySemantics, Op, StorageClass};
 
-use super::arithmetic::{spread_sign, wrap};
-use super::{Expression, Lowering};
+use super::integer::Integer;
+use super::layout::bitcast;
+use super::{Expression, Lowering, one};
 use crate::Space;
 use crate::ir::{Function, Value, Values};
 use crate::ops::Number::{Float, Signed, Unsigned};
 use crate::ops::{Func, Number, Std, Width};
 use crate::space::TAG_SHIFT;
-use crate::spirv::error::Result;
-use crate::spirv::types::Kind;
+use crate::spirv::error::{Result, unsupported};
 
 impl<'a> Lowering<'a> {
     pub(super) fn convert(&mut self, e: Expression<'a>) -> Result<Option<Values>> {
@@ -27,13 +27,17 @@ impl<'a> Lowering<'a> {
             _ => return self.cast(e),
         };
         let (module, width) = (self.module(), e.ty.width()?);
-        let source = self.operand(e.args.word(0)?)?.ty;
+        let (source_bits, bits) = (self.operand(e.args.word(0)?)?.ty.bits()?, e.ty.bits()?);
+        if source_bits > 64 {
+            return unsupported(format!("{} on an integer of more than 64 bits", e.args));
+        }
         let rounding = module.decoration_value(e.id, Decoration::FPRoundingMode);
         let rounding = rounding.and_then(FPRoundingMode::from_u32);
         let saturated = module.is_decorated(e.id, Decoration::SaturatedConversion)
             || matches!(e.op, Op::SatConvertSToU | Op::SatConvertUToS);
         let parts = self.zip(e.args.words()?, |f, [value]| {
-            let value = if from == Signed { spread_sign(f, source, value) } else { value };
+            let value =
+                Integer { bits: source_bits, limbs: one(value) }.extended(f, from == Signed)[0];
             let result = match (from, to) {
                 (_, Float) => to_float(f, from, value, width, rounding),
                 (Float, _) => {
@@ -44,15 +48,15 @@ impl<'a> Lowering<'a> {
                         _ => value,
                     };
                     let wide = f.pure(Func::Convert(Float, to), width.max(Width::W32), &[whole]);
-                    let wide = if saturated { clamp(f, to, wide, to, width) } else { wide };
+                    let wide = if saturated { clamp(f, to, wide, to, bits) } else { wide };
                     f.resize(wide, width)
                 }
                 _ => {
-                    let value = if saturated { clamp(f, from, value, to, width) } else { value };
+                    let value = if saturated { clamp(f, from, value, to, bits) } else { value };
                     extend(f, from, value, width)
                 }
             };
-            wrap(f, e.ty, result)
+            Integer::wrapping(f, bits, [result]).limbs[0]
         })?;
         Ok(Some(parts))
     }
@@ -86,7 +90,10 @@ impl<'a> Lowering<'a> {
                     [global, local, global].map(|each| f.constant(Width::W32, each.bits().into()));
                 by_space(f, pointer, choices)
             })?,
-            Op::Bitcast => self.bitcast(e)?,
+            Op::Bitcast => {
+                let source = self.operand(e.args.word(0)?)?;
+                bitcast(&mut self.f, source, e.ty)?
+            }
             Op::ConvertFToBF16INTEL => self
                 .zip(e.args.words()?, |f, [value]| f.pure(Func::ToBFloat, Width::W16, &[value]))?,
             Op::ConvertBF16ToFINTEL => {
@@ -94,22 +101,6 @@ impl<'a> Lowering<'a> {
             }
             _ => return Ok(None),
         }))
-    }
-
-    fn bitcast(&mut self, e: Expression) -> Result<Values> {
-        let source = self.operand(e.args.word(0)?)?;
-        let (f, width) = (&mut self.f, e.ty.width()?);
-        // LLVM packs a vector of booleans into the bits of an integer.
-        if let (Kind::Bool, Kind::Int { .. }) = (&source.ty.element().kind, &e.ty.kind) {
-            let mut packed = f.constant(width, 0);
-            for (&part, place) in source.parts.iter().zip(0..) {
-                let bit = f.resize(part, width);
-                let bit = f.with_constant(Func::Shl, bit, place);
-                packed = f.apply(Func::Or, [packed, bit]);
-            }
-            return Ok(super::one(packed));
-        }
-        Ok(regroup(f, source.parts, width))
     }
 }
 
@@ -172,12 +163,12 @@ pub fn to_float(
 }
 
 /// Limits an integer to the range of another type, without changing its own.
-fn clamp(f: &mut Function, from: Number, value: Value, to: Number, width: Width) -> Value {
-    let range = |number, width: Width| match number {
-        Signed => (-i128::from(width.sign_bit()), i128::from(width.sign_bit() - 1)),
-        _ => (0, i128::from(width.mask())),
+fn clamp(f: &mut Function, from: Number, value: Value, to: Number, bits: u64) -> Value {
+    let range = |number, bits: u64| match number {
+        Signed => (-1i128 << (bits - 1), (1i128 << (bits - 1)) - 1),
+        _ => (0, (1 << bits) - 1),
     };
-    let (own, other) = (range(from, f[value].width), range(to, width));
+    let (own, other) = (range(from, f[value].width.bits()), range(to, bits));
     let (max, min) =
         if from == Signed { (Std::s_max, Std::s_min) } else { (Std::u_max, Std::u_min) };
     let raised = f.with_constant(Func::Std(max), value, own.0.max(other.0) as u64);

@@ -3,10 +3,11 @@
 use rustc_hash::FxHashMap;
 use spirv::{Decoration, Op};
 
-use super::{Frame, Lowering, one};
+use super::{Frame, Lowering, Operand, one};
 use crate::ir::{Block, Edge, End, Value, Values};
 use crate::ops::{Func, Width};
 use crate::spirv::error::{BuildError, Result, invalid, unsupported, within};
+use crate::spirv::imports;
 use crate::spirv::module::Function;
 use crate::spirv::scope::Symbol;
 use crate::spirv::types::{Kind, Type};
@@ -58,7 +59,7 @@ impl<'a> Lowering<'a> {
             if copy_by_value && self.is_by_value(id) {
                 let (size, source) = (module.pointee(ty)?.size, self.scalar(id)?);
                 let copy = self.f.private(size);
-                self.copy(copy, source, size);
+                super::memory::copy(&mut self.f, copy, source, size);
                 self.define(id, ty, one(copy))?;
             }
         }
@@ -88,7 +89,7 @@ impl<'a> Lowering<'a> {
             self.f[block].end = End::Jump(Edge { target, args: self.typed(ty, parts)?.parts });
         }
         self.f.current = target;
-        self.build(ty, |f, _, width| f.param(target, width))
+        self.build(ty, |f, width| f.param(target, width))
     }
 
     fn instructions(
@@ -99,13 +100,7 @@ impl<'a> Lowering<'a> {
         let Some(range) = body.function.blocks.get(&label) else {
             return invalid(format!("%{label} is not a block of this function"));
         };
-        let (words, mut position) = (&self.module().words[..range.end], range.start);
-        Ok(std::iter::from_fn(move || {
-            let instruction =
-                (position < words.len()).then(|| Instruction::at(words, position))?.ok()?;
-            position += instruction.word_count();
-            Some(instruction)
-        }))
+        Ok(self.module().instructions(range.clone()))
     }
 
     fn block(&mut self, body: &mut Body<'a>, label: Id) -> Result<()> {
@@ -198,7 +193,7 @@ impl<'a> Lowering<'a> {
             for phi in self.instructions(body, to)?.filter(|i| i.opcode == Op::Phi as u32) {
                 let [ty, id] = phi.words()?;
                 let ty = self.module().ty(ty)?;
-                let params = self.build(ty, |f, _, width| f.param(block, width))?;
+                let params = self.build(ty, |f, width| f.param(block, width))?;
                 self.define(id, ty, params)?;
                 phis.push(phi);
             }
@@ -221,17 +216,17 @@ impl<'a> Lowering<'a> {
     fn call(&mut self, op: Op, instruction: Instruction<'a>) -> Result<()> {
         let [ty, id, callee] = instruction.words()?;
         let ty = self.module().ty(ty)?;
-        let arguments = instruction.rest(3).iter().map(|&id| self.parts(id));
+        let arguments = instruction.rest(3).iter().map(|&id| self.operand(id));
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         let result = if op == Op::FunctionCall {
             let callee = Symbol { unit: self.frame.unit, id: callee };
             match self.provided_call(callee, ty, &arguments)? {
                 Some(result) => result,
-                None => self.inline(self.scope.resolve(callee)?, arguments, true)?,
+                None => self.inline(self.scope.resolve(callee)?, parts_of(&arguments), true)?,
             }
         } else {
             let pointer = self.sized(callee, Width::W64)?;
-            self.call_indirect(pointer, ty, instruction.rest(3), arguments)?
+            self.call_indirect(pointer, ty, &arguments)?
         };
         self.define(id, ty, result)
     }
@@ -242,13 +237,10 @@ impl<'a> Lowering<'a> {
         &mut self,
         pointer: Value,
         result: &'a Type,
-        ids: &[Id],
-        arguments: Vec<Values>,
+        arguments: &[Operand<'a>],
     ) -> Result<Values> {
-        let mut types = vec![result];
-        for &id in ids {
-            types.push(self.operand(id)?.ty);
-        }
+        let types: Vec<_> =
+            std::iter::once(result).chain(arguments.iter().map(|it| it.ty)).collect();
         let mut ends = Vec::new();
         let callable = self.callable.get_or_insert_with(|| self.scope.callable().into()).clone();
         for &callee in callable.iter() {
@@ -258,21 +250,33 @@ impl<'a> Lowering<'a> {
             let parameters = function.parameters.iter().map(|parameter| parameter[0]);
             let declared = std::iter::once(function.result).chain(parameters);
             let fits = |(id, ty)| module.ty(id).is_ok_and(|declared| is_alike(declared, ty));
-            if function.parameters.len() != ids.len()
+            if function.parameters.len() != arguments.len()
                 || !declared.zip(types.iter().copied()).all(fits)
                 || self.active.contains(&callee.key())
             {
                 continue;
             }
+            // If the kernel itself took this address, it would have been refused as unlinked.
+            let missing = imports::missing(self.scope, [callee]);
+            self.f.spend(missing.cost)?;
+            if !missing.names.is_empty() {
+                continue;
+            }
             let next = self.f.block();
             let other = self.f.compare_constant(Func::Ne, pointer, callee.function_address());
             self.f.branch_if(other, next.into());
-            let parts = self.inline(callee, arguments.clone(), true)?;
+            let parts = self.inline(callee, parts_of(arguments), true)?;
             ends.push((std::mem::replace(&mut self.f.current, next), parts));
         }
-        self.f.end(End::Trap("called through a pointer that is invalid or recursive"));
+        self.f.end(End::Trap(
+            "called through a pointer that is invalid or recursive, or to unlinked code",
+        ));
         self.join(result, ends)
     }
+}
+
+fn parts_of(arguments: &[Operand]) -> Vec<Values> {
+    arguments.iter().map(|argument| argument.parts.clone()).collect()
 }
 
 /// Whether two types, perhaps of different modules, are passed in the same way.

@@ -5,9 +5,9 @@ use spirv::{BuiltIn, GroupOperation, Op};
 
 use super::arithmetic::{float_constant, reduce};
 use super::builtins::{bit, group_items, linear, query};
-use super::memory::load_op;
+use super::memory::{copy, load_op};
 use super::{Expression, Lowering, one};
-use crate::ir::{self, Edge, End, Function, Scan, Scope, Value, Values};
+use crate::ir::{self, End, Function, Scan, Scope, Value, Values};
 use crate::ops::{Func, Std, Width};
 use crate::spirv::error::{Result, invalid, unsupported};
 use crate::spirv::types::Kind;
@@ -33,6 +33,11 @@ fn combiner(op: Op) -> Option<Func> {
         Op::GroupLogicalXorKHR | Op::GroupNonUniformLogicalXor => Func::Xor,
         _ => return None,
     })
+}
+
+/// Whether an instruction is a reduction or a scan.
+pub fn is_collective(op: Op) -> bool {
+    combiner(op).is_some()
 }
 
 fn scan(
@@ -342,25 +347,18 @@ impl<'a> Lowering<'a> {
         let (target, source) = (self.scalar(target)?, self.scalar(source)?);
         let (count, stride) = (self.sized(count, Width::W64)?, self.sized(stride, Width::W64)?);
 
-        let f = &mut self.f;
-        let (head, after) = (f.block(), f.block());
-        let index = f.param(head, Width::W64);
-        f.end(End::Jump(Edge { target: head, args: one(first) }));
-        f.current = head;
-        let done = f.compare(Func::ULe, count, index);
-        f.branch_if(done, after.into());
-        // The stride applies to the side that is in global memory.
-        let strided = f.apply(Func::Mul, [index, stride]);
         let to_local = matches!(
             pointer.kind,
             Kind::Pointer { class: Some(spirv::StorageClass::Workgroup), .. }
         );
-        let (to, from) = if to_local { (index, strided) } else { (strided, index) };
-        let (to, from) = (f.index(target, to, size), f.index(source, from, size));
-        self.copy(to, from, size);
-        let next = self.f.apply(Func::Add, [index, step]);
-        self.f.end(End::Jump(Edge { target: head, args: one(next) }));
-        self.f.current = after;
+        self.f.count_up([first, count], |f, index| {
+            // The stride applies to the side that is in global memory.
+            let strided = f.apply(Func::Mul, [index, stride]);
+            let (to, from) = if to_local { (index, strided) } else { (strided, index) };
+            let (to, from) = (f.index(target, to, size), f.index(source, from, size));
+            copy(f, to, from, size);
+            f.apply(Func::Add, [index, step])
+        });
         Ok(())
     }
 }

@@ -2,16 +2,15 @@
 
 use spirv::{MemoryAccess, Op, StorageClass};
 
-use super::arithmetic::wrap;
 use super::{Expression, Lowering, Operand, one};
-use crate::ir::{self, Atomic, Value, Values};
+use crate::ir::{self, Atomic, Function, Value, Values};
 use crate::ops::{Func, Std, Width};
-use crate::spirv::error::{Result, invalid, unsupported};
+use crate::spirv::error::{Result, invalid};
 use crate::spirv::types::{Kind, Type};
 use crate::spirv::words::{Id, Instruction};
 
 /// A copy of up to this many bytes becomes loads and stores, which promotion can remove.
-const MAX_UNROLLED_COPY: u64 = 1024;
+pub const MAX_UNROLLED_COPY: u64 = 1024;
 
 /// Covers `size` bytes with the widest scalars that fit.
 pub fn pieces(size: u64) -> impl Iterator<Item = (u64, Width)> {
@@ -48,13 +47,13 @@ impl<'a> Lowering<'a> {
                 let [target, source] = i.words()?;
                 let size = self.module().pointee(self.operand(target)?.ty)?.size;
                 let (target, source) = (self.scalar(target)?, self.scalar(source)?);
-                self.copy(target, source, size);
+                copy(&mut self.f, target, source, size);
             }
             Op::CopyMemorySized => {
                 let [target, source, size] = i.words()?.map(|id| self.sized(id, Width::W64));
                 let (target, source, size) = (target?, source?, size?);
                 match self.f.as_constant(size) {
-                    Some(size) => self.copy(target, source, size),
+                    Some(size) => copy(&mut self.f, target, source, size),
                     None => drop(self.f.push(ir::Op::Copy, Width::W8, &[target, source, size])),
                 }
             }
@@ -79,15 +78,9 @@ impl<'a> Lowering<'a> {
                 let volatile = is_volatile(e.args.word(1));
                 let (op, base) =
                     (load_op(self.operand(pointer)?.ty, volatile), self.scalar(pointer)?);
-                if let Some(bytes) = odd_size(e.ty)? {
-                    let whole = self.load_pieces(op, base, bytes, e.ty.width()?);
-                    return Ok(Some(one(wrap(&mut self.f, e.ty, whole))));
-                }
-                let is_bool = matches!(e.ty.element().kind, Kind::Bool);
-                self.build(e.ty, |f, offset, width| {
+                self.read(e.ty, |f, offset, width| {
                     let address = f.offset(base, offset);
-                    let value = f.access(op, width, &[address]);
-                    if is_bool { f.compare_constant(Func::Ne, value, 0) } else { value }
+                    f.access(op, width, &[address])
                 })?
             }
             Op::AccessChain | Op::InBoundsAccessChain => one(self.access_chain(e, false)?),
@@ -118,50 +111,12 @@ impl<'a> Lowering<'a> {
         Ok(variable)
     }
 
-    fn load_pieces(&mut self, op: ir::Op, base: Value, bytes: u64, wide: Width) -> Value {
-        let f = &mut self.f;
-        pieces(bytes).fold(f.constant(wide, 0), |whole, (offset, width)| {
-            let address = f.offset(base, offset);
-            let piece = f.access(op, width, &[address]);
-            let piece = f.resize(piece, wide);
-            let piece = f.with_constant(Func::Shl, piece, 8 * offset);
-            f.apply(Func::Or, [whole, piece])
-        })
-    }
-
     fn store(&mut self, base: Value, value: Operand, volatile: bool) -> Result<()> {
-        if let (Some(bytes), &[whole]) = (odd_size(value.ty)?, &value.parts[..]) {
-            for (offset, width) in pieces(bytes) {
-                let piece = self.f.with_constant(Func::LShr, whole, 8 * offset);
-                let (address, piece) = (self.f.offset(base, offset), self.f.resize(piece, width));
-                self.f.access(ir::Op::Store { volatile }, width, &[address, piece]);
-            }
-            return Ok(());
-        }
-        self.f.spend(value.ty.cost()? as usize)?;
-        let mut parts = value.parts.into_iter();
-        value.ty.visit(0, &mut |offset, _| {
-            let address = self.f.offset(base, offset);
-            if let Some(part) = parts.next() {
-                self.f.access(ir::Op::Store { volatile }, self.f[part].width, &[address, part]);
-            }
+        self.write(&value, |f, offset, piece| {
+            let address = f.offset(base, offset);
+            f.access(ir::Op::Store { volatile }, f[piece].width, &[address, piece]);
             Ok(())
         })
-    }
-
-    pub(super) fn copy(&mut self, target: Value, source: Value, size: u64) {
-        if size > MAX_UNROLLED_COPY {
-            let size = self.f.constant(Width::W64, size);
-            let source = self.f.resize(source, Width::W64);
-            self.f.access(ir::Op::Copy, Width::W8, &[target, source, size]);
-            return;
-        }
-        for (offset, width) in pieces(size) {
-            let (to, from) = (self.f.offset(target, offset), self.f.offset(source, offset));
-            let piece =
-                self.f.access(ir::Op::Load { shared: false, volatile: false }, width, &[from]);
-            self.f.store(to, piece);
-        }
     }
 
     fn access_chain(&mut self, e: Expression, steps_pointer: bool) -> Result<Value> {
@@ -232,14 +187,16 @@ impl<'a> Lowering<'a> {
     }
 }
 
-/// The bytes of an integer that no register fits, as LLVM makes for bit-fields and short copies.
-fn odd_size(ty: &Type) -> Result<Option<u64>> {
-    match (&ty.element().kind, &ty.kind) {
-        (Kind::Int { bits: 8 | 16 | 32 | 64 }, _) => Ok(None),
-        (_, Kind::Int { bits }) => Ok(Some(bits.div_ceil(8).into())),
-        (Kind::Int { bits }, _) => {
-            unsupported(format!("a vector of {bits}-bit integers in memory"))
-        }
-        _ => Ok(None),
+/// Copies between ranges that do not overlap.
+pub fn copy(f: &mut Function, target: Value, source: Value, size: u64) {
+    if size > MAX_UNROLLED_COPY {
+        let (source, size) = (f.resize(source, Width::W64), f.constant(Width::W64, size));
+        f.access(ir::Op::Copy, Width::W8, &[target, source, size]);
+        return;
+    }
+    for (offset, width) in pieces(size) {
+        let (to, from) = (f.offset(target, offset), f.offset(source, offset));
+        let piece = f.access(ir::Op::Load { shared: false, volatile: false }, width, &[from]);
+        f.store(to, piece);
     }
 }

@@ -1,6 +1,7 @@
 //! From SPIR-V to the engine's IR. Calls are inlined, and composites are split into scalars, as
 //! the instructions are read.
 
+mod any_width;
 mod arithmetic;
 mod builtins;
 mod composite;
@@ -9,7 +10,9 @@ mod convert;
 mod flow;
 mod group;
 mod image;
+mod integer;
 mod intrinsics;
+mod layout;
 mod memory;
 mod opencl;
 
@@ -20,6 +23,7 @@ use spirv::Op;
 
 pub use builtins::is_provided;
 pub use constant::Initialiser;
+pub use group::is_collective;
 
 use super::error::{BuildError, Result, invalid, unsupported};
 use super::module::Module;
@@ -120,40 +124,29 @@ impl<'a> Lowering<'a> {
                 }
                 Ok(one(copy))
             }
-            _ => self.build(self.module().ty(ty)?, |f, offset, width| {
+            _ => self.read(self.module().ty(ty)?, |f, offset, width| {
                 f.floating(input(offset as u32), width)
             }),
         }
     }
 
-    /// Makes each scalar of a value from its byte offset and width.
+    /// Makes each scalar of a value from its width.
     fn build(
         &mut self,
         ty: &Type,
-        mut scalar: impl FnMut(&mut Function, u64, Width) -> Value,
+        mut scalar: impl FnMut(&mut Function, Width) -> Value,
     ) -> Result<Values> {
         self.f.spend(ty.cost()? as usize)?;
-        let mut parts = Values::new();
-        ty.visit(0, &mut |offset, ty| {
-            parts.push(scalar(&mut self.f, offset, ty.width()?));
-            Ok(())
-        })?;
-        Ok(parts)
+        Ok(ty.widths()?.into_iter().map(|width| scalar(&mut self.f, width)).collect())
     }
 
     fn zero(&mut self, ty: &Type) -> Result<Values> {
-        self.build(ty, |f, _, width| f.constant(width, 0))
+        self.build(ty, |f, width| f.constant(width, 0))
     }
 
     fn typed(&mut self, ty: &'a Type, parts: Values) -> Result<Operand<'a>> {
-        let mut given = parts.iter();
         self.f.spend(8 * ty.cost()? as usize)?;
-        ty.visit(0, &mut |_, ty| {
-            let width = ty.width()?;
-            self.f.ill_typed |= given.next().is_none_or(|&part| self.f[part].width != width);
-            Ok(())
-        })?;
-        if self.f.ill_typed || given.next().is_some() {
+        if self.f.ill_typed || !parts.iter().map(|&part| self.f[part].width).eq(ty.widths()?) {
             return invalid("the types of operands and result do not match");
         }
         Ok(Operand { ty, parts })
@@ -265,6 +258,7 @@ impl<'a> Lowering<'a> {
 
     fn evaluate(&mut self, e: Expression<'a>) -> Result<Values> {
         let families = [
+            Self::any_width,
             Self::arithmetic,
             Self::memory,
             Self::convert,

@@ -3,6 +3,7 @@
 
 use spirv::{FPRoundingMode, Op};
 
+use super::any_width::Operation;
 use super::arithmetic::{bit_select, classify, float_constant, reduce};
 use super::composite::pick;
 use super::convert::to_float;
@@ -109,6 +110,9 @@ impl<'a> Lowering<'a> {
             Std::normalize | Std::fast_normalize => {
                 let vector = self.parts(e.args.word(0)?)?;
                 normalize(&mut self.f, vector, function == Std::fast_normalize)?
+            }
+            _ if e.ty.has_odd_width() => {
+                self.apply_to_ids(Operation::Plain(Func::Std(function)), e.ty, e.args.operands)?
             }
             _ => self.by_component(plain_form(function), e.ty.width()?, e.args.operands)?,
         }))

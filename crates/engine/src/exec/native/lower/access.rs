@@ -143,8 +143,10 @@ impl Lowering<'_> {
         let known =
             step.offset.wrapping_add(self.facts(step.operands.args[0]).constant.unwrap_or(0));
         let Some((Space::Local, variable)) = Space::of(known) else { return None };
-        (variable < self.f.locals.len())
-            .then(|| (variable, known.wrapping_sub(Space::Local.address(variable))))
+        let distance = known.wrapping_sub(Space::Local.address(variable));
+        // The distance becomes an instruction's displacement.
+        let is_near = i32::try_from(distance as i64).is_ok();
+        (variable < self.f.locals.len() && is_near).then_some((variable, distance))
     }
 
     fn offset_in_gate(&mut self, step: &Step) -> (Option<usize>, Reg) {
