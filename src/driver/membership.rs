@@ -2,7 +2,7 @@
 
 use std::sync::Once;
 
-use zemock_node::{Error, Journal, Live, Member, Name, NodeFile, Variable};
+use zemock_node::{Descriptor, Error, Journal, Live, Member, Name, NodeFile, Variable};
 use zemock_report::Record;
 use zemock_topology::{Description, Topology};
 
@@ -14,13 +14,16 @@ use crate::error::Result;
 pub struct Run {
     file: &'static NodeFile,
     pub journal: Journal,
+    pub descriptor: Descriptor,
 }
 
 impl Run {
     pub fn find() -> Option<Self> {
-        let file = &*Box::leak(Box::new(NodeFile::inherited()?));
+        zemock_node::recover_variables();
+        let (file, descriptor) = NodeFile::inherited()?;
+        let file = &*Box::leak(Box::new(file));
         process::close_on_fork(file);
-        Some(Self { file, journal: Journal::of(file).ok()? })
+        Some(Self { file, journal: Journal::of(file).ok()?, descriptor })
     }
 
     pub fn wants_hardware(self) -> bool {

@@ -35,6 +35,7 @@ pub struct Node {
     pub member: Member,
     pub faults: Faults,
     /// The command sees to the end of a run that it has started.
+    #[cfg(feature = "hardware")]
     run: Option<Run>,
     settings: &'static Settings,
     sysman: Sysman,
@@ -107,7 +108,7 @@ impl Node {
         let journal = run.map_or(member.live().journal(), |run| run.journal);
         let faults = Faults::new(member.live(), journal);
         faults.arm_at_start(topology.faults.iter().cloned().chain(rules))?;
-        let settings = Settings::start(role, member, journal)?;
+        let settings = Settings::start(role, member, journal, run.map(|run| run.descriptor))?;
         if settings.checks {
             check::start();
         }
@@ -135,6 +136,7 @@ impl Node {
             topology,
             member,
             faults,
+            #[cfg(feature = "hardware")]
             run,
             settings,
             sysman: Sysman::default(),
@@ -160,7 +162,7 @@ impl Node {
     }
 
     pub(super) fn conclude(&self) {
-        self.settings.conclude(self.run.is_some());
+        self.settings.conclude();
     }
 
     pub(super) fn streams(&self) -> impl Iterator<Item = Arc<Stream>> {

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Once;
 
 use once_cell::sync::Lazy;
 use parking_lot::Mutex;
-use zemock_node::Variable;
 use zemock_report::{Finding, Record, Severity};
 
 use super::{Settings, settings};
@@ -43,13 +43,17 @@ pub fn report(key: impl Hash, describe: impl FnOnce() -> Finding) -> bool {
     if all.len() < 8 * MAX_FINDINGS {
         all.insert(key, Seen { number, count: 1, is_suppressed });
     }
+    if is_suppressed {
+        return false;
+    }
+    // First, and also for one that is not shown, so that the status does not depend on the rest.
+    if finding.severity == Severity::Error {
+        static FAILED: Once = Once::new();
+        FAILED.call_once(|| settings.fail());
+    }
     match number {
-        _ if is_suppressed => return false,
         ..MAX_FINDINGS => {
             say_all(finding.lines());
-            let command =
-                Variable::INTERNAL_NODE.get().filter(|_| finding.severity == Severity::Error);
-            command.into_iter().for_each(|path| settings.record(&Record::Erred(path.into())));
             settings.record(&Record::Found { number, finding: finding.into() });
             settings.write_report();
         }

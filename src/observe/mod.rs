@@ -3,6 +3,7 @@
 
 pub mod calls;
 pub mod findings;
+pub mod status;
 pub mod trace;
 
 mod history;

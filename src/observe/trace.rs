@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use zemock_node::{EngineId, FileLimit, HostTime};
+use zemock_node::{EngineId, HostTime};
 
 use super::{Actor, settings};
 use crate::message::say;
@@ -23,7 +23,7 @@ pub struct Spot {
 }
 
 pub fn is_on() -> bool {
-    settings().is_some_and(|settings| settings.timeline.is_some())
+    settings().is_some_and(|settings| settings.outputs.timeline.is_some())
 }
 
 impl Spot {
@@ -110,11 +110,13 @@ fn name_track(track: u32, name: &str) {
 
 fn write(spot: Spot, mut event: Value) {
     static HAS_FAILED: AtomicBool = AtomicBool::new(false);
-    let Some(timeline) = settings().and_then(|settings| settings.timeline.as_ref()) else { return };
+    let Some(timeline) = settings().and_then(|settings| settings.outputs.timeline.as_ref()) else {
+        return;
+    };
     (event["pid"], event["tid"]) = (std::process::id().into(), spot.track.into());
     event["ts"] = (spot.time.0 as f64 / 1e3).into();
     if !HAS_FAILED.load(Relaxed)
-        && let Err(why) = FileLimit::append(timeline.file(), format!("{event},\n").as_bytes())
+        && let Err(why) = timeline.add(&event)
         && !HAS_FAILED.swap(true, Relaxed)
     {
         say(format_args!("the trace ends here: {why}"));

@@ -11,7 +11,7 @@
  *     NAME=value    any other variable
  *
  * A case passes if it returns, and standard error holds just the lines that it announced with
- * `says`, in order.
+ * `says`, in order. If the library has reported an error, there or in the file `messages`, the status may be 66.
  *
  * The cases of a file that defines PORTABLE also run on real cards, as far as `needs_mock`. */
 #pragma once

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use libtest_mimic::{Completion, Trial};
 use wildmatch::WildMatch;
+use zemock_report::NOT_CLEAN;
 use zemock_testkit::{Result, hardware};
 
 use crate::launch::Launch;
@@ -59,7 +60,8 @@ fn in_file(file: &Path) -> Vec<Trial> {
 }
 
 fn run(file: &Path, name: &str, settings: &str) -> Result<Completion> {
-    let output = Launch::new(file, settings)?.run(name);
+    let mut launch = Launch::new(file, settings)?;
+    let output = launch.run(name);
     if output.status.code() == Some(NEEDS_THE_MOCK) {
         return Ok(Completion::ignored_with("needs the mock"));
     }
@@ -71,8 +73,12 @@ fn run(file: &Path, name: &str, settings: &str) -> Result<Completion> {
     let is_expected = |(line, text)| WildMatch::new(&format!("zemock: *{text}*")).matches(line);
     let said_just_that =
         stderr.lines().count() == expected.len() && stderr.lines().zip(expected).all(is_expected);
+    let said = launch.diverted() + &stderr;
+    let has_erred = said.contains("error[") || said.contains("never fired");
+    let has_ended_well =
+        output.status.success() || has_erred && output.status.code() == Some(NOT_CLEAN.into());
     assert!(
-        output.status.success() && stdout.ends_with("passed\n") && said_just_that,
+        has_ended_well && stdout.ends_with("passed\n") && said_just_that,
         "{}\n-- stdout\n{stdout}-- stderr\n{stderr}",
         output.status
     );

@@ -60,7 +60,12 @@ impl Launch {
         Ok(launch)
     }
 
-    pub fn run(mut self, case: &str) -> Output {
+    /// What the case has diverted from standard error to the file `messages`.
+    pub fn diverted(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("messages")).unwrap_or_default()
+    }
+
+    pub fn run(&mut self, case: &str) -> Output {
         self.command.arg(case).output().expect("the client starts")
     }
 

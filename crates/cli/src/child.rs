@@ -1,7 +1,11 @@
 //! Runs a program so that, to whoever signals or waits for this process, it seems to be the program.
 
+use crate::startup;
 use libc::{c_int, sigset_t};
+use std::ffi::{CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::{io, mem, ptr};
 
@@ -12,6 +16,28 @@ pub struct Child {
     process: std::process::Child,
     /// Blocked since before the program started, so none is lost or kills this process.
     signals: sigset_t,
+    /// It holds the files that the program's descendants may look for in this process.
+    _command: Command,
+}
+
+/// The file that `spawn` would execute, or the error that it would give.
+pub fn find(program: &OsStr) -> io::Result<PathBuf> {
+    let folders = match program.as_bytes().contains(&b'/') {
+        true => "".into(),
+        false => std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into()),
+    };
+    let mut error = libc::ENOENT;
+    for path in std::env::split_paths(&folders).map(|folder| folder.join(program)) {
+        let name = CString::new(path.as_os_str().as_bytes())?;
+        // SAFETY: the name is a C string.
+        if path.is_file() && unsafe { libc::eaccess(name.as_ptr(), libc::X_OK) } == 0 {
+            return Ok(path);
+        }
+        if path.exists() {
+            error = libc::EACCES;
+        }
+    }
+    Err(io::Error::from_raw_os_error(error))
 }
 
 pub fn spawn(mut command: Command) -> io::Result<Child> {
@@ -23,22 +49,19 @@ pub fn spawn(mut command: Command) -> io::Result<Child> {
             libc::sigdelset(&mut signals, signal);
         }
         libc::sigprocmask(libc::SIG_BLOCK, &signals, &mut inherited);
-        // Were it ignored, the kernel would discard the program's status.
-        let on_child = libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         let parent = libc::getpid();
-        command.pre_exec(move || {
+        startup::restore_signals(&mut command).pre_exec(move || {
             // SIGKILL cannot be passed on, and a timeout must not leave the program running.
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             if libc::getppid() != parent {
                 libc::raise(libc::SIGKILL);
             }
-            libc::signal(libc::SIGCHLD, on_child);
             libc::sigprocmask(libc::SIG_SETMASK, &inherited, ptr::null_mut());
             Ok(())
         });
         signals
     };
-    Ok(Child { process: command.spawn()?, signals })
+    Ok(Child { process: command.spawn()?, signals, _command: command })
 }
 
 impl Child {
@@ -67,6 +90,20 @@ impl Child {
                 }
             }
         }
+    }
+}
+
+/// Lets the user end this process again, once the program has ended. Signals that came for the
+/// program are dropped.
+pub fn accept_interrupts() {
+    // SAFETY: the set is plain data.
+    unsafe {
+        let mut interrupts = mem::zeroed();
+        libc::sigemptyset(&mut interrupts);
+        libc::sigaddset(&mut interrupts, libc::SIGINT);
+        libc::sigaddset(&mut interrupts, libc::SIGTERM);
+        while libc::sigtimedwait(&interrupts, ptr::null_mut(), &mem::zeroed()) > 0 {}
+        libc::sigprocmask(libc::SIG_UNBLOCK, &interrupts, ptr::null_mut());
     }
 }
 

@@ -12,6 +12,7 @@ mod node;
 mod presets;
 mod run;
 mod source;
+mod startup;
 mod status;
 mod sweep;
 mod target;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
-use zemock_node::{Live, MAX_PROCESSES, Name, NodeFile, Variable};
+use zemock_node::{Descriptor, Live, MAX_PROCESSES, Name, NodeFile, Variable};
 use zemock_report::{Record, Rules};
 use zemock_topology::{Description, FaultRule, Topology};
 
@@ -25,6 +25,8 @@ pub struct NodeOptions {
 /// A command's time on a node.
 pub struct Stay {
     pub live: &'static Live,
+    /// The way by which the program reaches the node, and names this command in the journal.
+    pub descriptor: Option<Descriptor>,
     rules: Vec<String>,
 }
 
@@ -86,7 +88,7 @@ impl NodeOptions {
             None => Live::create(Name::of_this("run"), description, topology, MAX_PROCESSES)?,
         };
         live.command_starts()?;
-        let mut stay = Stay { live, rules: Vec::new() };
+        let mut stay = Stay { live, descriptor: live.file.pass_to(command)?, rules: Vec::new() };
         for rule in topology.faults.iter().chain(&rules) {
             live.journal().append(&Record::Held(rule.text.clone()))?;
             stay.rules.push(rule.text.clone());
@@ -95,7 +97,6 @@ impl NodeOptions {
             }
         }
         command.envs(name.map(|name| (Variable::NODE, name.to_string())));
-        command.env(Variable::INTERNAL_NODE, live.file.path_for_children());
         Ok(stay)
     }
 }

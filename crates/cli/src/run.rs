@@ -7,7 +7,7 @@ use crate::{child, doctor, say};
 use anyhow::{Context, Result, bail};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::{ffi::OsString, io};
-use zemock_node::{Choice, Journal, NodeFile, Variable};
+use zemock_node::{Choice, NodeFile, Variable};
 use zemock_report::{NOT_CLEAN, Record};
 use zemock_topology::Topology;
 
@@ -55,23 +55,26 @@ impl Run {
         let start = if is_real { NodeOptions::start_real } else { NodeOptions::start };
         let stay = start(&self.node, &mut command)?;
         let live = stay.live;
-        let outputs = self.watch.start(&mut command, live)?;
+        let found = child::find(program);
+        let plan = self.watch.plan(&mut command, live, found.as_deref().ok())?;
+        if let Err(error) = found {
+            return Ok(self.cannot_run(&error));
+        }
+        let outputs = plan.start(&mut command, live)?;
+        zemock_node::pass_variables(&mut command)?;
         let own_part = live.journal().hereafter()?;
 
         let child = match child::spawn(command) {
             Ok(child) => child,
-            Err(error) => {
-                say(format_args!("cannot run {program:?}: {error}"));
-                let is_missing = error.kind() == io::ErrorKind::NotFound;
-                return Ok(if is_missing { NOT_FOUND } else { CANNOT_EXECUTE }.into());
-            }
+            Err(error) => return Ok(self.cannot_run(&error)),
         };
         let status = child.wait().with_context(|| format!("cannot wait for {program:?}"))?;
         let records = own_part.read()?;
         let has_arrived = self.check_attendance(&records, status, live.topology)?;
-        let own_path = live.file.path_for_children();
-        let has_errors =
-            records.iter().any(|it| matches!(it, Record::Erred(by) if *by == own_path));
+        let own_way = stay.descriptor.map(|way| way.to_string());
+        let has_errors = records
+            .iter()
+            .any(|it| matches!(it, Record::Erred(by) if Some(by) == own_way.as_ref()));
         tell_outer_run(has_arrived, has_errors)?;
         let (is_last, idle) = stay.end()?;
         idle.iter().for_each(say);
@@ -86,6 +89,11 @@ impl Run {
         Ok(own_failure
             .filter(|_| status.success())
             .map_or_else(|| child::end_like(status), ExitCode::from))
+    }
+
+    fn cannot_run(&self, error: &io::Error) -> ExitCode {
+        say(format_args!("cannot run {:?}: {error}", self.command[0]));
+        if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }.into()
     }
 
     /// Says whether the run is for real cards.
@@ -131,9 +139,10 @@ impl Run {
 
 /// For the `zemock run` that started this one, if any.
 fn tell_outer_run(has_arrived: bool, has_errors: bool) -> io::Result<()> {
-    let outer = NodeFile::inherited().and_then(|file| Journal::of(Box::leak(Box::new(file))).ok());
-    let Some((journal, path)) = outer.zip(Variable::INTERNAL_NODE.get()) else { return Ok(()) };
-    let news =
-        [has_arrived.then_some(Record::Arrived), has_errors.then(|| Record::Erred(path.into()))];
-    news.iter().flatten().try_for_each(|record| journal.append(record))
+    let Some((outer, way)) = NodeFile::inherited() else { return Ok(()) };
+    let news = [
+        has_arrived.then_some(Record::Arrived),
+        has_errors.then(|| Record::Erred(way.to_string())),
+    ];
+    news.iter().flatten().try_for_each(|record| outer.append(record))
 }

@@ -16,7 +16,7 @@ use zemock_topology::glob_matches;
 use crate::node::NodeOptions;
 use crate::source::Source;
 use crate::watch::Watch;
-use crate::{print, say};
+use crate::{print, say, startup};
 
 /// The specification lets any call return these errors. Each goes to the calls that meet it on a card.
 const FAILURES: &[(&str, &[&str])] = &[
@@ -111,7 +111,8 @@ impl Sweep {
         let mut command = Command::new(program);
         let live =
             NodeOptions::from(self.source.clone()).start(command.args(&self.command[1..]))?.live;
-        let status = silent(command.env(Variable::INTERNAL_SURVEY, "1")).status();
+        zemock_node::pass_variables(silent(command.env(Variable::INTERNAL_SURVEY, "1")))?;
+        let status = command.status();
         let status = status.with_context(|| format!("cannot run {program:?}"))?;
         ensure!(
             status.success(),
@@ -141,7 +142,7 @@ impl Sweep {
 
 fn silent(command: &mut Command) -> &mut Command {
     // Each run has a node of its own.
-    command
+    startup::restore_signals(command)
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null())

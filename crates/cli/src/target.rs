@@ -25,7 +25,7 @@ impl Target {
     pub fn open(&self) -> Result<&'static Live> {
         let name = self.name()?;
         let file = match NodeFile::inherited().filter(|_| name.is_none()) {
-            Some(file) => file,
+            Some((file, _)) => file,
             None => choose(name.as_ref())?,
         };
         let description = file.description()?;

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow};
-use zemock_node::{Live, ReportFile, Variable};
-use zemock_report::{NO_POOLING, Suppression, Timeline};
+use anyhow::{Result, anyhow};
+use zemock_node::{Live, OutputFiles, OutputPaths, Variable};
+use zemock_report::{NO_POOLING, Suppression};
 
-use crate::say;
 use crate::variables::inherited;
+use crate::{child, say};
 
 #[derive(clap::Args, Default)]
 pub struct Watch {
@@ -32,10 +32,15 @@ pub struct Watch {
     shuffle: Option<u64>,
 }
 
+/// What is to be written, before any file is touched.
+pub struct Plan {
+    paths: OutputPaths,
+    summarises: bool,
+}
+
 /// What is to be written when the run ends.
 pub struct Outputs {
-    report: Option<ReportFile>,
-    timeline: Option<Timeline>,
+    files: OutputFiles,
     summarises: bool,
 }
 
@@ -53,24 +58,22 @@ impl Watch {
     }
 
     /// Refuses what is wrong before anything runs, and passes the rest on to `command`.
-    pub fn start(&self, command: &mut Command, live: &'static Live) -> Result<Outputs> {
+    pub fn plan(&self, command: &mut Command, live: &Live, program: Option<&Path>) -> Result<Plan> {
         let is_virtual = !live.topology.is_hardware;
         let summarises = is_virtual && self.pass_checks(command)?;
-        // The program may change its folder.
-        let mut file = |variable: Variable, given: &Option<PathBuf>| -> Result<Option<PathBuf>> {
-            let given = given.clone().or_else(|| variable.get().map(PathBuf::from));
-            let path = given.map(std::path::absolute).transpose()?;
-            command.envs(path.as_ref().map(|path| (variable, path)));
-            Ok(path)
+        let path = |variable: Variable, given: &Option<PathBuf>| {
+            given.clone().or_else(|| variable.get().map(PathBuf::from))
         };
-        let (report, trace) =
-            (file(Variable::REPORT, &self.report)?, file(Variable::TRACE, &self.trace)?);
-        let timeline = trace.map(|path| Timeline::open(&path).with_context(|| unwritable(&path)));
-        let open = |path: PathBuf| ReportFile::open(&path).with_context(|| unwritable(&path));
-        let report = report.filter(|_| is_virtual).map(open).transpose()?;
-        let outputs = Outputs { report, timeline: timeline.transpose()?, summarises };
-        outputs.write(live)?;
-        Ok(outputs)
+        let report = path(Variable::REPORT, &self.report).filter(|_| is_virtual);
+        let topology = command.get_envs().find(|(name, _)| *name == Variable::TOPOLOGY.as_ref());
+        // By now it is a preset's name or an absolute path.
+        let topology = topology.and_then(|(_, value)| value).map(Path::new);
+        let inputs =
+            [(program, "the program"), (topology.filter(|it| it.is_absolute()), "the topology")];
+        let inputs: Vec<_> =
+            inputs.into_iter().filter_map(|(path, what)| Some((path?, what))).collect();
+        let paths = OutputPaths::new(report, path(Variable::TRACE, &self.trace), &inputs)?;
+        Ok(Plan { paths, summarises })
     }
 
     /// The part that needs virtual cards. Says whether a summary is wanted.
@@ -84,7 +87,6 @@ impl Watch {
         command.envs(rules.map(|rules| (Variable::SUPPRESS, rules)));
         command.envs(seed.map(|seed| (Variable::SHUFFLE, seed.to_string())));
         if self.check || Variable::CHECK.switch()? == Some(true) {
-            // The library sets this too, which is late for a runtime that has read it already.
             let (pool, none) = (NO_POOLING[0].to_str()?, NO_POOLING[1].to_str()?);
             command.env(Variable::CHECK, "1").env(pool, inherited(pool).unwrap_or(none.into()));
         }
@@ -92,25 +94,35 @@ impl Watch {
     }
 }
 
+impl Plan {
+    /// Opens the files, and leads `command` to them.
+    pub fn start(self, command: &mut Command, live: &'static Live) -> Result<Outputs> {
+        let outputs = Outputs { files: self.paths.open(say)?, summarises: self.summarises };
+        outputs.files.pass_to(command)?;
+        outputs.write(live)?;
+        Ok(outputs)
+    }
+}
+
 impl Outputs {
     /// The last command on a node speaks for all.
     pub fn finish(&self, live: &'static Live, is_last: bool) -> Result<()> {
-        self.timeline.iter().try_for_each(Timeline::close).context("cannot end the trace")?;
-        self.write(live)?;
+        let written = self.write(live);
+        // A pipe's reader may never take what comes next.
+        child::accept_interrupts();
+        let report = self.files.report.iter().try_for_each(|report| report.close());
+        let trace = self.files.timeline.iter().try_for_each(|timeline| timeline.close());
         if is_last {
             let report = live.report(None, live.journal())?;
             report.summary().lines().filter(|_| self.summarises).for_each(say);
             report.verdict().into_iter().for_each(say);
         }
-        Ok(())
+        written?;
+        Ok(report.and(trace)?)
     }
 
     fn write(&self, live: &'static Live) -> Result<()> {
-        let Some(file) = &self.report else { return Ok(()) };
-        file.write(|| live.report(None, live.journal())).with_context(|| unwritable(file.path()))
+        let Some(file) = &self.files.report else { return Ok(()) };
+        Ok(file.write(|| live.report(None, live.journal()))?)
     }
-}
-
-fn unwritable(path: &Path) -> String {
-    format!("cannot write {path:?}")
 }

@@ -1,17 +1,17 @@
 //! Finds nodes by name. No folder lists them: they are among the descriptors of the user's processes.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::os::unix::fs::MetadataExt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, fs, io};
 
-use zemock_topology::draw;
-
-use crate::file::if_there;
-use crate::{HostTime, NodeFile};
+use crate::file::{Lock, Stage, if_there};
+use crate::lock::PATIENCE;
+use crate::{MAX_PROCESSES, NodeFile};
 
 const MAX_NAME: usize = 200;
-/// Enough for hundreds of ranks that start at once, and an end if a rival has been stopped.
-const ATTEMPTS: u64 = 200;
+/// Enough for a full node's processes that start at once.
+const ATTEMPTS: usize = 2 * MAX_PROCESSES;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name(String);
@@ -42,13 +42,20 @@ impl fmt::Display for Name {
 
 /// This user's nodes, by name.
 pub fn running() -> Vec<NodeFile> {
-    let mut nodes = scan(|_| true).unwrap_or_default();
-    nodes.retain(NodeFile::is_running);
+    let mut nodes: Vec<NodeFile> = Vec::new();
+    let _short_of_descriptors = scan(|node| {
+        if node.is_running() && !nodes.iter().any(|known| known.id() == node.id()) {
+            nodes.push(node);
+        }
+        Ok(Continue::<()>(()))
+    });
     nodes.sort_by(|one, other| one.name.cmp(&other.name));
     nodes
 }
 
-fn scan(is_wanted: impl Fn(&NodeFile) -> bool) -> io::Result<Vec<NodeFile>> {
+/// Visits this user's nodes and claims, once for each descriptor of them. A visitor should keep
+/// few open, since every other process that scans must then visit those too.
+fn scan<T>(mut visit: impl FnMut(NodeFile) -> io::Result<ControlFlow<T>>) -> io::Result<Option<T>> {
     let user = rustix::process::geteuid().as_raw();
     let entries =
         |folder| if_there(fs::read_dir(folder)).map(|all| all.into_iter().flatten().flatten());
@@ -56,46 +63,83 @@ fn scan(is_wanted: impl Fn(&NodeFile) -> bool) -> io::Result<Vec<NodeFile>> {
         entry.file_name().as_encoded_bytes()[0].is_ascii_digit()
             && entry.metadata().is_ok_and(|found| found.uid() == user)
     });
-    let mut nodes: Vec<NodeFile> = Vec::new();
     for process in processes {
         for descriptor in entries(process.path().join("fd"))? {
-            let node = NodeFile::open(&descriptor.path())?.filter(&is_wanted);
-            nodes.extend(node.filter(|node| !nodes.iter().any(|known| known.is_same(node))));
-        }
-    }
-    Ok(nodes)
-}
-
-/// The running node of this name, or else an empty file that alone may become it.
-///
-/// Each founder makes its file before it looks for others, so of two at least one sees the other,
-/// and backs off.
-pub(crate) fn find_or_claim(name: &Name) -> io::Result<NodeFile> {
-    let is_rival = |node: &NodeFile| {
-        // In this order, since a founder keeps its node before it writes to it.
-        node.name == *name && (is_empty(node) || node.is_running())
-    };
-    let mut claim: Option<NodeFile> = None;
-    for attempt in 0..ATTEMPTS {
-        let rivals =
-            scan(|node| is_rival(node) && !claim.as_ref().is_some_and(|own| own.is_same(node)))?;
-        let is_alone = rivals.is_empty();
-        if let Some(running) = rivals.into_iter().find(NodeFile::is_running) {
-            return Ok(running);
-        }
-        match (claim.take(), is_alone) {
-            (Some(own), true) => return Ok(own),
-            (None, true) => claim = Some(NodeFile::create(name.clone())?),
-            (own, false) => {
-                drop(own);
-                let pause = draw(HostTime::now().0, attempt) % (1000 * (attempt + 1));
-                std::thread::sleep(Duration::from_micros(pause));
+            if let Some(node) = NodeFile::open(&descriptor.path())?.filter(NodeFile::is_this_users)
+                && let Break(found) = visit(node)?
+            {
+                return Ok(Some(found));
             }
         }
     }
-    Err(io::Error::other("another process is creating it, and does not finish"))
+    Ok(None)
 }
 
-pub(crate) fn is_empty(node: &NodeFile) -> bool {
-    node.get().and_then(fs::File::metadata).is_ok_and(|file| file.len() == 0)
+/// Why a founder has stopped looking for rivals.
+enum Rival {
+    /// It has founded the node, which this process now keeps too.
+    Won(NodeFile),
+    /// It was waited for, but has lost to a third.
+    Lost,
+}
+
+/// Keeps the running node of this name, or else founds it in a file that `prepare` fills.
+///
+/// Each founder makes its claim before it looks for others, so of two at least one sees the other,
+/// and then withdraws or vetoes it. The claim with the lower inode goes first, and the other founder
+/// sleeps meanwhile. If that takes too long, its process may be stopped, and it is vetoed after all.
+pub(crate) fn find_or_found(
+    name: &Name,
+    prepare: impl Fn(&NodeFile) -> io::Result<()>,
+) -> io::Result<NodeFile> {
+    let (mut claim, mut patience) = (None::<NodeFile>, PATIENCE);
+    for _ in 0..ATTEMPTS {
+        let mut has_waited = false;
+        let rival = scan(|rival| {
+            let own_inode = claim.as_ref().map(|own| own.id().inode);
+            if rival.name != *name || own_inode == Some(rival.id().inode) {
+                return Ok(Continue(()));
+            }
+            let goes_first = own_inode.is_none_or(|own| rival.id().inode < own);
+            if goes_first && !has_waited && is_pending(&rival) {
+                (claim, has_waited) = (None, true);
+                if !is_settled_within(&rival, patience) {
+                    // It may only have been slow, among hundreds of ranks. The next one gets longer.
+                    patience *= 2;
+                } else if !rival.is_running() {
+                    return Ok(Break(Rival::Lost));
+                }
+            }
+            // The lock comes before the last look, so that a node that has ended is not brought back.
+            let has_won = rival.is_held(Lock::Keeper)
+                && rival.veto()? == Stage::Founded
+                && rival.try_lock(Lock::Keeper)?
+                && rival.is_running();
+            Ok(if has_won { Break(Rival::Won(rival)) } else { Continue(()) })
+        })?;
+        match (rival, claim.take()) {
+            (Some(Rival::Won(node)), _) => return Ok(node),
+            (Some(Rival::Lost), _) => {}
+            (None, None) => claim = Some(NodeFile::claim(name.clone())?),
+            (None, Some(own)) => {
+                prepare(&own)?;
+                if own.found()? == Stage::Founded {
+                    return Ok(own);
+                }
+            }
+        }
+    }
+    Err(io::Error::other("too many processes are creating it at once"))
+}
+
+fn is_pending(claim: &NodeFile) -> bool {
+    claim.is_held(Lock::Keeper) && claim.stage().is_ok_and(|stage| stage == Stage::Claimed)
+}
+
+fn is_settled_within(claim: &NodeFile, patience: Duration) -> bool {
+    let start = Instant::now();
+    while is_pending(claim) && start.elapsed() < patience {
+        std::thread::sleep(Duration::from_millis(1) + start.elapsed() / 4);
+    }
+    !is_pending(claim)
 }

@@ -9,6 +9,7 @@ use zemock_report::{Record, Rules};
 use zemock_topology::{Effect, FaultRule, Port, Tile};
 
 use crate::Live;
+use crate::file::Lock;
 use crate::layout::{CardState, EngineState};
 
 /// How an engine takes its commands.
@@ -52,13 +53,20 @@ impl CardState {
 impl Live {
     /// Applies a rule that has no trigger, unless a process of the node already has.
     pub fn apply_once(&self, rule: &FaultRule) -> io::Result<()> {
-        self.exclusively(|| {
-            if Rules::new(&self.journal().read()?).has_fired(&rule.text) {
+        let has_fired = || self.journal().read().map(|all| Rules::new(&all).has_fired(&rule.text));
+        if has_fired()? {
+            return Ok(());
+        }
+        self.file.lock_or_go_on(Lock::Rules)?;
+        let applied = has_fired().and_then(|has_fired| {
+            if has_fired {
                 return Ok(());
             }
             self.apply(rule);
             self.journal().append(&Record::Fired(rule.text.clone()))
-        })?
+        });
+        self.file.unlock(Lock::Rules);
+        applied
     }
 
     /// Applies a rule now, or if it has a trigger, hands it to every process.

@@ -11,8 +11,17 @@ use crate::{Error, FileLimit, Live, NodeFile};
 
 #[derive(Clone, Copy)]
 pub struct Journal {
-    pub(crate) file: &'static NodeFile,
+    pub file: &'static NodeFile,
     pub(crate) start: u64,
+}
+
+impl NodeFile {
+    /// Adds to the journal.
+    pub fn append(&self, record: &Record) -> io::Result<()> {
+        // The first newline ends the line of a writer that was killed.
+        let line = format!("\n{}\n", serde_json::to_string(record)?);
+        FileLimit::append(self.get()?, line.as_bytes())
+    }
 }
 
 impl Journal {
@@ -22,7 +31,7 @@ impl Journal {
     }
 
     pub fn is_of(self, live: &Live) -> bool {
-        self.file.is_same(live.file)
+        self.file.id() == live.file.id()
     }
 
     /// Leaves out all that has been written so far.
@@ -31,9 +40,7 @@ impl Journal {
     }
 
     pub fn append(self, record: &Record) -> io::Result<()> {
-        // The first newline ends the line of a writer that was killed.
-        let line = format!("\n{}\n", serde_json::to_string(record)?);
-        FileLimit::append(self.file.get()?, line.as_bytes())
+        self.file.append(record)
     }
 
     pub fn read(self) -> io::Result<Vec<Record>> {

@@ -27,7 +27,7 @@ macro_rules! shared {
 
 shared! {
     struct Header {
-        /// Of this program's version. It is written last.
+        /// Of this program's version.
         pub version: AtomicU64,
         /// Of the cards.
         pub fingerprint: AtomicU64,
@@ -109,6 +109,8 @@ shared! {
     struct Slot {
         /// 0 if the slot is free.
         pub pid: AtomicU32,
+        /// When the process joined, which tells it from others with its pid.
+        pub joined: AtomicU64,
         pub name: [AtomicU64; 2],
     }
 

@@ -3,11 +3,13 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Instant;
 
 use zemock_topology::Tile;
 
 use crate::layout::Holding;
-use crate::{Live, Member};
+use crate::lock::PATIENCE;
+use crate::{Live, Member, Process};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{wanted} bytes are wanted of a tile that has {free} free out of {capacity}")]
@@ -25,36 +27,53 @@ pub struct Charge {
 
 impl Live {
     pub fn free(&'static self, tile: Tile, own: Option<Member>) -> u64 {
-        self.processes(own);
-        self.capacity(tile).saturating_sub(self.sum(tile, |holding| &holding.used))
+        self.room(tile, self.processes(own), |holding| &holding.used).max(0) as u64
     }
 
-    fn capacity(&self, tile: Tile) -> u64 {
-        self.topology.cards[tile.card].capacity
-    }
-
-    fn sum(&'static self, tile: Tile, field: impl Fn(&Holding) -> &AtomicU64) -> u64 {
-        self.slots().map(|process| field(process.holding(tile)).load(SeqCst)).sum()
+    /// What is left of a tile's memory by one field of these processes' holdings.
+    fn room(
+        &self,
+        tile: Tile,
+        processes: impl IntoIterator<Item = Process>,
+        field: impl Fn(&Holding) -> &AtomicU64,
+    ) -> i128 {
+        let each = processes.into_iter().map(|process| field(process.holding(tile)).load(SeqCst));
+        i128::from(self.topology.cards[tile.card].capacity) - each.map(i128::from).sum::<i128>()
     }
 }
 
 impl Member {
     /// Claims first and counts after, so of two that compete for the last bytes, one sees the other.
+    /// They try again. A claim that outlasts that is a stopped process's, and counts as used.
     pub fn charge(self, tile: Tile, bytes: u64) -> Result<Charge, Shortfall> {
         let (live, holding) = (self.live(), self.0.holding(tile));
-        let capacity = live.capacity(tile);
-        loop {
-            holding.claimed.fetch_add(bytes, SeqCst);
-            if live.sum(tile, |holding| &holding.claimed) <= capacity {
-                holding.peak.fetch_max(holding.used.fetch_add(bytes, SeqCst) + bytes, Relaxed);
-                return Ok(Charge { holding, bytes });
+        let unclaimed = || live.room(tile, live.processes(Some(self)), |holding| &holding.claimed);
+        // It takes system calls to leave out the dead.
+        let fits = |more: u64| {
+            live.room(tile, live.slots(), |holding| &holding.claimed) >= more.into()
+                || unclaimed() >= more.into()
+        };
+        let mut contested_since = None;
+        let free = loop {
+            // Without this look, a process could be stopped with a claim that it could never have.
+            if fits(bytes) {
+                holding.claimed.fetch_add(bytes, SeqCst);
+                if fits(0) {
+                    holding.peak.fetch_max(holding.used.fetch_add(bytes, SeqCst) + bytes, Relaxed);
+                    return Ok(Charge { holding, bytes });
+                }
+                holding.claimed.fetch_sub(bytes, SeqCst);
             }
-            holding.claimed.fetch_sub(bytes, SeqCst);
-            match live.free(tile, Some(self)) {
-                free if free < bytes => return Err(Shortfall { wanted: bytes, free, capacity }),
-                _ => std::thread::yield_now(),
+            let free = live.free(tile, Some(self));
+            if free < bytes {
+                break free;
             }
-        }
+            if contested_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+                break unclaimed().max(0) as u64;
+            }
+            std::thread::yield_now();
+        };
+        Err(Shortfall { wanted: bytes, free, capacity: live.topology.cards[tile.card].capacity })
     }
 }
 

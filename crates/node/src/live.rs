@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
+use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -11,9 +12,9 @@ use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};
 use rustix::thread::futex;
 use zemock_topology::{Description, MAX_FILE_SIZE, Port, Tile, Topology};
 
-use crate::directory::{find_or_claim, is_empty};
+use crate::directory::find_or_found;
 use crate::file::Lock;
-use crate::layout::{CardState, EngineId, Header, Layout, PortState, Shared, TileState};
+use crate::layout::{CardState, EngineId, Header, Layout, PortState, Shared, Slot, TileState};
 use crate::{FileLimit, HostTime, Journal, Name, NodeFile};
 
 /// At one time.
@@ -37,13 +38,13 @@ pub struct Live {
     pub(crate) layout: Layout,
     memory: &'static [std::sync::atomic::AtomicU8],
     /// The file's locks do not keep this process's own threads apart.
-    roster: Mutex<()>,
+    pub(crate) threads: Mutex<()>,
 }
 
 impl NodeFile {
     /// The topology that the node was started with.
     pub fn description(&self) -> Result<Description, Error> {
-        let size = self.header(std::mem::offset_of!(Header, description_size))?;
+        let size = self.header(offset_of!(Header, description_size))?;
         let mut bytes = vec![0; size.min(2 * MAX_FILE_SIZE) as usize];
         self.get()?.read_exact_at(&mut bytes, size_of::<Header>() as u64)?;
         let whole = String::from_utf8_lossy(&bytes);
@@ -51,16 +52,41 @@ impl NodeFile {
         Ok(Description { name: name.into(), text: text.into() })
     }
 
-    /// One word of the header, once the founder has finished it.
+    /// One word of the header.
     pub(crate) fn header(&self, offset: usize) -> Result<u64, Error> {
         let read = |offset| {
             let mut word = [0; 8];
             self.get()?.read_exact_at(&mut word, offset as u64).map(|()| u64::from_ne_bytes(word))
         };
-        self.lock(Lock::Roster)?;
-        let (theirs, word) = (read(std::mem::offset_of!(Header, version)), read(offset));
-        self.unlock(Lock::Roster);
-        if theirs? == version() { Ok(word?) } else { Err(Error::OtherVersion(self.name.clone())) }
+        if read(offset_of!(Header, version))? != version() {
+            return Err(Error::OtherVersion(self.name.clone()));
+        }
+        Ok(read(offset)?)
+    }
+
+    /// Fills an empty claim with a node that has room for `slots` processes.
+    fn prepare(
+        &self,
+        description: &Description,
+        topology: &Topology,
+        slots: usize,
+    ) -> io::Result<()> {
+        let text = format!("{}\0{}", description.name, description.text);
+        let size = Layout::new(topology, text.len()).slot(slots) as u64;
+        let mut header = [0; size_of::<Header>()];
+        for (offset, word) in [
+            (offset_of!(Header, version), version()),
+            (offset_of!(Header, fingerprint), hash(&topology.cards)),
+            (offset_of!(Header, description_size), text.len() as u64),
+            (offset_of!(Header, slots), slots as u64),
+            (offset_of!(Header, journal_start), size),
+            (offset_of!(Header, born), HostTime::now().0),
+        ] {
+            header[offset..][..size_of::<u64>()].copy_from_slice(&word.to_ne_bytes());
+        }
+        FileLimit::get().allow(size)?;
+        FileLimit::append(self.get()?, &[&header, text.as_bytes()].concat())?;
+        self.get()?.set_len(size)
     }
 }
 
@@ -72,7 +98,10 @@ impl Live {
         topology: &'static Topology,
         slots: usize,
     ) -> Result<&'static Self, Error> {
-        Self::found(NodeFile::create(name)?, description, topology, slots)
+        let file = NodeFile::claim(name)?;
+        file.prepare(description, topology, slots)?;
+        file.found()?;
+        Self::open(Box::leak(Box::new(file)), &description.name, topology)
     }
 
     /// The node of this name, which is created if it is not running.
@@ -81,11 +110,10 @@ impl Live {
         description: &Description,
         topology: &'static Topology,
     ) -> Result<&'static Self, Error> {
-        let file = find_or_claim(name)?;
-        if !file.is_running() && is_empty(&file) {
-            return Self::found(file, description, topology, MAX_PROCESSES);
-        }
-        Self::open(Box::leak(Box::new(file)), &description.name, topology)?.keep()
+        let file =
+            find_or_found(name, |claim| claim.prepare(description, topology, MAX_PROCESSES))?;
+        let file = &*Box::leak(Box::new(file));
+        Self::open(file, &description.name, topology).inspect_err(|_| file.unlock(Lock::Keeper))
     }
 
     /// Looks at a node, without keeping it running. `source` is what errors call the topology.
@@ -94,45 +122,18 @@ impl Live {
         source: &str,
         topology: &'static Topology,
     ) -> Result<&'static Self, Error> {
-        if file.header(std::mem::offset_of!(Header, fingerprint))? != hash(&topology.cards) {
+        if file.header(offset_of!(Header, fingerprint))? != hash(&topology.cards) {
             let (name, theirs) = (file.name.clone(), file.description()?.name);
             return Err(Error::OtherCards { name, theirs, ours: source.into() });
         }
-        let description_size = file.header(std::mem::offset_of!(Header, description_size))?;
-        let slots = file.header(std::mem::offset_of!(Header, slots))?;
+        let description_size = file.header(offset_of!(Header, description_size))?;
+        let slots = file.header(offset_of!(Header, slots))?;
         Self::map(file, topology, Layout::new(topology, description_size as usize), slots as usize)
     }
 
     pub fn keep(&'static self) -> Result<&'static Self, Error> {
-        self.file.lock(Lock::Keeper)?;
+        self.file.try_lock(Lock::Keeper)?;
         Ok(self)
-    }
-
-    fn found(
-        file: NodeFile,
-        description: &Description,
-        topology: &'static Topology,
-        slots: usize,
-    ) -> Result<&'static Self, Error> {
-        let file = &*Box::leak(Box::new(file));
-        file.lock(Lock::Roster)?;
-        file.lock(Lock::Keeper)?;
-        let text = format!("{}\0{}", description.name, description.text);
-        let layout = Layout::new(topology, text.len());
-        let size = layout.slot(slots) as u64;
-        FileLimit::get().allow(size)?;
-        FileLimit::append(file.get()?, &[&[0; size_of::<Header>()], text.as_bytes()].concat())?;
-        file.get()?.set_len(size)?;
-        let live = Self::map(file, topology, layout, slots)?;
-        let header = live.header();
-        header.fingerprint.store(hash(&topology.cards), Relaxed);
-        header.description_size.store(text.len() as u64, Relaxed);
-        header.slots.store(slots as u64, Relaxed);
-        header.journal_start.store(size, Relaxed);
-        header.born.store(HostTime::now().0, Relaxed);
-        header.version.store(version(), SeqCst);
-        file.unlock(Lock::Roster);
-        Ok(live)
     }
 
     fn map(
@@ -152,7 +153,7 @@ impl Live {
             }
             std::slice::from_raw_parts(start.cast(), size)
         };
-        Ok(Box::leak(Box::new(Self { file, topology, layout, memory, roster: Mutex::new(()) })))
+        Ok(Box::leak(Box::new(Self { file, topology, layout, memory, threads: Mutex::new(()) })))
     }
 
     pub(crate) fn at<T: Shared>(&self, offset: usize) -> &'static T {
@@ -197,22 +198,19 @@ impl Live {
         Journal { file: self.file, start: self.header().journal_start.load(Relaxed) }
     }
 
-    /// Runs `change` while no other thread or process changes the roster.
-    pub(crate) fn exclusively<T>(&self, change: impl FnOnce() -> T) -> io::Result<T> {
-        let _threads = self.roster.lock();
-        self.file.lock(Lock::Roster)?;
-        let result = change();
-        self.file.unlock(Lock::Roster);
-        Ok(result)
-    }
-
     /// Whether anyone else keeps the node running.
     pub fn is_kept(&self) -> bool {
         self.file.is_running()
     }
 
+    /// Stops keeping the node running, and says whether this process was the last to.
+    pub fn leave(&self) -> bool {
+        self.file.unlock(Lock::Keeper);
+        !self.is_kept()
+    }
+
     pub fn command_starts(&self) -> io::Result<()> {
-        self.file.lock(Lock::Command)
+        self.file.try_lock(Lock::Command).map(drop)
     }
 
     /// Says whether this was the last `zemock run` on the node.
@@ -239,7 +237,7 @@ impl Live {
 }
 
 fn version() -> u64 {
-    hash(&(env!("CARGO_PKG_VERSION"), size_of::<(Header, CardState, TileState, PortState)>()))
+    hash(&(env!("CARGO_PKG_VERSION"), size_of::<(Header, CardState, TileState, PortState, Slot)>()))
 }
 
 /// A number for this host, so that a named node's cards differ from those on a job's other hosts.
@@ -247,7 +245,7 @@ pub fn host_serial() -> u32 {
     hash(&rustix::system::uname().nodename()) as u32 | 1
 }
 
-pub(crate) fn hash(value: &impl Hash) -> u64 {
+fn hash(value: &impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

@@ -1,6 +1,9 @@
-//! The processes on a node. Each has a slot, and holds the slot's lock while it lives.
+//! The processes on a node. Each has a slot, and holds the slot's locks while it lives.
+//!
+//! No lock covers more than one slot, so a process that is stopped holds up no other.
 
 use std::io;
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use zemock_report::{EngineUsage, Record, Report, TileUsage, Usage};
@@ -8,7 +11,7 @@ use zemock_topology::Tile;
 
 use crate::file::Lock;
 use crate::layout::{Holding, Slot, Tally};
-use crate::{EngineId, Error, Journal, Live};
+use crate::{EngineId, Error, HostTime, Journal, Live};
 
 /// A slot that is in use.
 #[derive(Clone, Copy)]
@@ -27,52 +30,54 @@ impl Live {
         let slots = header.slots.load(Relaxed) as usize;
         let name = std::fs::read("/proc/self/comm").unwrap_or_default();
         let name = name.trim_ascii_end();
-        let joined = self.exclusively(|| {
-            self.sweep(None);
-            let all = (0..slots).map(|slot| Process { live: self, slot });
-            let free = all.into_iter().find(|process| process.pid() == 0);
-            let process = free.ok_or_else(|| Error::Full(self.file.name.clone(), slots))?;
-            self.file.lock(Lock::Slot(process.slot))?;
+        self.processes(None);
+        let _threads = self.threads.lock();
+        for process in (0..slots).map(|slot| Process { live: self, slot }) {
+            if process.pid() != 0 || !self.file.try_lock(Lock::Slot(process.slot))? {
+                continue;
+            }
+            // Another may have come and died since the look above.
+            process.clear();
+            self.file.try_lock(Lock::Alive(process.slot))?;
             for (word, bytes) in process.head().name.iter().zip(name.chunks(8)) {
                 word.store(
                     bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
                     Relaxed,
                 );
             }
+            process.head().joined.store(HostTime::now().0, SeqCst);
             header.slots_used.fetch_max(process.slot as u64 + 1, SeqCst);
             process.head().pid.store(std::process::id(), SeqCst);
-            Ok(Member(process))
-        });
-        joined?
+            return Ok(Member(process));
+        }
+        Err(Error::Full(self.file.name.clone(), slots))
     }
 
-    /// Those that are alive, once the others have given back all that they had.
+    /// Those that are alive. The slots of the others are cleared, unless someone else is at it.
     pub fn processes(&'static self, own: Option<Member>) -> Vec<Process> {
-        if self.slots().any(|process| process.is_dead(own)) {
-            let _closed = self.exclusively(|| self.sweep(own));
+        let (dead, alive): (Vec<_>, _) = self.slots().partition(|process| process.is_dead(own));
+        for process in dead {
+            let _threads = self.threads.lock();
+            if self.file.try_lock(Lock::Slot(process.slot)).unwrap_or(false) {
+                process.clear();
+                self.file.unlock(Lock::Slot(process.slot));
+            }
         }
-        self.slots().collect()
+        alive
     }
 
     pub fn report(&'static self, own: Option<Member>, journal: Journal) -> io::Result<Report> {
-        // First, since it adds the dead to the journal.
-        let running = self.processes(own);
-        Ok(Report::new(&journal.read()?, running.into_iter().map(Process::usage)))
+        self.processes(own);
+        // Before the journal is read, since a slot is cleared after its process is entered there.
+        let present: Vec<_> = self.slots().map(Process::end_record).collect();
+        let mut records = journal.read()?;
+        records.extend(present);
+        Ok(Report::new(&records))
     }
 
     pub(crate) fn slots(&'static self) -> impl Iterator<Item = Process> {
         let used = self.header().slots_used.load(SeqCst) as usize;
         (0..used).map(move |slot| Process { live: self, slot }).filter(|process| process.pid() != 0)
-    }
-
-    fn sweep(&'static self, own: Option<Member>) {
-        for dead in self.slots().filter(|process| process.is_dead(own)) {
-            let _no_room = self.journal().append(&Record::Ended(dead.usage()));
-            // The pid goes last, so that if this process is killed too, the next one starts over.
-            let start = self.layout.slot(dead.slot);
-            self.clear(start + size_of::<u64>()..self.layout.slot(dead.slot + 1));
-            dead.head().pid.store(0, SeqCst);
-        }
     }
 }
 
@@ -91,6 +96,11 @@ impl Process {
         let tiles = self.live.topology.tiles_among(None, None).map(|tile| self.usage_of(tile));
         let tiles = tiles.filter(TileUsage::is_used).collect();
         Usage { pid: self.pid(), name: self.name(), tiles }
+    }
+
+    /// What the journal is to hold once it has ended.
+    pub fn end_record(self) -> Record {
+        Record::Ended { joined: self.head().joined.load(SeqCst), usage: self.usage() }
     }
 
     pub fn usage_of(self, tile: Tile) -> TileUsage {
@@ -113,7 +123,20 @@ impl Process {
 
     fn is_dead(self, own: Option<Member>) -> bool {
         own.is_none_or(|own| own.0.slot != self.slot)
-            && !self.live.file.is_held(Lock::Slot(self.slot))
+            && !self.live.file.is_held(Lock::Alive(self.slot))
+    }
+
+    /// Moves what a dead process has left to the journal. The caller has the slot's lock.
+    fn clear(self) {
+        if self.pid() == 0 {
+            return;
+        }
+        let _no_room = self.live.journal().append(&self.end_record());
+        // The pid goes last, so that if this process is killed too, the next one starts over.
+        let layout = &self.live.layout;
+        self.live
+            .clear(layout.slot(self.slot) + offset_of!(Slot, name)..layout.slot(self.slot + 1));
+        self.head().pid.store(0, SeqCst);
     }
 
     fn head(self) -> &'static Slot {

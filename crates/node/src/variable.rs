@@ -3,6 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::str::FromStr;
+use std::sync::OnceLock;
+
+/// The values that a `zemock run` gave its program, if the environment has lost them since.
+static RECOVERED: OnceLock<Vec<(Variable, OsString)>> = OnceLock::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variable(&'static str);
@@ -24,6 +28,8 @@ variables! {
     TOPOLOGY, NODE, FAULT, CHECK, SUPPRESS, REPORT, SHUFFLE, SUMMARY, TRACE, LOG, HARDWARE, NATIVE,
     /// The way from a command's children to its node.
     INTERNAL_NODE,
+    /// The ways to its outputs.
+    INTERNAL_REPORT, INTERNAL_TRACE,
     /// `zemock sweep` wants to know where calls come from.
     INTERNAL_SURVEY,
 }
@@ -55,7 +61,12 @@ impl Choice {
 impl Variable {
     /// One that is empty counts as not set.
     pub fn get(self) -> Option<OsString> {
-        std::env::var_os(self).filter(|value| !value.is_empty())
+        let recovered = || Some(RECOVERED.get()?.iter().find(|(name, _)| *name == self)?.1.clone());
+        std::env::var_os(self).or_else(recovered).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn fall_back_on(values: Vec<(Self, OsString)>) {
+        RECOVERED.get_or_init(|| values);
     }
 
     pub fn text(self) -> Option<String> {

@@ -3,42 +3,61 @@
 //! Daemons close every descriptor, and MPI closes the ones in IPC handles. The number may then go
 //! to any other file, which must be neither used nor closed.
 
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
-use rustix::fs::fstat;
+use rustix::io::Errno;
+
+use crate::above_stdio;
 
 /// Tells one file from every other on the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct FileId {
-    device: u64,
-    inode: u64,
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
 }
 
 impl FileId {
-    fn of(fd: BorrowedFd) -> io::Result<Self> {
-        let status = fstat(fd)?;
-        Ok(Self { device: status.st_dev, inode: status.st_ino })
+    pub fn of(metadata: &Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino() }
+    }
+
+    /// That of the file to which a path leads, if any.
+    pub fn at(path: impl AsRef<Path>) -> Option<Self> {
+        fs::metadata(path).ok().as_ref().map(Self::of)
     }
 }
 
-/// Owns a descriptor, and checks before each use that it still leads to the same file.
+/// Owns a descriptor above the standard ones, and checks before each use that it still leads to the same file.
 pub struct CheckedFd {
-    fd: ManuallyDrop<OwnedFd>,
+    file: ManuallyDrop<File>,
     id: FileId,
 }
 
 impl CheckedFd {
-    pub fn new(fd: OwnedFd) -> io::Result<Self> {
-        Ok(Self { id: FileId::of(fd.as_fd())?, fd: ManuallyDrop::new(fd) })
+    pub fn new(fd: impl Into<OwnedFd>) -> io::Result<Self> {
+        let file = File::from(above_stdio(fd.into())?);
+        Ok(Self { id: FileId::of(&file.metadata()?), file: ManuallyDrop::new(file) })
+    }
+
+    /// This is async-signal-safe, so its error has no text of its own.
+    pub fn file(&self) -> io::Result<&File> {
+        let is_ours = FileId::of(&self.file.metadata()?) == self.id;
+        is_ours.then_some(&*self.file).ok_or(Errno::BADF.into())
     }
 
     pub fn get(&self) -> io::Result<BorrowedFd<'_>> {
-        match FileId::of(self.fd.as_fd()) {
-            Ok(id) if id == self.id => Ok(self.fd.as_fd()),
-            _ => Err(io::Error::other("the program has closed the descriptor of zemock's memory")),
-        }
+        let closed =
+            |_| io::Error::other("the program has closed the descriptor of zemock's memory");
+        self.file().map(File::as_fd).map_err(closed)
+    }
+
+    pub fn id(&self) -> FileId {
+        self.id
     }
 
     pub fn inode(&self) -> u64 {
@@ -48,9 +67,9 @@ impl CheckedFd {
 
 impl Drop for CheckedFd {
     fn drop(&mut self) {
-        if self.get().is_ok() {
+        if self.file().is_ok() {
             // SAFETY: nothing uses the field after this.
-            unsafe { ManuallyDrop::drop(&mut self.fd) };
+            unsafe { ManuallyDrop::drop(&mut self.file) };
         }
     }
 }

@@ -9,7 +9,7 @@ pub mod page_fault;
 mod checked_fd;
 mod loaded;
 
-pub use checked_fd::CheckedFd;
+pub use checked_fd::{CheckedFd, FileId};
 pub use loaded::LoadedFile;
 
 use std::io;

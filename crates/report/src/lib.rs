@@ -7,14 +7,12 @@ mod record;
 mod report;
 mod rules;
 mod table;
-mod timeline;
 
 pub use finding::{AllocationFacts, Finding, Kind, Location, Severity, Suppression};
 pub use record::{EngineUsage, Record, Site, TileUsage, Usage, engine_name};
 pub use report::Report;
 pub use rules::Rules;
 pub use table::{bytes_text, table};
-pub use timeline::Timeline;
 
 /// The exit status of a run that zemock has something against.
 pub const NOT_CLEAN: u8 = 66;

@@ -1,7 +1,5 @@
 //! The entries of a journal.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 use crate::Finding;
@@ -18,8 +16,12 @@ pub enum Record {
     Released(String),
     /// A rule that every process is to follow from now on.
     Injected(String),
-    /// What a process did, written when it is found to have ended.
-    Ended(Usage),
+    /// What a process did, written when it is found to have ended. If that happens twice, the
+    /// pid and the time at which it joined its node show it.
+    Ended {
+        joined: u64,
+        usage: Usage,
+    },
     /// A process's findings are numbered from 0.
     Found {
         number: usize,
@@ -31,7 +33,7 @@ pub enum Record {
         count: u64,
     },
     /// There is an error under the `zemock run` that gave its children this way to the node.
-    Erred(PathBuf),
+    Erred(String),
     Called(Site),
 }
 

@@ -14,8 +14,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// `running` are the processes that have not ended.
-    pub fn new(records: &[Record], running: impl IntoIterator<Item = Usage>) -> Self {
+    pub fn new(records: &[Record]) -> Self {
+        let mut ended = HashSet::new();
         let (mut each, mut places, mut processes) = (Vec::new(), HashMap::new(), Vec::new());
         for record in records {
             match record {
@@ -28,11 +28,15 @@ impl Report {
                         each[place].count = each[place].count.max(*count);
                     }
                 }
-                Record::Ended(usage) => processes.push(usage.clone()),
+                // A slot that was emptied while it was being read has no pid.
+                Record::Ended { joined, usage }
+                    if usage.pid != 0 && ended.insert((usage.pid, joined)) =>
+                {
+                    processes.push(usage.clone())
+                }
                 _ => {}
             }
         }
-        processes.extend(running);
         processes
             .sort_by_key(|usage| (usage.tiles.first().map(|it| (it.card, it.tile)), usage.pid));
         Self { version: 1, findings: fold(each), processes }
@@ -50,13 +54,15 @@ impl Report {
             .then(|| format!("errors: {errors}, warnings: {warnings}, repeats: {repeats}"))
     }
 
-    /// Adds what `other` has about processes that this knows nothing of.
+    /// Adds what `other` has and this lacks. A pid alone does not tell, since each PID namespace
+    /// has the same ones.
     pub fn keep_strangers(&mut self, other: Self) {
-        let found = self.findings.iter().flat_map(|finding| finding.pids.iter().copied());
-        let known: HashSet<_> = self.processes.iter().map(|it| it.pid).chain(found).collect();
-        let is_new = |finding: &Finding| finding.pids.iter().all(|pid| !known.contains(pid));
-        self.findings.extend(other.findings.into_iter().filter(is_new));
-        self.processes.extend(other.processes.into_iter().filter(|it| !known.contains(&it.pid)));
+        let key = |finding: &Finding| (finding.pids.first().copied(), finding.lines());
+        let found: HashSet<_> = self.findings.iter().map(key).collect();
+        self.findings.extend(other.findings.into_iter().filter(|it| !found.contains(&key(it))));
+        let key = |usage: &Usage| (usage.pid, usage.name.clone());
+        let known: HashSet<_> = self.processes.iter().map(key).collect();
+        self.processes.extend(other.processes.into_iter().filter(|it| !known.contains(&key(it))));
     }
 
     /// Which process used which engine.

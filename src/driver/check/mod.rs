@@ -6,9 +6,10 @@ pub(super) mod pending;
 mod host;
 mod kernel;
 mod lifetime;
+mod pooling;
 
 use zemock_engine::Address;
-use zemock_report::{Finding, Kind, NO_POOLING};
+use zemock_report::{Finding, Kind};
 
 pub(super) use host::allocating_remote_memory;
 pub(super) use kernel::{CheckedLaunch, notice as kernel_mistake, report as kernel_fault};
@@ -20,9 +21,7 @@ use crate::error::{Error, Suspect};
 use crate::observe::{Stack, findings, is_checking};
 
 pub(super) fn start() {
-    let [name, value] = NO_POOLING;
-    // SAFETY: the runtime that reads this sets variables of its own just before it calls us.
-    unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 0) };
+    pooling::turn_off();
     host::catch_accesses();
 }
 

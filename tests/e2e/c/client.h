@@ -213,8 +213,8 @@ static inline void not_under_valgrind(const char *why) {
     if (getenv("ZEMOCK_TEST_VALGRIND")) printf("not under valgrind: %s\n", why), _exit(78);
 }
 
-/* Runs `body` in a forked child, which must pass its checks. */
-static inline void in_child(void (*body)(void)) {
+/* Runs `body` in a forked child, and returns its status as `wait` gives it. */
+static inline int status_of(void (*body)(void)) {
     int status;
     pid_t child = fork();
     if (child == 0) {
@@ -223,5 +223,8 @@ static inline void in_child(void (*body)(void)) {
         _exit(0);
     }
     EQUAL(waitpid(child, &status, 0), child);
-    EQUAL(status, 0);
+    return status;
 }
+
+/* The child must pass its checks. */
+static inline void in_child(void (*body)(void)) { EQUAL(status_of(body), 0); }

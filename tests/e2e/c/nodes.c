@@ -2,6 +2,10 @@
 #include "sysman.h"
 
 #include <signal.h>
+#include <stddef.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
 
 static void name_the_node(const char *suffix) {
     char name[64];
@@ -98,7 +102,8 @@ CASE(processes_may_be_killed_at_any_moment) {
 }
 
 CASE(ranks_that_start_at_once_found_one_node) {
-    enum { RANKS = 16 };
+    /* In a crowd, a founder is so slow that it could pass for a stopped one. */
+    const int RANKS = getenv("ZEMOCK_TEST_VALGRIND") ? 16 : 128;
     name_the_node("");
     pid_t ranks[RANKS];
     EQUAL(pipe(ready), 0);
@@ -149,4 +154,49 @@ CASE(a_node_has_one_topology, "VALGRIND_OPTS=--show-leak-kinds=none") {
     setenv("ZEMOCK_TOPOLOGY", "aurora", 1);
     FAILS(UNINITIALIZED, "runs max1550, whose cards are not those of aurora", zeInit(0));
     end(child);
+}
+
+static void take_a_little(void) { on_device(MIB); }
+
+/* Starts a rank under a debugger, and stops it after its nth fcntl, the call that takes every lock.
+ * Returns 0 if it makes fewer. A rank that is let go writes to `done` once it has its memory. */
+static pid_t stopped_rank(int nth, int done) {
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(120);
+        EQUAL(ptrace(PTRACE_TRACEME, 0, 0, 0), 0);
+        raise(SIGSTOP);
+        start();
+        take_a_little();
+        EQUAL(write(done, "", 1), 1);
+        for (;;) pause();
+    }
+    for (int stop = 0, status;; stop++) {
+        CHECK(waitpid(child, &status, 0) == child && WIFSTOPPED(status));
+        long call = ptrace(PTRACE_PEEKUSER, child, offsetof(struct user_regs_struct, orig_rax), 0);
+        if (call == SYS_pause) return end(child), 0;
+        if (call == SYS_fcntl && stop % 2 == 0 && --nth == 0) return child;
+        EQUAL(ptrace(PTRACE_SYSCALL, child, 0, 0), 0);
+    }
+}
+
+static void see_both_ranks(void) {
+    start();
+    EQUAL(free_memory(device), properties_of(device).maxMemAllocSize - 2 * MIB);
+}
+
+CASE(a_stopped_process_holds_up_no_other, "", "ZEMOCK_REPORT=report ZEMOCK_TRACE=trace ZEMOCK_FAULT=effect=ecc-corrected") {
+    not_under_valgrind("it makes system calls of its own");
+    name_the_node("");
+    int done[2], nth = 1;
+    EQUAL(pipe(done), 0);
+    for (pid_t stopped; (stopped = stopped_rank(nth, done[1])); nth++) {
+        pid_t other = rank(take_a_little, NULL);
+        close(ready[0]);
+        EQUAL(ptrace(PTRACE_DETACH, stopped, 0, 0), 0);
+        EQUAL(read(done[0], &(char){0}, 1), 1);
+        in_child(see_both_ranks);
+        end(other), end(stopped);
+    }
+    CHECK(nth > 4);
 }

@@ -45,7 +45,7 @@ CASE(random_calls_match_the_model, "", "ZEMOCK_CHECK=1", "ZEMOCK_SHUFFLE=1") {
     write_topology("memory = '64 MiB'\nproperties = { totalSize = '3 MiB', maxMemAllocSize = '3 MiB' }");
     divert_messages();
     alarm(0);
-    in_child(play_alone);
+    EQUAL(status_of(play_alone), getenv("ZEMOCK_CHECK") ? W_EXITCODE(66, 0) : 0);
     review_messages();
 }
 

@@ -7,7 +7,9 @@ mod doctor;
 mod hardware;
 mod install;
 mod nodes;
+mod outputs;
 mod run;
+mod statuses;
 mod survive;
 mod watching;
 

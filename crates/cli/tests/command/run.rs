@@ -80,13 +80,16 @@ fn the_program_does_not_outlive_a_killed_zemock() {
 #[test]
 fn the_program_inherits_signal_settings_unchanged() {
     let user = User::new();
-    let settings = |prefix| {
-        let script = format!(
-            "exec env --ignore-signal=HUP,CHLD --block-signal=USR2 {prefix} grep '^Sig[BI]' /proc/self/status"
-        );
-        printed(&mut user.shell(&script))
-    };
-    assert_eq!(settings(r#""$ZEMOCK" run"#), settings(""));
+    for signals in ["--ignore-signal=HUP,CHLD,PIPE --block-signal=USR2", "--default-signal"] {
+        let settings = |prefix| {
+            // A sweep drops the program's output, and then refuses it for making no call.
+            let copy = "cp --no-preserve=mode --remove-destination /proc/self/status seen";
+            outcome(&mut user.shell(&format!("rm -f seen; exec env {signals} {prefix} {copy}")));
+            printed(&mut user.shell("grep '^Sig[BI]' seen"))
+        };
+        assert_eq!(settings(r#""$ZEMOCK" run"#), settings(""));
+        assert_eq!(settings(r#""$ZEMOCK" sweep"#), settings(""));
+    }
 }
 
 #[test]

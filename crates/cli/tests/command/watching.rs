@@ -8,7 +8,7 @@ use zemock_testkit::{Cache, oneapi, or_skip};
 
 use crate::{User, assert_refused, outcome, repository};
 
-fn json_in(user: &User, file: &str) -> Value {
+pub fn json_in(user: &User, file: &str) -> Value {
     serde_json::from_slice(&std::fs::read(user.path(file)).expect("the file exists")).expect("JSON")
 }
 
@@ -61,6 +61,17 @@ examples! {
 }
 
 #[test]
+fn a_bare_preload_finds_a_small_overrun_in_sycl() {
+    let (cache, source) = (Cache(env!("CARGO_TARGET_TMPDIR")), "examples/bugs/out-of-bounds.cpp");
+    let Some(program) = or_skip(cache.sycl(&["-g", "-O1"], &repository(source))) else { return };
+    let user = User::new();
+    let mut command = user.shell(r#"eval "$("$ZEMOCK" env)"; ZEMOCK_CHECK=1 "$0""#);
+    command.arg(program).envs(oneapi("lib").ok().map(|path| ("LD_LIBRARY_PATH", path)));
+    let run = outcome(command.env("ONEAPI_DEVICE_SELECTOR", "level_zero:*"));
+    assert!(run.code == Some(66) && run.stderr.contains("allocation of 100 bytes"), "{run:?}");
+}
+
+#[test]
 fn processes_share_one_report_and_the_programs_status_wins() {
     let Some(user) = User::new().with_program(&["cc"], &["-g"], "examples/bugs/stale-handle.c")
     else {
@@ -99,7 +110,7 @@ fn wrong_options_are_refused_before_anything_runs() {
     let user = User::new();
     let refusals = [
         ("--suppress=racy", "unknown kind `racy`"),
-        ("--report=/", "not a regular file"),
+        ("--report=.", "Is a directory"),
         ("--trace=no/t", "cannot write"),
     ];
     for (option, message) in refusals {
