@@ -1,10 +1,14 @@
-//! The Level Zero API over virtual Intel GPUs. The library's interface is its C exports.
+//! The Level Zero API over virtual Intel GPUs. This crate is only the C boundary.
+//!
+//! `ffi` turns the list of functions into exports, and holds what every call shares. `ze`, `zes` and
+//! `zemock_h` have the bodies, which decode their arguments, call the runtime and encode the result.
+
+#![allow(non_snake_case, clippy::too_many_arguments)]
 
 #[macro_use]
-mod error;
+extern crate zemock_runtime;
 
-mod driver;
-mod entry;
-mod message;
-mod observe;
-mod role;
+mod ffi;
+mod ze;
+mod zemock_h;
+mod zes;

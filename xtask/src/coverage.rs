@@ -1,4 +1,4 @@
-//! Writes the page that says which functions are implemented. One is if `src/entry` has its body,
+//! Writes the page that says which functions are implemented. One is if `src` has its body,
 //! which is also how the exports choose between a body and a stub.
 
 use std::fmt::Write;
@@ -12,7 +12,7 @@ const APIS: [(&str, &str); 4] =
     [("ze", "Core"), ("zer", "Runtime"), ("zes", "Sysman"), ("zet", "Tools")];
 
 pub fn generate(root: &Path) -> Result<()> {
-    let bodies = sources(&root.join("src/entry"))?;
+    let bodies = sources(&root.join("src"))?;
     let mut page = String::from(
         "# API coverage\n\n\
          Every function of Level Zero 1.17 is exported. One that is not implemented returns UNSUPPORTED_FEATURE, and\n\

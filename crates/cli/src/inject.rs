@@ -16,12 +16,12 @@ pub struct Inject {
 
 impl Inject {
     pub fn run(&self) -> Result<()> {
-        let live = self.target.open()?;
-        let rules = FaultRule::parse_all(&self.rule.join(","), live.topology)?;
+        let node = self.target.open()?;
+        let rules = FaultRule::parse_all(&self.rule.join(","), &node.topology)?;
         ensure!(!rules.is_empty(), "the rule is empty");
         rules
             .iter()
-            .try_for_each(|rule| live.inject(rule))
+            .try_for_each(|rule| node.inject(rule))
             .context("cannot hand the rule to the node")
     }
 }

@@ -64,7 +64,7 @@ fn install_in(folder: &Path, user: u32) -> Result<PathBuf> {
     {
         return Ok(path);
     }
-    zemock_node::FileLimit::get().allow(bytes.len() as u64)?;
+    zemock_os::FileLimit::get().allow(bytes.len() as u64)?;
     create(&version)?;
     // Other runs, at this moment or after a power cut, find either no file or all of it.
     let mut file = tempfile::NamedTempFile::new_in(&version)?;

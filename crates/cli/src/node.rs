@@ -1,9 +1,10 @@
 //! The options of `zemock run` that say which node to start or join.
 
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::Result;
-use zemock_node::{Descriptor, Live, MAX_PROCESSES, Name, NodeFile, Variable};
+use zemock_node::{Descriptor, MAX_PROCESSES, Name, Node, NodeFile, Variable};
 use zemock_report::{Record, Rules};
 use zemock_topology::{Description, FaultRule, Topology};
 
@@ -24,7 +25,7 @@ pub struct NodeOptions {
 
 /// A command's time on a node.
 pub struct Stay {
-    pub live: &'static Live,
+    pub node: Arc<Node>,
     /// The way by which the program reaches the node, and names this command in the journal.
     pub descriptor: Option<Descriptor>,
     rules: Vec<String>,
@@ -75,7 +76,7 @@ impl NodeOptions {
         description: &Description,
         topology: Topology,
     ) -> Result<Stay> {
-        let topology = &*Box::leak(Box::new(topology));
+        let topology = &Arc::new(topology);
         let faults = Some(self.fault.join(";")).filter(|rules| !rules.is_empty());
         let faults = faults.or_else(|| Variable::FAULT.text());
         let rules = FaultRule::parse_all(faults.as_deref().unwrap_or_default(), topology)?;
@@ -83,17 +84,18 @@ impl NodeOptions {
             .envs(variables::for_library()?)
             .envs(faults.map(|faults| (Variable::FAULT, faults)));
 
-        let live = match &name {
-            Some(name) => Live::named(name, description, topology)?,
-            None => Live::create(Name::of_this("run"), description, topology, MAX_PROCESSES)?,
+        let node = match &name {
+            Some(name) => Node::named(name, description, topology)?,
+            None => Node::create(Name::of_this("run"), description, topology, MAX_PROCESSES)?,
         };
-        live.command_starts()?;
-        let mut stay = Stay { live, descriptor: live.file.pass_to(command)?, rules: Vec::new() };
+        node.command_starts()?;
+        let mut stay =
+            Stay { node: node.clone(), descriptor: node.file.pass_to(command)?, rules: Vec::new() };
         for rule in topology.faults.iter().chain(&rules) {
-            live.journal().append(&Record::Held(rule.text.clone()))?;
+            node.journal().append(&Record::Held(rule.text.clone()))?;
             stay.rules.push(rule.text.clone());
             if rule.trigger.is_none() {
-                live.apply_once(rule)?;
+                node.apply_once(rule)?;
             }
         }
         command.envs(name.map(|name| (Variable::NODE, name.to_string())));
@@ -104,9 +106,9 @@ impl NodeOptions {
 impl Stay {
     /// Says whether this was the last command on the node, and which rules never fired.
     pub fn end(self) -> Result<(bool, Vec<String>)> {
-        let journal = self.live.journal();
+        let journal = self.node.journal();
         self.rules.iter().try_for_each(|rule| journal.append(&Record::Released(rule.clone())))?;
-        let is_last = self.live.command_ends();
+        let is_last = self.node.command_ends();
         Ok((is_last, Rules::new(&journal.read()?).idle(&self.rules, is_last)))
     }
 }

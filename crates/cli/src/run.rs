@@ -54,15 +54,15 @@ impl Run {
         let is_real = self.choose_hardware(command.args(&self.command[1..]))?;
         let start = if is_real { NodeOptions::start_real } else { NodeOptions::start };
         let stay = start(&self.node, &mut command)?;
-        let live = stay.live;
+        let node = &stay.node.clone();
         let found = child::find(program);
-        let plan = self.watch.plan(&mut command, live, found.as_deref().ok())?;
+        let plan = self.watch.plan(&mut command, node, found.as_deref().ok())?;
         if let Err(error) = found {
             return Ok(self.cannot_run(&error));
         }
-        let outputs = plan.start(&mut command, live)?;
+        let outputs = plan.start(&mut command, node)?;
         zemock_node::pass_variables(&mut command)?;
-        let own_part = live.journal().hereafter()?;
+        let own_part = node.journal().hereafter()?;
 
         let child = match child::spawn(command) {
             Ok(child) => child,
@@ -70,7 +70,7 @@ impl Run {
         };
         let status = child.wait().with_context(|| format!("cannot wait for {program:?}"))?;
         let records = own_part.read()?;
-        let has_arrived = self.check_attendance(&records, status, live.topology)?;
+        let has_arrived = self.check_attendance(&records, status, &node.topology)?;
         let own_way = stay.descriptor.map(|way| way.to_string());
         let has_errors = records
             .iter()
@@ -78,7 +78,7 @@ impl Run {
         tell_outer_run(has_arrived, has_errors)?;
         let (is_last, idle) = stay.end()?;
         idle.iter().for_each(say);
-        let own_failure = match outputs.finish(live, is_last) {
+        let own_failure = match outputs.finish(node, is_last) {
             Ok(()) if is_real && !has_arrived => Some(ZEMOCK_FAILED),
             Ok(()) => (has_errors || !idle.is_empty()).then_some(NOT_CLEAN),
             Err(error) => {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
-use zemock_node::{Live, Pace, Process, Reading};
+use zemock_node::{Node, Pace, Process, Reading};
 use zemock_report::{bytes_text, table};
 use zemock_topology::Tile;
 
@@ -62,22 +62,22 @@ struct User {
 
 impl Status {
     pub fn run(&self) -> Result<()> {
-        let live = self.target.open()?;
+        let node = &self.target.open()?;
         anyhow::ensure!(
-            !live.topology.is_hardware,
+            !node.topology.is_hardware,
             "node {} runs on real hardware",
-            live.file.name
+            node.file.name
         );
-        let topology = live.file.description()?.name;
-        let tiles: Vec<_> = live.topology.tiles_among(None, None).collect();
-        let mut readings: Vec<_> = tiles.iter().map(|&tile| live.read(tile)).collect();
+        let topology = node.file.description()?.name;
+        let tiles: Vec<_> = node.topology.tiles_among(None, None).collect();
+        let mut readings: Vec<_> = tiles.iter().map(|&tile| node.read(tile)).collect();
         std::thread::sleep(FIRST_INTERVAL);
         loop {
-            let processes = live.processes(None);
-            let status = |(&tile, last)| TileStatus::new(live, tile, last, &processes);
+            let processes = node.processes(None);
+            let status = |(&tile, last)| TileStatus::new(node, tile, last, &processes);
             let snapshot = Snapshot {
                 version: 1,
-                node: live.file.name.to_string(),
+                node: node.file.name.to_string(),
                 topology: topology.clone(),
                 tiles: tiles.iter().zip(&mut readings).map(status).collect(),
             };
@@ -88,7 +88,7 @@ impl Status {
                 }
                 false => snapshot.text(),
             };
-            if !(crate::print(text.as_bytes())? && self.watch && live.is_kept()) {
+            if !(crate::print(text.as_bytes())? && self.watch && node.is_kept()) {
                 return Ok(());
             }
             std::thread::sleep(INTERVAL);
@@ -97,8 +97,8 @@ impl Status {
 }
 
 impl TileStatus {
-    fn new(live: &'static Live, tile: Tile, last: &mut Reading, processes: &[Process]) -> Self {
-        let now = live.read(tile);
+    fn new(node: &Node, tile: Tile, last: &mut Reading, processes: &[Process]) -> Self {
+        let now = node.read(tile);
         let last = std::mem::replace(last, now);
         let seconds = Duration::from_nanos(now.time.0 - last.time.0).as_secs_f64();
         let user = |process: &Process| {
@@ -112,19 +112,19 @@ impl TileStatus {
             })
         };
         let processes: Vec<_> = processes.iter().filter_map(user).collect();
-        let ports = live.topology.ports_among(Some(tile.card), Some(tile.index), None);
+        let ports = node.topology.ports_among(Some(tile.card), Some(tile.index), None);
         Self {
             card: tile.card,
             tile: tile.index,
-            state: match live.pace(tile) {
-                _ if live.card(tile.card).is_lost() => "lost",
+            state: match node.pace(tile) {
+                _ if node.card(tile.card).is_lost() => "lost",
                 Pace::Hung => "hung",
                 Pace::Slow(_) => "slow",
                 Pace::Normal => "ok",
             },
-            links_down: ports.filter(|&port| !live.is_up(port)).count(),
+            links_down: ports.filter(|&port| !node.is_up(port)).count(),
             memory_used: processes.iter().map(|user| user.memory).sum(),
-            memory_capacity: live.topology.cards[tile.card].capacity,
+            memory_capacity: node.topology.cards[tile.card].capacity,
             load: ((now.busy - last.busy).as_secs_f64() / seconds).min(1.),
             power: (now.microjoules - last.microjoules) as f64 / 1e6 / seconds,
             frequency: now.frequency,

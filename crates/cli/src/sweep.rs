@@ -109,8 +109,8 @@ impl Sweep {
     fn survey(&self) -> Result<Vec<(Site, &'static str)>> {
         let program = &self.command[0];
         let mut command = Command::new(program);
-        let live =
-            NodeOptions::from(self.source.clone()).start(command.args(&self.command[1..]))?.live;
+        let node =
+            NodeOptions::from(self.source.clone()).start(command.args(&self.command[1..]))?.node;
         zemock_node::pass_variables(silent(command.env(Variable::INTERNAL_SURVEY, "1")))?;
         let status = command.status();
         let status = status.with_context(|| format!("cannot run {program:?}"))?;
@@ -127,7 +127,7 @@ impl Sweep {
             // A rule holds for every process.
             seen.insert((site.function.clone(), site.nth)).then_some((site, *result))
         };
-        let trials: Vec<_> = live.journal().read()?.into_iter().filter_map(trial).collect();
+        let trials: Vec<_> = node.journal().read()?.into_iter().filter_map(trial).collect();
         ensure!(!trials.is_empty(), "{program:?} made no Level Zero call through zemock");
         Ok(trials)
     }

@@ -1,7 +1,9 @@
 //! Which running node the user means.
 
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow, bail};
-use zemock_node::{Live, Name, NodeFile, Variable};
+use zemock_node::{Name, Node, NodeFile, Variable};
 
 use crate::source;
 
@@ -22,15 +24,15 @@ impl Target {
     }
 
     /// The node that is named, or that this command runs under, or else the only one.
-    pub fn open(&self) -> Result<&'static Live> {
+    pub fn open(&self) -> Result<Arc<Node>> {
         let name = self.name()?;
         let file = match NodeFile::inherited().filter(|_| name.is_none()) {
             Some((file, _)) => file,
             None => choose(name.as_ref())?,
         };
         let description = file.description()?;
-        let topology = Box::leak(Box::new(source::parse(&description)?));
-        Ok(Live::open(Box::leak(Box::new(file)), &description.name, topology)?)
+        let topology = Arc::new(source::parse(&description)?);
+        Ok(Node::open(&Arc::new(file), &description.name, &topology)?)
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, anyhow};
-use zemock_node::{Live, OutputFiles, OutputPaths, Variable};
+use zemock_node::{Node, OutputFiles, OutputPaths, Variable};
 use zemock_report::{NO_POOLING, Suppression};
 
 use crate::variables::inherited;
@@ -58,8 +58,8 @@ impl Watch {
     }
 
     /// Refuses what is wrong before anything runs, and passes the rest on to `command`.
-    pub fn plan(&self, command: &mut Command, live: &Live, program: Option<&Path>) -> Result<Plan> {
-        let is_virtual = !live.topology.is_hardware;
+    pub fn plan(&self, command: &mut Command, node: &Node, program: Option<&Path>) -> Result<Plan> {
+        let is_virtual = !node.topology.is_hardware;
         let summarises = is_virtual && self.pass_checks(command)?;
         let path = |variable: Variable, given: &Option<PathBuf>| {
             given.clone().or_else(|| variable.get().map(PathBuf::from))
@@ -96,24 +96,24 @@ impl Watch {
 
 impl Plan {
     /// Opens the files, and leads `command` to them.
-    pub fn start(self, command: &mut Command, live: &'static Live) -> Result<Outputs> {
+    pub fn start(self, command: &mut Command, node: &Node) -> Result<Outputs> {
         let outputs = Outputs { files: self.paths.open(say)?, summarises: self.summarises };
         outputs.files.pass_to(command)?;
-        outputs.write(live)?;
+        outputs.write(node)?;
         Ok(outputs)
     }
 }
 
 impl Outputs {
     /// The last command on a node speaks for all.
-    pub fn finish(&self, live: &'static Live, is_last: bool) -> Result<()> {
-        let written = self.write(live);
+    pub fn finish(&self, node: &Node, is_last: bool) -> Result<()> {
+        let written = self.write(node);
         // A pipe's reader may never take what comes next.
         child::accept_interrupts();
         let report = self.files.report.iter().try_for_each(|report| report.close());
         let trace = self.files.timeline.iter().try_for_each(|timeline| timeline.close());
         if is_last {
-            let report = live.report(None, live.journal())?;
+            let report = node.report(None, &node.journal())?;
             report.summary().lines().filter(|_| self.summarises).for_each(say);
             report.verdict().into_iter().for_each(say);
         }
@@ -121,8 +121,8 @@ impl Outputs {
         Ok(report.and(trace)?)
     }
 
-    fn write(&self, live: &'static Live) -> Result<()> {
+    fn write(&self, node: &Node) -> Result<()> {
         let Some(file) = &self.files.report else { return Ok(()) };
-        Ok(file.write(|| live.report(None, live.journal()))?)
+        Ok(file.write(|| node.report(None, &node.journal()))?)
     }
 }

@@ -8,7 +8,7 @@ use zemock_abi::*;
 use zemock_report::{Record, Rules};
 use zemock_topology::{Effect, FaultRule, Port, Tile};
 
-use crate::Live;
+use crate::Node;
 use crate::file::Lock;
 use crate::layout::{CardState, EngineState};
 
@@ -50,7 +50,7 @@ impl CardState {
     }
 }
 
-impl Live {
+impl Node {
     /// Applies a rule that has no trigger, unless a process of the node already has.
     pub fn apply_once(&self, rule: &FaultRule) -> io::Result<()> {
         let has_fired = || self.journal().read().map(|all| Rules::new(&all).has_fired(&rule.text));

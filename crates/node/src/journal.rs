@@ -3,15 +3,16 @@
 use std::io;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use zemock_report::Record;
 
 use crate::layout::Header;
-use crate::{Error, FileLimit, Live, NodeFile};
+use crate::{Error, FileLimit, Node, NodeFile};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Journal {
-    pub file: &'static NodeFile,
+    pub file: Arc<NodeFile>,
     pub(crate) start: u64,
 }
 
@@ -26,12 +27,12 @@ impl NodeFile {
 
 impl Journal {
     /// For a process that reports to a run without being on its node.
-    pub fn of(file: &'static NodeFile) -> Result<Self, Error> {
-        Ok(Self { file, start: file.header(offset_of!(Header, journal_start))? })
+    pub fn of(file: &Arc<NodeFile>) -> Result<Self, Error> {
+        Ok(Self { file: file.clone(), start: file.header(offset_of!(Header, journal_start))? })
     }
 
-    pub fn is_of(self, live: &Live) -> bool {
-        self.file.id() == live.file.id()
+    pub fn is_of(&self, node: &Node) -> bool {
+        self.file.id() == node.file.id()
     }
 
     /// Leaves out all that has been written so far.
@@ -39,11 +40,11 @@ impl Journal {
         Ok(Self { start: self.file.get()?.metadata()?.len(), ..self })
     }
 
-    pub fn append(self, record: &Record) -> io::Result<()> {
+    pub fn append(&self, record: &Record) -> io::Result<()> {
         self.file.append(record)
     }
 
-    pub fn read(self) -> io::Result<Vec<Record>> {
+    pub fn read(&self) -> io::Result<Vec<Record>> {
         let file = self.file.get()?;
         let mut bytes = vec![0; file.metadata()?.len().saturating_sub(self.start) as usize];
         file.read_exact_at(&mut bytes, self.start)?;

@@ -123,7 +123,7 @@ shared! {
     }
 
     /// One process's work on one engine.
-    struct Tally {
+    struct EngineUse {
         pub launches: AtomicU64,
         pub bytes: AtomicU64,
     }
@@ -189,7 +189,7 @@ impl Layout {
 
     /// A slot is followed by its holdings and its tallies.
     pub fn slot(&self, slot: usize) -> usize {
-        let size = self.first_tally() + self.engines * size_of::<Tally>();
+        let size = self.first_tally() + self.engines * size_of::<EngineUse>();
         let first = self.first_port() + self.tiles * self.cards.len() * size_of::<PortState>();
         first.next_multiple_of(64) + slot * size.next_multiple_of(64)
     }
@@ -198,8 +198,8 @@ impl Layout {
         self.slot(slot) + size_of::<Slot>() + self.tile_number(tile) * size_of::<Holding>()
     }
 
-    pub fn tally(&self, slot: usize, engine: EngineId) -> usize {
-        self.slot(slot) + self.first_tally() + self.engine_number(engine) * size_of::<Tally>()
+    pub fn engine_use(&self, slot: usize, engine: EngineId) -> usize {
+        self.slot(slot) + self.first_tally() + self.engine_number(engine) * size_of::<EngineUse>()
     }
 
     fn first_engine(&self) -> usize {

@@ -9,7 +9,7 @@ use zemock_topology::Tile;
 
 use crate::layout::Holding;
 use crate::lock::PATIENCE;
-use crate::{Live, Member, Process};
+use crate::{Member, Node, Process};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{wanted} bytes are wanted of a tile that has {free} free out of {capacity}")]
@@ -21,20 +21,21 @@ pub struct Shortfall {
 
 /// Bytes in use on one tile, until this is dropped.
 pub struct Charge {
-    holding: &'static Holding,
+    member: Member,
+    tile: Tile,
     bytes: u64,
 }
 
-impl Live {
-    pub fn free(&'static self, tile: Tile, own: Option<Member>) -> u64 {
+impl Node {
+    pub fn free(&self, tile: Tile, own: Option<&Member>) -> u64 {
         self.room(tile, self.processes(own), |holding| &holding.used).max(0) as u64
     }
 
     /// What is left of a tile's memory by one field of these processes' holdings.
-    fn room(
+    fn room<'a>(
         &self,
         tile: Tile,
-        processes: impl IntoIterator<Item = Process>,
+        processes: impl IntoIterator<Item = Process<'a>>,
         field: impl Fn(&Holding) -> &AtomicU64,
     ) -> i128 {
         let each = processes.into_iter().map(|process| field(process.holding(tile)).load(SeqCst));
@@ -43,14 +44,18 @@ impl Live {
 }
 
 impl Member {
+    pub fn free_memory(&self, tile: Tile) -> u64 {
+        self.node().free(tile, Some(self))
+    }
+
     /// Claims first and counts after, so of two that compete for the last bytes, one sees the other.
     /// They try again. A claim that outlasts that is a stopped process's, and counts as used.
-    pub fn charge(self, tile: Tile, bytes: u64) -> Result<Charge, Shortfall> {
-        let (live, holding) = (self.live(), self.0.holding(tile));
-        let unclaimed = || live.room(tile, live.processes(Some(self)), |holding| &holding.claimed);
+    pub fn charge(&self, tile: Tile, bytes: u64) -> Result<Charge, Shortfall> {
+        let (node, holding) = (self.node(), self.process().holding(tile));
+        let unclaimed = || node.room(tile, node.processes(Some(self)), |holding| &holding.claimed);
         // It takes system calls to leave out the dead.
         let fits = |more: u64| {
-            live.room(tile, live.slots(), |holding| &holding.claimed) >= more.into()
+            node.room(tile, node.slots(), |holding| &holding.claimed) >= more.into()
                 || unclaimed() >= more.into()
         };
         let mut contested_since = None;
@@ -60,11 +65,11 @@ impl Member {
                 holding.claimed.fetch_add(bytes, SeqCst);
                 if fits(0) {
                     holding.peak.fetch_max(holding.used.fetch_add(bytes, SeqCst) + bytes, Relaxed);
-                    return Ok(Charge { holding, bytes });
+                    return Ok(Charge { member: self.clone(), tile, bytes });
                 }
                 holding.claimed.fetch_sub(bytes, SeqCst);
             }
-            let free = live.free(tile, Some(self));
+            let free = node.free(tile, Some(self));
             if free < bytes {
                 break free;
             }
@@ -73,13 +78,14 @@ impl Member {
             }
             std::thread::yield_now();
         };
-        Err(Shortfall { wanted: bytes, free, capacity: live.topology.cards[tile.card].capacity })
+        Err(Shortfall { wanted: bytes, free, capacity: node.topology.cards[tile.card].capacity })
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.holding.used.fetch_sub(self.bytes, SeqCst);
-        self.holding.claimed.fetch_sub(self.bytes, SeqCst);
+        let holding = self.member.process().holding(self.tile);
+        holding.used.fetch_sub(self.bytes, SeqCst);
+        holding.claimed.fetch_sub(self.bytes, SeqCst);
     }
 }

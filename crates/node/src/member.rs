@@ -4,35 +4,39 @@
 
 use std::io;
 use std::mem::offset_of;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use zemock_report::{EngineUsage, Record, Report, TileUsage, Usage};
 use zemock_topology::Tile;
 
 use crate::file::Lock;
-use crate::layout::{Holding, Slot, Tally};
-use crate::{EngineId, Error, HostTime, Journal, Live};
+use crate::layout::{EngineUse, Holding, Slot};
+use crate::{EngineId, Error, HostTime, Journal, Node};
 
 /// A slot that is in use.
 #[derive(Clone, Copy)]
-pub struct Process {
-    pub(crate) live: &'static Live,
+pub struct Process<'a> {
+    pub(crate) node: &'a Node,
     pub(crate) slot: usize,
 }
 
-/// This process's place on its node.
-#[derive(Clone, Copy)]
-pub struct Member(pub Process);
+/// This process's place on its node, which it has until the node is dropped.
+#[derive(Clone)]
+pub struct Member {
+    node: Arc<Node>,
+    slot: usize,
+}
 
-impl Live {
-    pub fn join(&'static self) -> Result<Member, Error> {
+impl Node {
+    pub fn join(self: &Arc<Self>) -> Result<Member, Error> {
         let header = self.header();
         let slots = header.slots.load(Relaxed) as usize;
         let name = std::fs::read("/proc/self/comm").unwrap_or_default();
         let name = name.trim_ascii_end();
         self.processes(None);
         let _threads = self.threads.lock();
-        for process in (0..slots).map(|slot| Process { live: self, slot }) {
+        for process in (0..slots).map(|slot| Process { node: self, slot }) {
             if process.pid() != 0 || !self.file.try_lock(Lock::Slot(process.slot))? {
                 continue;
             }
@@ -48,13 +52,13 @@ impl Live {
             process.head().joined.store(HostTime::now().0, SeqCst);
             header.slots_used.fetch_max(process.slot as u64 + 1, SeqCst);
             process.head().pid.store(std::process::id(), SeqCst);
-            return Ok(Member(process));
+            return Ok(Member { node: self.clone(), slot: process.slot });
         }
         Err(Error::Full(self.file.name.clone(), slots))
     }
 
     /// Those that are alive. The slots of the others are cleared, unless someone else is at it.
-    pub fn processes(&'static self, own: Option<Member>) -> Vec<Process> {
+    pub fn processes(&self, own: Option<&Member>) -> Vec<Process<'_>> {
         let (dead, alive): (Vec<_>, _) = self.slots().partition(|process| process.is_dead(own));
         for process in dead {
             let _threads = self.threads.lock();
@@ -66,7 +70,7 @@ impl Live {
         alive
     }
 
-    pub fn report(&'static self, own: Option<Member>, journal: Journal) -> io::Result<Report> {
+    pub fn report(&self, own: Option<&Member>, journal: &Journal) -> io::Result<Report> {
         self.processes(own);
         // Before the journal is read, since a slot is cleared after its process is entered there.
         let present: Vec<_> = self.slots().map(Process::end_record).collect();
@@ -75,13 +79,13 @@ impl Live {
         Ok(Report::new(&records))
     }
 
-    pub(crate) fn slots(&'static self) -> impl Iterator<Item = Process> {
+    pub(crate) fn slots(&self) -> impl Iterator<Item = Process<'_>> {
         let used = self.header().slots_used.load(SeqCst) as usize;
-        (0..used).map(move |slot| Process { live: self, slot }).filter(|process| process.pid() != 0)
+        (0..used).map(move |slot| Process { node: self, slot }).filter(|process| process.pid() != 0)
     }
 }
 
-impl Process {
+impl<'a> Process<'a> {
     pub fn pid(self) -> u32 {
         self.head().pid.load(SeqCst)
     }
@@ -93,7 +97,7 @@ impl Process {
 
     /// What it holds now, and has done so far.
     pub fn usage(self) -> Usage {
-        let tiles = self.live.topology.tiles_among(None, None).map(|tile| self.usage_of(tile));
+        let tiles = self.node.topology.tiles_among(None, None).map(|tile| self.usage_of(tile));
         let tiles = tiles.filter(TileUsage::is_used).collect();
         Usage { pid: self.pid(), name: self.name(), tiles }
     }
@@ -107,11 +111,11 @@ impl Process {
         let engine = |engine: EngineId| EngineUsage {
             ordinal: engine.ordinal,
             index: engine.index,
-            compute: self.live.computes(engine),
-            launches: self.tally(engine).launches.load(Relaxed),
-            bytes_copied: self.tally(engine).bytes.load(Relaxed),
+            compute: self.node.computes(engine),
+            launches: self.engine_use(engine).launches.load(Relaxed),
+            bytes_copied: self.engine_use(engine).bytes.load(Relaxed),
         };
-        let engines = self.live.engines(tile).map(engine);
+        let engines = self.node.engines(tile).map(engine);
         TileUsage {
             card: tile.card,
             tile: tile.index,
@@ -121,9 +125,9 @@ impl Process {
         }
     }
 
-    fn is_dead(self, own: Option<Member>) -> bool {
-        own.is_none_or(|own| own.0.slot != self.slot)
-            && !self.live.file.is_held(Lock::Alive(self.slot))
+    fn is_dead(self, own: Option<&Member>) -> bool {
+        own.is_none_or(|own| own.slot != self.slot)
+            && !self.node.file.is_held(Lock::Alive(self.slot))
     }
 
     /// Moves what a dead process has left to the journal. The caller has the slot's lock.
@@ -131,29 +135,39 @@ impl Process {
         if self.pid() == 0 {
             return;
         }
-        let _no_room = self.live.journal().append(&self.end_record());
+        let _no_room = self.node.journal().append(&self.end_record());
         // The pid goes last, so that if this process is killed too, the next one starts over.
-        let layout = &self.live.layout;
-        self.live
+        let layout = &self.node.layout;
+        self.node
             .clear(layout.slot(self.slot) + offset_of!(Slot, name)..layout.slot(self.slot + 1));
         self.head().pid.store(0, SeqCst);
     }
 
-    fn head(self) -> &'static Slot {
-        self.live.at(self.live.layout.slot(self.slot))
+    fn head(self) -> &'a Slot {
+        self.node.at(self.node.layout.slot(self.slot))
     }
 
-    pub(crate) fn holding(self, tile: Tile) -> &'static Holding {
-        self.live.at(self.live.layout.holding(self.slot, tile))
+    pub(crate) fn holding(self, tile: Tile) -> &'a Holding {
+        self.node.at(self.node.layout.holding(self.slot, tile))
     }
 
-    pub(crate) fn tally(self, engine: EngineId) -> &'static Tally {
-        self.live.at(self.live.layout.tally(self.slot, engine))
+    pub(crate) fn engine_use(self, engine: EngineId) -> &'a EngineUse {
+        self.node.at(self.node.layout.engine_use(self.slot, engine))
     }
 }
 
 impl Member {
-    pub fn live(self) -> &'static Live {
-        self.0.live
+    #[inline]
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    pub fn process(&self) -> Process<'_> {
+        Process { node: &self.node, slot: self.slot }
+    }
+
+    /// All that are alive, this one included.
+    pub fn processes(&self) -> Vec<Process<'_>> {
+        self.node.processes(Some(self))
     }
 }

@@ -1,13 +1,13 @@
 //! Readings that follow the work. Busy time is measured, and power, frequency and temperature are
 //! worked out from it whenever someone looks, so an idle node has nothing to do.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use zemock_topology::{Card, Tile};
 
-use crate::layout::{Activity, EngineState, Tally};
-use crate::{EngineId, HostTime, Live, Member, Pace};
+use crate::layout::{Activity, EngineState, EngineUse, TileState};
+use crate::{EngineId, HostTime, Member, Node, Pace};
 
 /// Work is credited after each slice, so a tile whose last was this recent is still at it.
 const RECENT: Duration = Duration::from_millis(20);
@@ -17,41 +17,41 @@ const FULL_LOAD_CELSIUS: f64 = 80.;
 const THERMAL_SECONDS: f64 = 2.;
 
 /// Where one process records its work on one engine.
-#[derive(Clone, Copy)]
-pub struct Gauge {
-    live: &'static Live,
+#[derive(Clone)]
+pub struct EngineMeter {
+    member: Member,
     tile: Tile,
-    /// When the tile was last read, as the node's age.
-    settled: &'static AtomicU64,
-    engine: &'static EngineState,
-    groups: [&'static Activity; 2],
-    tally: &'static Tally,
+    /// Which of the tile's activities it adds to, besides that of all engines.
+    group: usize,
+    /// Offsets in the node, which are not worked out again for each command.
+    tile_state: usize,
+    engine_state: usize,
+    engine_use: usize,
 }
 
 impl Member {
-    pub fn gauge(self, engine: EngineId) -> Gauge {
-        let live = self.live();
-        let [any, compute, copy] = &live.tile(engine.tile).activity;
-        let groups = [any, if live.computes(engine) { compute } else { copy }];
-        let (tile, settled) = (engine.tile, &live.tile(engine.tile).settled[0]);
-        Gauge {
-            live,
-            tile,
-            settled,
-            engine: live.engine(engine),
-            groups,
-            tally: self.0.tally(engine),
+    pub fn meter(&self, engine: EngineId) -> EngineMeter {
+        let layout = &self.node().layout;
+        EngineMeter {
+            member: self.clone(),
+            tile: engine.tile,
+            group: if self.node().computes(engine) { 1 } else { 2 },
+            tile_state: layout.tile(engine.tile),
+            engine_state: layout.engine(engine),
+            engine_use: layout.engine_use(self.process().slot, engine),
         }
     }
 }
 
-impl Gauge {
+impl EngineMeter {
     pub fn was_busy(&self, from: HostTime, to: HostTime) {
+        let node = self.member.node();
+        let tile: &TileState = node.at(self.tile_state);
         // A reading takes the load since the last one to be even.
-        if self.live.age(to) > Duration::from_nanos(self.settled.load(Relaxed)) + EVEN_SPELL {
-            self.live.read(self.tile);
+        if node.age(to) > Duration::from_nanos(tile.settled[0].load(Relaxed)) + EVEN_SPELL {
+            node.read(self.tile);
         }
-        for activity in [&self.engine.activity, self.groups[0], self.groups[1]] {
+        for activity in [&self.engine().activity, &tile.activity[0], &tile.activity[self.group]] {
             // Intervals that overlap count once.
             let counted = activity.until.fetch_max(to.0, Relaxed);
             activity.busy.fetch_add(to.0.saturating_sub(from.0.max(counted)), Relaxed);
@@ -59,15 +59,23 @@ impl Gauge {
     }
 
     pub fn launched(&self) {
-        self.tally.launches.fetch_add(1, Relaxed);
+        self.engine_use().launches.fetch_add(1, Relaxed);
     }
 
     pub fn copied(&self, bytes: u64) {
-        self.tally.bytes.fetch_add(bytes, Relaxed);
+        self.engine_use().bytes.fetch_add(bytes, Relaxed);
     }
 
     pub fn pace(&self) -> Pace {
-        self.engine.pace()
+        self.engine().pace()
+    }
+
+    fn engine(&self) -> &EngineState {
+        self.member.node().at(self.engine_state)
+    }
+
+    fn engine_use(&self) -> &EngineUse {
+        self.member.node().at(self.engine_use)
     }
 }
 
@@ -93,8 +101,8 @@ struct Regime {
     frequency: f64,
 }
 
-impl Live {
-    pub(crate) fn engine(&self, engine: EngineId) -> &'static EngineState {
+impl Node {
+    pub(crate) fn engine(&self, engine: EngineId) -> &EngineState {
         self.at(self.layout.engine(engine))
     }
 
@@ -119,7 +127,7 @@ impl Live {
         }
     }
 
-    fn facts(&self, tile: Tile) -> &'static Card {
+    fn facts(&self, tile: Tile) -> &Card {
         &self.topology.cards[tile.card]
     }
 

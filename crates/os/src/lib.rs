@@ -3,13 +3,26 @@
 //! A program may run with standard input, output or error closed. The kernel then gives that
 //! number to the next file that is opened, and whatever the program prints lands in the file.
 
+pub mod exit_status;
+pub mod futex;
 pub mod host_memory;
+pub mod mapping;
+pub mod own_memory;
 pub mod page_fault;
+pub mod relocate;
+pub mod shared_file;
+pub mod sparse;
+pub mod thread;
+pub mod valgrind;
 
 mod checked_fd;
+mod file_limit;
+mod float_mode;
 mod loaded;
 
 pub use checked_fd::{CheckedFd, FileId};
+pub use file_limit::FileLimit;
+pub use float_mode::DefaultFloatMode;
 pub use loaded::LoadedFile;
 
 use std::io;

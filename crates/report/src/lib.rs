@@ -2,12 +2,14 @@
 
 #![forbid(unsafe_code)]
 
+mod demangle;
 mod finding;
 mod record;
 mod report;
 mod rules;
 mod table;
 
+pub use demangle::demangle;
 pub use finding::{AllocationFacts, Finding, Kind, Location, Severity, Suppression};
 pub use record::{EngineUsage, Record, Site, TileUsage, Usage, engine_name};
 pub use report::Report;

@@ -9,6 +9,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use zemock_os::FileId;
 
@@ -32,7 +33,7 @@ pub struct OutputPaths {
 
 pub struct OutputFiles {
     pub report: Option<ReportFile>,
-    pub timeline: Option<Timeline>,
+    pub timeline: Option<Arc<Timeline>>,
 }
 
 impl OutputPaths {
@@ -79,7 +80,7 @@ impl OutputPaths {
         }
         Ok(OutputFiles {
             report: report.map(ReportFile::start).transpose()?,
-            timeline: trace.map(Timeline::start).transpose()?,
+            timeline: trace.map(Timeline::start).transpose()?.map(Arc::new),
         })
     }
 }

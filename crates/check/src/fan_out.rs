@@ -1,0 +1,94 @@
+//! Makes one observer of several, since the runtime knows only one.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use zemock_engine::{Fault, Handshake, Touch};
+use zemock_runtime::observer::*;
+
+/// Passes each event to all of these, in order.
+pub struct FanOut<T>(pub SmallVec<[T; 4]>);
+
+impl Observer for FanOut<Arc<dyn Observer>> {
+    fn allocated(&self, allocation: &AllocationInfo) {
+        self.0.iter().for_each(|it| it.allocated(allocation));
+    }
+
+    fn deallocated(&self, allocation: &AllocationInfo) {
+        self.0.iter().for_each(|it| it.deallocated(allocation));
+    }
+
+    fn module_created(&self, module: &ModuleInfo) {
+        self.0.iter().for_each(|it| it.module_created(module));
+    }
+
+    fn releasing(&self, object: Release) {
+        self.0.iter().for_each(|it| it.releasing(object));
+    }
+
+    fn submitted(&self, command: &Submission) -> Option<Box<dyn CommandObserver>> {
+        Some(Box::new(FanOut(self.0.iter().filter_map(|it| it.submitted(command)).collect())))
+    }
+
+    fn host_signals(&self, signal: &SignalInfo) {
+        self.0.iter().for_each(|it| it.host_signals(signal));
+    }
+
+    fn host_saw(&self, signal: &SignalInfo) {
+        self.0.iter().for_each(|it| it.host_saw(signal));
+    }
+
+    fn host_blocked(&self, wait: Arc<dyn PendingWait>) -> Option<Box<dyn WaitObserver>> {
+        Some(Box::new(FanOut(
+            self.0.iter().filter_map(|it| it.host_blocked(wait.clone())).collect(),
+        )))
+    }
+}
+
+impl CommandObserver for FanOut<Box<dyn CommandObserver>> {
+    fn waited(&mut self, signal: &SignalInfo, progress: &SignalInfo) {
+        self.0.iter_mut().for_each(|it| it.waited(signal, progress));
+    }
+
+    fn started(
+        &mut self,
+        order: Order,
+        progress: &SignalInfo,
+    ) -> Option<Arc<dyn ExecutionObserver>> {
+        let mut all: SmallVec<_> =
+            self.0.iter_mut().filter_map(|it| it.started(order, progress)).collect();
+        // To have one at all makes a kernel slower.
+        if all.len() > 1 { Some(Arc::new(FanOut(all))) } else { all.pop() }
+    }
+
+    fn finished(self: Box<Self>, end: &Completion) {
+        self.0.into_iter().for_each(|it| it.finished(end));
+    }
+}
+
+impl zemock_engine::Observer for FanOut<Arc<dyn ExecutionObserver>> {
+    fn touched(&self, accesses: &mut dyn Iterator<Item = Touch>) {
+        let accesses: Vec<_> = accesses.collect();
+        self.0.iter().for_each(|it| it.touched(&mut accesses.iter().cloned()));
+    }
+
+    fn synchronised(&self, how: Handshake) {
+        self.0.iter().for_each(|it| it.synchronised(how));
+    }
+
+    fn noticed(&self, fault: Fault) {
+        self.0.iter().for_each(|it| it.noticed(fault.clone()));
+    }
+}
+
+impl ExecutionObserver for FanOut<Arc<dyn ExecutionObserver>> {
+    fn failed(&self, fault: &Fault, lacks_peer_access: bool) -> bool {
+        self.0.iter().filter(|it| it.failed(fault, lacks_peer_access)).count() > 0
+    }
+}
+
+impl WaitObserver for FanOut<Box<dyn WaitObserver>> {
+    fn still_blocked(&mut self) {
+        self.0.iter_mut().for_each(|it| it.still_blocked());
+    }
+}

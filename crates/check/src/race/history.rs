@@ -1,0 +1,86 @@
+//! The latest commands that used an allocation, and the races among them.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use zemock_engine::{Access, Touch};
+use zemock_runtime::observer::{CommandId, CommandInfo};
+
+use super::happens_before::HappensBefore;
+
+const MAX_USES: usize = 32;
+const MAX_ACCESSES: usize = 4096;
+
+/// What one command did to one allocation.
+pub struct Use {
+    pub id: CommandId,
+    pub before: HappensBefore,
+    pub command: CommandInfo,
+    /// By address.
+    pub accesses: Vec<Touch>,
+}
+
+pub struct Conflict<'a> {
+    pub bytes: Range<u64>,
+    /// In the order of submission.
+    pub sides: [(&'a Use, &'a Touch); 2],
+}
+
+#[derive(Default)]
+pub struct History(VecDeque<Use>);
+
+impl History {
+    /// Adds a use, and hands `report` its conflicts with earlier ones that nothing orders it against.
+    pub fn add(&mut self, mut new: Use, mut report: impl FnMut(Conflict)) {
+        new.accesses.truncate(MAX_ACCESSES);
+        for old in
+            self.0.iter().filter(|old| !new.before.contains(old.id) && !old.before.contains(new.id))
+        {
+            let (first, second) = if old.id.0 < new.id.0 { (old, &new) } else { (&new, old) };
+            if let Some([one, other]) = conflict(&first.accesses, &second.accesses) {
+                let (a, b) = (&one.addresses, &other.addresses);
+                let bytes = a.start.max(b.start)..a.end.min(b.end);
+                report(Conflict { bytes, sides: [(first, one), (second, other)] });
+            }
+        }
+        // Whatever races with a command that this one follows and repeats races with this one too,
+        // or else has been compared already.
+        if let Some(repeated) = self
+            .0
+            .iter()
+            .rposition(|old| new.before.contains(old.id) && old.accesses == new.accesses)
+        {
+            self.0.remove(repeated);
+        } else if self.0.len() == MAX_USES {
+            self.0.pop_front();
+        }
+        self.0.push_back(new);
+    }
+
+    /// The last command that is not among `known`.
+    pub fn last_outside(&self, known: &HappensBefore) -> Option<&CommandInfo> {
+        self.0.iter().rfind(|old| !known.contains(old.id)).map(|old| &old.command)
+    }
+}
+
+/// An access of each that overlap, of which one writes.
+fn conflict<'a>(one: &'a [Touch], other: &'a [Touch]) -> Option<[&'a Touch; 2]> {
+    // For each side and each kind of access, the access so far that reaches furthest.
+    let mut furthest: [[Option<&Touch>; 2]; 2] = Default::default();
+    let mut rest = [one, other];
+    loop {
+        let starts =
+            rest.map(|accesses| accesses.first().map_or(u64::MAX, |it| it.addresses.start));
+        let side = usize::from(starts[1] < starts[0]);
+        let next = rest[side].split_off_first()?;
+        let writes = next.access == Access::Write;
+        let mut others = furthest[1 - side][usize::from(!writes)..].iter().flatten();
+        if let Some(&other) = others.rfind(|other| other.addresses.end > next.addresses.start) {
+            return Some(if side == 0 { [next, other] } else { [other, next] });
+        }
+        let best = &mut furthest[side][usize::from(writes)];
+        if best.is_none_or(|best| best.addresses.end < next.addresses.end) {
+            *best = Some(next);
+        }
+    }
+}

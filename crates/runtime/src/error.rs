@@ -1,0 +1,119 @@
+//! Why a call failed: a kind, which becomes the result code, and a sentence with the facts.
+
+use std::borrow::Cow;
+
+use zemock_engine::Address;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    AddressNotFound,
+    BuildFailure,
+    DeviceLost,
+    /// By a fault rule.
+    Injected(zemock_abi::ze_result_t),
+    InsufficientPermissions,
+    Internal,
+    InUse,
+    InvalidArgument,
+    InvalidEnumeration,
+    InvalidFunctionName,
+    InvalidGlobalName,
+    InvalidGlobalWidth,
+    InvalidGroupSize,
+    InvalidKernelHandle,
+    InvalidKernelName,
+    InvalidListType,
+    InvalidNativeBinary,
+    InvalidSize,
+    InvalidSynchronizationObject,
+    LinkFailure,
+    NotReady,
+    NullHandle,
+    NullPointer,
+    OutOfDeviceMemory,
+    OutOfHostMemory,
+    OverlappingRegions,
+    Uninitialized,
+    Unlinked,
+    UnsupportedAlignment,
+    UnsupportedEnumeration,
+    UnsupportedFeature,
+    UnsupportedImageFormat,
+    UnsupportedSize,
+    UnsupportedVersion,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub text: Cow<'static, str>,
+    /// A correct program can meet this error, so it is described on request but never printed.
+    pub is_quiet: bool,
+    pub misuse: Option<Misuse>,
+}
+
+/// The kind of mistake behind an error, for a checker that can say more about it.
+#[derive(Clone, Copy, Debug)]
+pub enum Misuse {
+    /// A handle is stale, of another type, or invented.
+    BadHandle,
+    /// Bytes from here cannot be used.
+    BadAccess(Address),
+    /// This is no allocation, perhaps because it has been freed.
+    NotAllocated(Address),
+    NoPeerAccess(Address),
+}
+
+impl Error {
+    pub const NOT_READY: Self = Self {
+        kind: ErrorKind::NotReady,
+        text: Cow::Borrowed("not ready"),
+        is_quiet: true,
+        misuse: None,
+    };
+
+    pub fn caused_by(self, misuse: Misuse) -> Self {
+        Self { misuse: Some(misuse), ..self }
+    }
+
+    pub fn quietly(self) -> Self {
+        Self { is_quiet: true, ..self }
+    }
+}
+
+/// An [`Error`] of a kind, with a formatted text.
+#[macro_export]
+macro_rules! error {
+    ($kind:ident, $($text:tt)+) => {
+        $crate::Error {
+            kind: $crate::ErrorKind::$kind,
+            text: format!($($text)+).into(),
+            is_quiet: false,
+            misuse: None,
+        }
+    };
+}
+
+/// Returns an [`Error`] unless a condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, caused by $misuse:expr, $($error:tt)+) => {
+        if !$condition {
+            return Err($crate::error!($($error)+).caused_by($misuse));
+        }
+    };
+    ($condition:expr, $($error:tt)+) => {
+        if !$condition {
+            return Err($crate::error!($($error)+));
+        }
+    };
+}
+
+impl From<zemock_node::BadValue> for Error {
+    fn from(why: zemock_node::BadValue) -> Self {
+        error!(Uninitialized, "{why}")
+    }
+}

@@ -1,0 +1,39 @@
+//! A sampler is a few bits, which a kernel's argument copies.
+
+use zemock_abi::*;
+use zemock_engine::Argument;
+use zemock_image::Addressing;
+
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::Result;
+
+pub struct Sampler(zemock_image::Sampler);
+
+impl Sampler {
+    pub fn new(context: &Context, device: &Device, desc: &ze_sampler_desc_t) -> Result<Self> {
+        context.ensure_usable(device)?;
+        if device.properties.maxSamplers == 0 {
+            // Intel's driver gives this code, and programs probe for it.
+            return Err(error!(Uninitialized, "the device has no samplers").quietly());
+        }
+        let addressing = match desc.addressMode {
+            ZE_SAMPLER_ADDRESS_MODE_NONE | ZE_SAMPLER_ADDRESS_MODE_CLAMP_TO_BORDER => {
+                Addressing::Border
+            }
+            ZE_SAMPLER_ADDRESS_MODE_CLAMP => Addressing::Edge,
+            ZE_SAMPLER_ADDRESS_MODE_REPEAT => Addressing::Repeat,
+            ZE_SAMPLER_ADDRESS_MODE_MIRROR => Addressing::Mirror,
+            other => return Err(error!(InvalidEnumeration, "{} is not an address mode", other.0)),
+        };
+        let filter = desc.filterMode;
+        ensure!(filter.name().is_some(), InvalidEnumeration, "{} is not a filter mode", filter.0);
+        let is_linear = filter == ZE_SAMPLER_FILTER_MODE_LINEAR;
+        let is_normalized = desc.isNormalized != 0;
+        Ok(Self(zemock_image::Sampler { addressing, is_linear, is_normalized }))
+    }
+
+    pub fn argument(&self) -> Argument {
+        Argument::Bytes(u64::from(self.0.to_bits()).to_ne_bytes()[..].into())
+    }
+}

@@ -1,0 +1,183 @@
+//! Whole pages of host memory, and where they come from.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use zemock_os::mapping::{self, Extent, PAGE, READ_WRITE};
+use zemock_os::relocate::{View, relocate};
+use zemock_os::{CheckedFd, shared_file};
+
+use super::arena::Arena;
+
+/// The page size of device memory, and so the alignment that programs get without asking.
+pub const DEVICE_PAGE: u64 = 64 << 10;
+
+pub struct Block {
+    start: u64,
+    size: u64,
+    backing: Backing,
+    /// A file that holds nothing else, and has the block at its start.
+    own_file: Mutex<Option<Arc<CheckedFd>>>,
+    /// The descriptor in its IPC handles, which closes with the block at the latest.
+    pub(super) shared: Mutex<Option<SharedFd>>,
+}
+
+pub(super) struct SharedFd {
+    pub descriptor: CheckedFd,
+    /// How many more handles have been got than put.
+    pub count: u64,
+}
+
+enum Backing {
+    /// The addresses are the arena's, and so are the bytes unless the block has its own file.
+    Arena(Arc<Arena>, Visibility),
+    Mapping,
+    /// The application's own memory.
+    Borrowed,
+}
+
+/// Who can touch a block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Visibility {
+    CommandsOnly,
+    HostToo,
+}
+
+impl Block {
+    /// Zeroed. `alignment` is a power of two, and neither number is above 2^47.
+    pub(super) fn new(
+        arena: &Arc<Arena>,
+        size: u64,
+        alignment: u64,
+        visibility: Visibility,
+    ) -> io::Result<Self> {
+        let size = size.next_multiple_of(PAGE);
+        let start = arena.take(size, alignment.max(PAGE))?;
+        Ok(Self::at(start, size, Backing::Arena(arena.clone(), visibility)))
+    }
+
+    /// The same in a file of its own, so that an export will not have to move it.
+    pub fn in_own_file(size: u64, alignment: u64) -> io::Result<Self> {
+        let file = new_file(size)?.file;
+        Ok(Self::of_file(file.get()?, 0, size, alignment)?.with_own_file(file.clone()))
+    }
+
+    /// This keeps no descriptor, since a process may open more IPC handles than it can have files.
+    pub(super) fn of_file(
+        file: BorrowedFd,
+        offset: u64,
+        size: u64,
+        alignment: u64,
+    ) -> io::Result<Self> {
+        let size = size.checked_next_multiple_of(PAGE).ok_or(io::ErrorKind::InvalidInput)?;
+        // A page beyond the end of the file would raise SIGBUS when touched.
+        let available =
+            shared_file::status(file)?.size.next_multiple_of(PAGE).saturating_sub(offset);
+        if available < size {
+            return Err(io::Error::other(format!("it has only {available} bytes")));
+        }
+        let block = Self::at(mapping::reserve(None, size, alignment)?, size, Backing::Mapping);
+        // SAFETY: the range was just reserved.
+        unsafe { mapping::map_file(block.start, size, READ_WRITE, file, offset) }?;
+        Ok(block)
+    }
+
+    /// For a block that maps `file` from its start.
+    pub(super) fn with_own_file(self, file: Arc<CheckedFd>) -> Self {
+        *self.own_file.lock() = Some(file);
+        self
+    }
+
+    /// The application keeps these pages mapped until it frees the block.
+    pub(super) fn borrowed(start: u64, size: u64) -> Self {
+        Self::at(start, size, Backing::Borrowed)
+    }
+
+    fn at(start: u64, size: u64, backing: Backing) -> Self {
+        Self { start, size, backing, own_file: Mutex::default(), shared: Mutex::default() }
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start as *mut u8
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub(super) fn is_borrowed(&self) -> bool {
+        matches!(self.backing, Backing::Borrowed)
+    }
+
+    /// None unless the block is the arena's, and so can change its file.
+    pub(super) fn visibility_if_movable(&self) -> Option<Visibility> {
+        if let Backing::Arena(_, visibility) = self.backing { Some(visibility) } else { None }
+    }
+
+    pub(super) fn own_file(&self) -> Option<Arc<CheckedFd>> {
+        self.own_file.lock().clone()
+    }
+
+    /// Where its bytes are now, if that is in a file that this process has open.
+    pub(super) fn extent(&self) -> Option<Extent> {
+        self.own_file().map(|file| Extent { file, offset: 0 }).or_else(|| self.extent_in_arena())
+    }
+
+    fn extent_in_arena(&self) -> Option<Extent> {
+        let Backing::Arena(arena, _) = &self.backing else { return None };
+        arena.extent(self.start)
+    }
+
+    /// Moves a block of the arena to a file of its own, or else back. Its address stays the same.
+    ///
+    /// # Safety
+    /// `aliases` are all the other places where it is mapped. No thread writes to it, unless
+    /// [`zemock_os::relocate::hold_writers`] has been called.
+    pub(super) unsafe fn change_file(&self, aliases: &[View]) -> io::Result<()> {
+        let mut own_file = self.own_file.lock();
+        let home = self.extent_in_arena().ok_or(io::ErrorKind::InvalidInput)?;
+        let (from, to) = match own_file.clone() {
+            None => (home, new_file(self.size)?),
+            Some(file) => (Extent { file, offset: 0 }, home),
+        };
+        let whole = View { address: self.start, offset: 0, size: self.size, rights: READ_WRITE };
+        // SAFETY: the caller's contract, and the bytes that a block has left are zero.
+        unsafe { relocate(whole, aliases, &from, &to) }?;
+        *own_file = own_file.is_none().then_some(to.file);
+        Ok(())
+    }
+}
+
+/// Like a dma-buf, it has whole device pages, to which importers round up.
+fn new_file(size: u64) -> io::Result<Extent> {
+    Extent::in_new_file("zemock-export", size.next_multiple_of(DEVICE_PAGE))
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        let Self { start, size, .. } = *self;
+        match &self.backing {
+            Backing::Arena(arena, visibility) => {
+                // Importers keep the block's own file, and the arena gets its addresses back.
+                // SAFETY: nothing refers to the block any more.
+                let restore = |home: Extent| unsafe { home.map(start, size, READ_WRITE) }.ok();
+                if self.own_file.get_mut().is_some()
+                    && arena.extent(start).and_then(restore).is_none()
+                {
+                    // SAFETY: as above.
+                    return unsafe { mapping::make_inaccessible(start, size) };
+                }
+                // A free ends the application's lock on the pages, as unmapping them would.
+                if *visibility == Visibility::HostToo {
+                    mapping::unlock(start, size);
+                }
+                arena.give(start, size);
+            }
+            // SAFETY: the mapping is ours, and nothing refers to it any more.
+            Backing::Mapping => _ = unsafe { mapping::unmap(start, size) },
+            Backing::Borrowed => {}
+        }
+    }
+}

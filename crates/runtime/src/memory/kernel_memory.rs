@@ -1,0 +1,110 @@
+//! What the kernels of one device may touch.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use zemock_abi::*;
+use zemock_engine::{Access, Address, Fault, Memory, Region};
+use zemock_os::mapping::PAGE;
+use zemock_os::own_memory;
+
+use super::allocation::Allocation;
+use super::manager::MemoryManager;
+use crate::device::Device;
+use crate::observer::ExecutionObserver;
+
+/// The address space as one device sees it.
+pub struct DeviceView {
+    pub device: Arc<Device>,
+    pub memory: Arc<MemoryManager>,
+}
+
+impl DeviceView {
+    /// Another driver's memory is out of reach, and another card's needs peer access.
+    pub fn can_reach(&self, allocation: &Allocation) -> bool {
+        allocation.driver == self.device.driver() && allocation.is_reachable_from(&self.device)
+    }
+}
+
+/// The memory of one launch. As on a card, an access is checked to the page.
+pub struct KernelMemory {
+    pub view: Arc<DeviceView>,
+    /// What the pointer arguments led to when the launch was appended. It keeps these alive.
+    pub named: SmallVec<[Arc<Allocation>; 4]>,
+}
+
+impl KernelMemory {
+    /// The same memory, with each access checked to the byte for `observer`.
+    pub fn observed_by(self: Arc<Self>, observer: Arc<dyn ExecutionObserver>) -> Arc<dyn Memory> {
+        Arc::new(ObservedMemory { memory: self, observer })
+    }
+
+    fn allocation(&self, address: Address) -> Option<Arc<Allocation>> {
+        let named = self.named.iter().find(|named| named.maps(address));
+        named.cloned().or_else(|| self.view.memory.table().find(address))
+    }
+}
+
+impl Memory for KernelMemory {
+    fn region(&self, address: Address) -> Option<Region> {
+        if let Some(found) = self.allocation(address) {
+            let is_open = found.access() != ZE_MEMORY_ACCESS_ATTRIBUTE_NONE;
+            return (is_open && self.view.can_reach(&found)).then(|| found.region());
+        }
+        let shares_system_memory = self.view.device.properties.sharedSystemAllocCapabilities != 0;
+        (shares_system_memory && self.view.memory.is_system_memory(address))
+            .then(|| system_region(address))?
+    }
+
+    /// A card maps the whole of an allocation's last page, which in device memory is larger than
+    /// the host's. And it lets oneMKL's gemm load one step further, which then drops the values.
+    fn forgives(&self, stray: &Fault) -> bool {
+        let is_read = stray.access() == Some(Access::Read);
+        let Some(address) = stray.address() else { return false };
+        let Some(below) = self.view.memory.table().below(address) else { return false };
+        let mapped = below.size.next_multiple_of(below.placement.page_size());
+        let is_in_padding = address.0 - below.address.0 < mapped + if is_read { PAGE } else { 0 };
+        let is_allowed = match below.access() {
+            ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE => true,
+            ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY => is_read,
+            _ => false,
+        };
+        is_in_padding && is_allowed && self.view.can_reach(&below)
+    }
+}
+
+/// The readable mapping of the application's own that holds `address`.
+fn system_region(address: Address) -> Option<Region> {
+    let mapping = own_memory::mapping_at(address.0).filter(|mapping| mapping.is_readable)?;
+    let (start, size) = (mapping.addresses.start, mapping.addresses.end - mapping.addresses.start);
+    // SAFETY: an application that hands a kernel its own memory keeps it mapped meanwhile.
+    Some(unsafe {
+        Region::new(Address(start), size, start as *mut u8, mapping.is_writable, Arc::new(()))
+    })
+}
+
+struct ObservedMemory {
+    memory: Arc<KernelMemory>,
+    observer: Arc<dyn ExecutionObserver>,
+}
+
+impl Memory for ObservedMemory {
+    fn region(&self, address: Address) -> Option<Region> {
+        let pages = self.memory.region(address)?;
+        match self.memory.allocation(address) {
+            Some(found) => found.holds(address, 1).then(|| found.exact_region()),
+            None => Some(pages),
+        }
+    }
+
+    /// The launch goes on wherever it would have without an observer.
+    fn forgives(&self, stray: &Fault) -> bool {
+        let allows = |pages: Region| pages.is_writable() || stray.access() == Some(Access::Read);
+        let pages = stray.address().and_then(|address| self.memory.region(address));
+        let is_harmless = pages.is_some_and(allows) || self.memory.forgives(stray);
+        if is_harmless {
+            self.observer.noticed(stray.clone());
+        }
+        is_harmless
+    }
+}

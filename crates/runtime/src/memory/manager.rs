@@ -1,0 +1,292 @@
+//! All the memory of a runtime: creating, exporting and looking up allocations.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use zemock_abi::*;
+use zemock_engine::Address;
+use zemock_os::mapping::PAGE;
+use zemock_os::{own_memory, relocate};
+use zemock_topology::Stage;
+
+use super::allocation::{Allocation, DEVICE_TAG, Placement, Request, Source};
+use super::arena::Arena;
+use super::block::{Block, DEVICE_PAGE, Visibility};
+use super::export::{self, Exports, Opened};
+use super::ipc_handle::{Content, IpcHandle};
+use super::pressure::Pressure;
+use super::reservation::Reservations;
+use super::span::Span;
+use super::table::Table;
+use crate::device::{Device, DriverId};
+use crate::error::{Misuse, Result};
+use crate::observer::{Observer, Owner};
+
+/// Larger allocations are not poisoned, since that touches every page.
+const MAX_POISONED: u64 = 64 << 20;
+
+/// Ways to make a program's mistakes show.
+#[derive(Clone, Copy, Default)]
+pub struct DebugOptions {
+    /// The byte that fresh device memory holds in place of zero.
+    pub poison: Option<u8>,
+    /// How many freed allocations keep their addresses out of use.
+    pub quarantine: usize,
+}
+
+/// The order of locks is: exports, commands, reservations, then those of the table and of blocks.
+pub struct MemoryManager {
+    pub reservations: Reservations,
+    pub(crate) pressure: Pressure,
+    table: Arc<Table>,
+    arena: Arc<Arena>,
+    exports: Exports,
+    /// Commands hold this for reading while they touch memory, and a move of a block for writing.
+    commands: RwLock<()>,
+    /// The application's own kernels reach device memory, and cannot be paused.
+    has_host_kernels: AtomicBool,
+    poison: Option<u8>,
+}
+
+impl MemoryManager {
+    pub(crate) fn new(options: DebugOptions, observer: Option<Arc<dyn Observer>>) -> Self {
+        let (table, arena) =
+            (Arc::new(Table::new(observer)), Arc::new(Arena::new(options.quarantine)));
+        Self {
+            reservations: Reservations::new(table.clone()),
+            pressure: Pressure::new(arena.clone()),
+            table,
+            arena,
+            exports: Exports::default(),
+            commands: RwLock::default(),
+            has_host_kernels: false.into(),
+            poison: options.poison,
+        }
+    }
+
+    pub(crate) fn table(&self) -> &Arc<Table> {
+        &self.table
+    }
+
+    /// No block moves while the result lives.
+    pub(crate) fn pin(&self) -> RwLockReadGuard<'_, ()> {
+        self.commands.read()
+    }
+
+    pub(crate) fn expect_host_kernels(&self) {
+        self.has_host_kernels.store(true, Relaxed);
+    }
+
+    /// Called as the process ends.
+    pub fn hide_untouched_from_valgrind(&self) {
+        self.arena.hide_untouched_from_valgrind();
+    }
+
+    /// An allocation that is not in the table yet.
+    pub(crate) fn allocate(
+        &self,
+        request: Request,
+        driver: DriverId,
+        owner: Owner,
+    ) -> Result<Arc<Allocation>> {
+        let size = request.size;
+        let mut charges = Some(Vec::new());
+        if let Some(device) = request.placement.device().filter(|_| request.source.is_fresh()) {
+            charges = match device.charge(size.next_multiple_of(PAGE)) {
+                // Some cards find that they are full only when the memory is needed.
+                Err(_) if device.card.spec.out_of_memory != Stage::Allocation => None,
+                charges => Some(charges?),
+            };
+        }
+        let block = self.obtain_block(&request)?;
+        if let (Some(byte), Placement::Device(_)) = (self.poison, &request.placement)
+            && request.source.is_fresh()
+            && owner != Owner::Module
+            && size <= MAX_POISONED
+            && self.pressure.can_spare(size)
+        {
+            // SAFETY: the block is new, and has at least this size.
+            unsafe { block.start().write_bytes(byte, size as usize) };
+        }
+        let allocation =
+            Allocation::new(self.table.next_id(), block, size, request.placement, driver, owner);
+        Ok(Arc::new(allocation.with_charges(charges)))
+    }
+
+    fn obtain_block(
+        &self,
+        &Request { size, alignment, ref placement, source, .. }: &Request,
+    ) -> Result<Block> {
+        // Intel's driver accepts an alignment that is not a power of two.
+        let alignment = alignment.next_power_of_two().max(placement.page_size());
+        let visibility =
+            if placement.is_remote() { Visibility::CommandsOnly } else { Visibility::HostToo };
+        let refused =
+            |why| error!(OutOfHostMemory, "the host cannot back {size} more bytes: {why}");
+        match source {
+            Source::Fresh => Block::new(&self.arena, size, alignment, visibility).map_err(refused),
+            Source::ForExport => Block::in_own_file(size, alignment).map_err(refused),
+            Source::Descriptor(descriptor) => export::import(descriptor, size, alignment),
+            Source::Borrowed(start) => {
+                let is_host = matches!(placement, Placement::Host);
+                ensure!(
+                    is_host,
+                    InvalidArgument,
+                    "only a host allocation can be made of system memory"
+                );
+                let is_whole = (start.0 | size).is_multiple_of(PAGE);
+                ensure!(is_whole, InvalidArgument, "{size} bytes at {start} are not whole pages");
+                let is_its_own = self.is_system_memory(start)
+                    && !self.table.overlaps(start, size)
+                    && own_memory::looks_mapped(start.0, size);
+                ensure!(
+                    is_its_own,
+                    InvalidArgument,
+                    "{size} bytes at {start} are not plain mapped memory"
+                );
+                Ok(Block::borrowed(start.0, size))
+            }
+        }
+    }
+
+    /// Another process's memory, as `device` sees it. It stays on its exporter's account.
+    pub(crate) fn open(&self, handle: IpcHandle, device: &Arc<Device>) -> Result<Arc<Allocation>> {
+        let Opened { block, size, content } = Opened::new(handle, DEVICE_PAGE)?;
+        let placement = match content {
+            Some(Content::HostMemory) => Placement::Host,
+            Some(Content::DeviceMemory { .. }) | None => Placement::Device(device.clone()),
+            Some(Content::EventPool { .. }) => {
+                return Err(error!(InvalidArgument, "the IPC handle is an event pool's"));
+            }
+        };
+        let allocation = Allocation::new(
+            self.table.next_id(),
+            block,
+            size,
+            placement,
+            device.driver(),
+            Owner::Ipc,
+        );
+        // The exporter may be on another node.
+        let cards = &device.card.node().topology.cards;
+        Ok(Arc::new(match content {
+            Some(Content::DeviceMemory { home })
+                if cards.get(home.card).is_some_and(|card| home.index < card.tiles) =>
+            {
+                allocation.with_homes([home].into_iter().collect())
+            }
+            _ => allocation,
+        }))
+    }
+
+    pub fn export(&self, allocation: &Allocation) -> Result<IpcHandle> {
+        let content = match allocation.placement {
+            Placement::Host => Content::HostMemory,
+            Placement::Device(_) => Content::DeviceMemory { home: allocation.homes[0] },
+            Placement::Shared(_) => {
+                return Err(error!(
+                    UnsupportedFeature,
+                    "{allocation} cannot be exported: only host and device memory can"
+                ));
+            }
+        };
+        let (block, offset) = allocation.block();
+        self.export_block(block, (offset, allocation.size), content)
+    }
+
+    /// `part` is an offset and a size.
+    pub(crate) fn export_block(
+        &self,
+        block: &Arc<Block>,
+        part: (u64, u64),
+        content: Content,
+    ) -> Result<IpcHandle> {
+        self.exports.get(block, part, content, &|block| self.change_file(block))
+    }
+
+    /// Undoes one export.
+    pub fn put(&self, handle: IpcHandle) {
+        self.exports.put(handle, &|block| self.change_file(block));
+    }
+
+    /// The handle as this process exported it, given a copy or just its descriptor.
+    pub fn original_handle(&self, handle: IpcHandle) -> Result<IpcHandle> {
+        self.exports.original(handle)
+    }
+
+    fn change_file(&self, block: &Block) -> io::Result<()> {
+        let Some(visibility) = block.visibility_if_movable() else { return Ok(()) };
+        if visibility == Visibility::HostToo || self.has_host_kernels.load(Relaxed) {
+            relocate::hold_writers()?;
+        }
+        let _paused = self.commands.write();
+        // SAFETY: no command is running, and any other writer is held.
+        self.reservations.with_views_of(block, |aliases| unsafe { block.change_file(aliases) })
+    }
+
+    /// Whether `address` could be the application's own memory, such as its heap or a stack.
+    pub(super) fn is_system_memory(&self, address: Address) -> bool {
+        address.0 & DEVICE_TAG == 0 && !self.is_managed(address)
+    }
+
+    /// Whether `address` is where we put allocations, even if none is there now.
+    fn is_managed(&self, address: Address) -> bool {
+        self.arena.extent(address.0 & !DEVICE_TAG).is_some() || self.reservations.contains(address)
+    }
+
+    /// Says where an address lies, as a clause for a message.
+    pub fn describe(&self, address: Address) -> String {
+        let what = if self.is_managed(address) {
+            "freed or was never allocated"
+        } else {
+            "not Level Zero memory"
+        };
+        match self.table.nearest(address) {
+            _ if address.0 == 0 => "it is null".into(),
+            None => format!("it is {what}"),
+            Some((_, inside)) if inside.holds(address, 1) => {
+                format!("it is at offset {} of {inside}", address.0 - inside.address.0)
+            }
+            Some((gap, nearest)) => {
+                let side = if nearest.address > address { "before" } else { "past the end of" };
+                format!("it is {what}, and is {gap} bytes {side} {nearest}")
+            }
+        }
+    }
+
+    /// Checks bytes that a command reads. `role` names them in messages. A card would fault or
+    /// corrupt memory on each error here.
+    pub(crate) fn span(&self, address: Address, size: u64, role: &str) -> Result<Span> {
+        if size == 0 {
+            return Ok(Span::empty(address));
+        }
+        ensure!(address.0 != 0, NullPointer, "the {role} is null");
+        if let Some(first) = self.table.find(address) {
+            return Span::in_allocations(&self.table, first, address, size, role);
+        }
+        ensure!(
+            self.is_system_memory(address),
+            caused by Misuse::BadAccess(address),
+            InvalidArgument,
+            "the {role} is {address}: {}",
+            self.describe(address)
+        );
+        Span::in_system_memory(address, size, role)
+    }
+
+    /// The same for bytes that it writes.
+    pub(crate) fn destination(&self, address: Address, size: u64) -> Result<Span> {
+        let span = self.span(address, size, "destination")?;
+        if let Some(used) =
+            span.allocations().find(|it| it.access() != ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE)
+        {
+            return Err(error!(
+                InvalidArgument,
+                "the destination is in {used}, which is read-only"
+            ));
+        }
+        Ok(span)
+    }
+}

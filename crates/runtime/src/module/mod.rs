@@ -1,0 +1,236 @@
+//! Modules, and the choice of what runs under a kernel's name.
+
+mod kernel;
+mod native;
+
+use std::ffi::CString;
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use zemock_abi::*;
+use zemock_engine::spirv::{self, BuildError, KernelError, Program, Source, Target, Tuning};
+use zemock_engine::{Address, builtin};
+
+pub use kernel::{Body, Kernel, LaunchSettings};
+pub use native::Input;
+
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::memory::{self, Placement, Published, Request};
+use crate::observer::{ModuleInfo, Owner, Release};
+
+/// The whole "native binary" of the builtin module.
+const BUILTIN: &[u8] = b"zemock:builtin";
+
+pub struct BuildLog(pub String);
+
+pub struct Module {
+    pub device: Arc<Device>,
+    pub(crate) info: Arc<ModuleInfo>,
+    context: Arc<Context>,
+    code: Code,
+    names: OnceCell<Vec<CString>>,
+}
+
+enum Code {
+    Builtin,
+    Spirv {
+        program: Box<Program>,
+        inputs: Vec<Input>,
+        /// Its variables, and those of the modules linked to it.
+        globals: Mutex<Vec<Arc<Published>>>,
+    },
+}
+
+impl Module {
+    pub fn from_native(
+        context: &Arc<Context>,
+        device: &Arc<Device>,
+        binary: &[u8],
+    ) -> Result<Self> {
+        // C makes it easy to count the terminator.
+        if binary.strip_suffix(b"\0").unwrap_or(binary) == BUILTIN {
+            return Self::new(context, device, || Ok(Code::Builtin));
+        }
+        Self::from_spirv(context, device, native::decode(binary)?)
+    }
+
+    pub fn from_spirv(
+        context: &Arc<Context>,
+        device: &Arc<Device>,
+        inputs: Vec<Input>,
+    ) -> Result<Self> {
+        Self::new(context, device, || {
+            let sources: Vec<_> = inputs
+                .iter()
+                .map(|input| Source { bytes: &input.spirv, constants: &input.constants })
+                .collect();
+            let is_interpreted = context.services.options.interpret_only;
+            let tuning = if is_interpreted { Tuning::Interpreted } else { Tuning::Best };
+            let program = Box::new(Program::new(&sources, &target(device))?.with_tuning(tuning));
+            let globals = allocate_globals(&program, context, device)?;
+            Ok(Code::Spirv { program, inputs, globals: Vec::from_iter(globals).into() })
+        })
+    }
+
+    fn new(
+        context: &Arc<Context>,
+        device: &Arc<Device>,
+        build: impl FnOnce() -> Result<Code>,
+    ) -> Result<Self> {
+        context.ensure_usable(device)?;
+        let runs_kernels = device.properties.maxTotalGroupSize > 0;
+        ensure!(runs_kernels, UnsupportedFeature, "{} runs no kernels", device.properties.name);
+        let (code, info) = (build()?, Arc::<ModuleInfo>::default());
+        context.services.observer().into_iter().for_each(|it| it.module_created(&info));
+        Ok(Self {
+            device: device.clone(),
+            info,
+            context: context.clone(),
+            code,
+            names: OnceCell::new(),
+        })
+    }
+
+    /// The application is done with it. Its kernels still run.
+    pub fn release(&self) {
+        self.context.services.release(Release::Module(&self.info));
+    }
+
+    /// The size of each specialization constant, which C does not pass with its value.
+    pub fn constant_sizes(spirv: &[u8]) -> Result<std::collections::HashMap<u32, usize>> {
+        Ok(spirv::constant_sizes(spirv)?)
+    }
+
+    pub fn native_binary(&self) -> Vec<u8> {
+        match &self.code {
+            Code::Builtin => BUILTIN.to_vec(),
+            Code::Spirv { inputs, .. } => native::encode(inputs),
+        }
+    }
+
+    /// Terminated, and valid as long as the module is.
+    pub fn kernel_names(&self) -> &[CString] {
+        self.names.get_or_init(|| {
+            let names = self.program().map_or_else(
+                || builtin::names().collect(),
+                |program| program.kernel_names().to_vec(),
+            );
+            names.into_iter().filter_map(|name| CString::new(name).ok()).collect()
+        })
+    }
+
+    pub fn has_imports(&self) -> bool {
+        self.program().is_some_and(|program| !program.imports().is_empty())
+    }
+
+    pub fn global(&self, name: &str) -> Result<(Address, u64)> {
+        let found = self.program().and_then(|program| program.global(name));
+        // The SYCL runtime asks every module for variables that only some have.
+        found.ok_or_else(|| {
+            error!(InvalidGlobalName, "the module has no variable named {name}").quietly()
+        })
+    }
+
+    pub fn function_pointer(&self, name: &str) -> Result<Address> {
+        let found = self.program().and_then(|program| program.function_pointer(name));
+        found.ok_or_else(|| {
+            error!(InvalidFunctionName, "the module has no function named {name}").quietly()
+        })
+    }
+
+    pub fn link(modules: &[Arc<Self>]) -> Result<()> {
+        let programs: Vec<_> = modules.iter().filter_map(|module| module.program()).collect();
+        Program::link(&programs).map_err(|why| error!(LinkFailure, "{why}"))?;
+        // A module's kernels may now use the variables of one that is destroyed before it.
+        let lists = || {
+            modules.iter().filter_map(|module| match &module.code {
+                Code::Builtin => None,
+                Code::Spirv { globals, .. } => Some(globals),
+            })
+        };
+        let mut all: Vec<_> = lists().flat_map(|list| list.lock().clone()).collect();
+        all.sort_by_key(|globals| globals.id);
+        all.dedup_by_key(|globals| globals.id);
+        lists().for_each(|list| list.lock().clone_from(&all));
+        Ok(())
+    }
+
+    fn program(&self) -> Option<&Program> {
+        match &self.code {
+            Code::Builtin => None,
+            Code::Spirv { program, .. } => Some(program),
+        }
+    }
+
+    /// A registered function comes first, then the topology's rules, then the module's own code.
+    fn body(&self, name: &str) -> Result<Body> {
+        let host_kernels = &self.context.services.host_kernels;
+        let Some(program) = self.program() else {
+            let own = builtin::kernel(name);
+            let registered =
+                host_kernels.find(name, own.as_ref().map(|kernel| kernel.signature()))?;
+            let body = registered.map(Body::Host).or(own.map(Body::Engine));
+            return body.ok_or_else(|| {
+                error!(InvalidKernelName, "there is no builtin or registered kernel named {name}")
+            });
+        };
+        let signature = program.signature(name).map_err(|why| refused(name, why))?;
+        if let Some(registered) = host_kernels.find(name, Some(&signature))? {
+            return Ok(Body::Host(registered));
+        }
+        let kernel = match self.device.card.node().topology.kernel_rule(name) {
+            Some(rule) => {
+                builtin::substitute(&rule.run, rule.duration, &signature).map_err(|why| {
+                    error!(BuildFailure, "the [[kernel]] rule for {:?}: {why}", rule.pattern)
+                })
+            }
+            None => program.kernel(name).map_err(|why| refused(name, why)),
+        };
+        kernel.map(Body::Engine)
+    }
+}
+
+fn target(device: &Device) -> Target {
+    let properties = &device.properties;
+    Target {
+        fp16: properties.moduleFlags & ZE_DEVICE_MODULE_FLAG_FP16 != 0,
+        fp64: properties.moduleFlags & ZE_DEVICE_MODULE_FLAG_FP64 != 0,
+        sub_group_sizes: properties.subGroupSizes.clone(),
+        local_memory: properties.maxSharedLocalMemory,
+        group_size: properties.maxTotalGroupSize,
+    }
+}
+
+/// Program-scope variables are device memory, which copies can reach too.
+fn allocate_globals(
+    program: &Program,
+    context: &Context,
+    device: &Arc<Device>,
+) -> Result<Option<Arc<Published>>> {
+    let Some(block) = program.globals() else { return Ok(None) };
+    let fits = block.size <= memory::MAX_SIZE && block.align <= memory::MAX_ALIGNMENT;
+    ensure!(fits, BuildFailure, "the module's variables are too large: {} bytes", block.size);
+    let placement = Placement::Device(device.clone());
+    let request = Request { alignment: block.align, ..Request::unlimited(block.size, placement) };
+    let allocation = context.create_allocation(request, Owner::Module)?;
+    program.bind_globals(allocation.region())?;
+    Ok(Some(Arc::new(context.publish(allocation))))
+}
+
+impl From<BuildError> for Error {
+    fn from(why: BuildError) -> Self {
+        error!(BuildFailure, "{why}")
+    }
+}
+
+fn refused(name: &str, why: KernelError) -> Error {
+    match why {
+        KernelError::UnknownName(_) => error!(InvalidKernelName, "{why}"),
+        KernelError::Unresolved(_) => error!(Unlinked, "kernel {name}: {why}"),
+        KernelError::LocalMemory { .. } => error!(OutOfDeviceMemory, "kernel {name}: {why}"),
+        KernelError::Build(_) => error!(BuildFailure, "kernel {name}: {why}"),
+    }
+}

@@ -1,0 +1,319 @@
+//! How the runtime tells others what happens: the checks, and the trace.
+//!
+//! Events are given as plain descriptions, so an observer needs none of the runtime's objects. Each
+//! method has a default that does nothing. A runtime that has no observer builds no description.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use zemock_engine::{Address, Fault};
+use zemock_node::{EngineId, HostTime};
+use zemock_os::mapping::PAGE;
+use zemock_report::{demangle, engine_name};
+use zemock_topology::Tile;
+
+/// Hears of what the application does. Its methods run on the thread that makes the call.
+pub trait Observer: Send + Sync {
+    /// An allocation has entered the address space.
+    fn allocated(&self, _allocation: &AllocationInfo) {}
+
+    /// It has left again. Commands that were submitted earlier may still use its bytes.
+    fn deallocated(&self, _allocation: &AllocationInfo) {}
+
+    fn module_created(&self, _module: &ModuleInfo) {}
+
+    /// The application ends something, without waiting for the commands that need it.
+    fn releasing(&self, _object: Release) {}
+
+    /// A command has been queued. The result follows it from here on. The stream is locked.
+    fn submitted(&self, _command: &Submission) -> Option<Box<dyn CommandObserver>> {
+        None
+    }
+
+    /// The host is about to signal an event.
+    fn host_signals(&self, _signal: &SignalInfo) {}
+
+    /// A wait or a query has told the host that a signal was raised.
+    fn host_saw(&self, _signal: &SignalInfo) {}
+
+    /// A wait with no time limit has gone to sleep. The result is dropped when the wait ends.
+    fn host_blocked(&self, _wait: Arc<dyn PendingWait>) -> Option<Box<dyn WaitObserver>> {
+        None
+    }
+}
+
+/// Follows one submitted command. `progress` is the signal that counts the finished commands of
+/// its stream, and so stands for that stream.
+pub trait CommandObserver: Send {
+    /// One of its waits is over. The stream is locked.
+    fn waited(&mut self, _signal: &SignalInfo, _progress: &SignalInfo) {}
+
+    /// It is about to run, and the result sees what it does. The stream is locked.
+    fn started(
+        &mut self,
+        _order: Order,
+        _progress: &SignalInfo,
+    ) -> Option<Arc<dyn ExecutionObserver>> {
+        None
+    }
+
+    /// It has run or been skipped. Its signals are raised after this.
+    fn finished(self: Box<Self>, _end: &Completion) {}
+}
+
+/// Sees the memory accesses and faults of a running command.
+///
+/// A kernel that has one is held to the exact bounds of each allocation. Where it would have gone
+/// on without an observer, it still does, and the access is passed to `noticed`.
+pub trait ExecutionObserver: zemock_engine::Observer {
+    /// A fault ends the launch. Says whether the user has been told of it.
+    fn failed(&self, _fault: &Fault, _lacks_peer_access: bool) -> bool {
+        false
+    }
+}
+
+/// A wait of the host or of a stream that has not ended yet.
+pub trait PendingWait: Send + Sync {
+    fn signal(&self) -> &SignalInfo;
+    fn is_over(&self) -> bool;
+}
+
+pub trait WaitObserver {
+    /// Called about ten times a second, on the thread that waits.
+    fn still_blocked(&mut self);
+}
+
+/// What [`Observer::releasing`] is about.
+#[derive(Clone, Copy)]
+pub enum Release<'a> {
+    Memory(&'a AllocationInfo),
+    Mapping(&'a AllocationInfo),
+    Event(&'a SignalInfo),
+    Fence(&'a SignalInfo),
+    Module(&'a ModuleInfo),
+    Queue {
+        progress: &'a SignalInfo,
+    },
+    /// A command list is reset or destroyed.
+    Recording(&'a [OperationId]),
+}
+
+/// Commands are numbered from 0 as they are submitted, across all queues.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CommandId(pub u64);
+
+/// The same for every execution of one recorded command, for as long as any is pending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct OperationId(pub(crate) usize);
+
+/// What the API promises about a command and the others of its stream. The scheduler runs them in
+/// order anyway, unless it is told to shuffle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    /// It follows only the waits and barriers so far.
+    Unordered,
+    /// It follows all earlier commands.
+    AfterEarlier,
+    /// And all later ones follow it.
+    Barrier,
+}
+
+pub struct Submission<'a> {
+    pub id: CommandId,
+    pub command: CommandInfo,
+    /// None for a wait or a barrier.
+    pub operation: Option<OperationId>,
+    pub waits: &'a [&'a SignalInfo],
+    pub signal: Option<&'a SignalInfo>,
+    pub progress: &'a SignalInfo,
+    /// Those that it names. A kernel may reach others through pointers.
+    pub allocations: &'a [&'a AllocationInfo],
+}
+
+pub struct Completion<'a> {
+    pub start: HostTime,
+    pub end: HostTime,
+    pub has_failed: bool,
+    pub signal: Option<&'a SignalInfo>,
+    pub progress: &'a SignalInfo,
+}
+
+impl Completion<'_> {
+    /// All that the command raises.
+    pub fn signals(&self) -> impl Iterator<Item = &SignalInfo> {
+        self.signal.into_iter().chain([self.progress])
+    }
+}
+
+/// What a command does.
+#[derive(Clone)]
+pub enum CommandKind {
+    Kernel { name: Arc<str>, module: Arc<ModuleInfo> },
+    Copy,
+    Fill,
+    Barrier,
+    Wait,
+    EventReset,
+    Timestamp,
+    TimestampQuery,
+    HostFunction,
+}
+
+impl CommandKind {
+    /// Whether it is a kernel, a copy or a fill. A card may overlap those, and no others.
+    pub fn is_work(&self) -> bool {
+        matches!(self, Self::Kernel { .. } | Self::Copy | Self::Fill)
+    }
+
+    /// A kernel's own name, or else a phrase such as "a copy".
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Kernel { name, .. } => name,
+            Self::Copy => "a copy",
+            Self::Fill => "a fill",
+            Self::Barrier => "a barrier",
+            Self::Wait => "a wait",
+            Self::EventReset => "an event reset",
+            Self::Timestamp => "a timestamp",
+            Self::TimestampQuery => "a timestamp query",
+            Self::HostFunction => "a host function",
+        }
+    }
+}
+
+impl fmt::Display for CommandKind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kernel { name, .. } => write!(out, "kernel {}", demangle(name)),
+            other => out.write_str(other.name()),
+        }
+    }
+}
+
+/// A command and the engine that runs it.
+#[derive(Clone)]
+pub struct CommandInfo {
+    pub kind: CommandKind,
+    pub engine: EngineId,
+    pub is_compute_engine: bool,
+}
+
+impl CommandInfo {
+    /// As in "card 0 tile 1 c-slice 2".
+    pub fn engine_name(&self) -> String {
+        let EngineId { tile, ordinal, index } = self.engine;
+        let engine = engine_name(self.is_compute_engine, ordinal, index);
+        format!("card {} tile {} {engine}", tile.card, tile.index)
+    }
+}
+
+impl fmt::Display for CommandInfo {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} on {}", self.kind, self.engine_name())
+    }
+}
+
+#[derive(Default)]
+pub struct ModuleInfo {
+    pub attachments: Attachments,
+}
+
+/// The signal behind an event, a fence or the progress of a stream.
+pub struct SignalInfo {
+    /// It counts completions and is never reset, as a counter-based event does.
+    pub is_counter: bool,
+    /// Another process can raise it.
+    pub is_shared: bool,
+    pub attachments: Attachments,
+    pub(crate) event_handle: AtomicUsize,
+}
+
+impl fmt::Display for SignalInfo {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.event_handle.load(Relaxed) {
+            0 => out.write_str("a queue's progress"),
+            handle => write!(out, "event {handle:#x}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    Host,
+    Device,
+    Shared,
+}
+
+/// What an allocation is for, and so which call ends it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Application,
+    Module,
+    Image,
+    Ipc,
+    Physical,
+    Mapping,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct AllocationInfo {
+    /// Counts from 1, and is never used again.
+    pub id: u64,
+    pub address: Address,
+    /// As requested. Whole pages are mapped.
+    pub size: u64,
+    pub kind: MemoryKind,
+    pub owner: Owner,
+    /// It is on a discrete card, so the host faults on it.
+    pub is_remote: bool,
+    /// The first tile that holds it, unless it is in the host's memory.
+    pub home: Option<Tile>,
+}
+
+impl AllocationInfo {
+    /// Whether the bytes that were asked for include these.
+    pub fn holds(&self, address: Address, size: u64) -> bool {
+        let offset = address.0.wrapping_sub(self.address.0);
+        offset <= self.size && size <= self.size - offset
+    }
+
+    /// Whether `address` is on one of its pages, which is all that a card could tell.
+    pub fn maps(&self, address: Address) -> bool {
+        address.0.wrapping_sub(self.address.0) < self.size.next_multiple_of(PAGE)
+    }
+}
+
+impl fmt::Display for AllocationInfo {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.kind {
+            MemoryKind::Host => "host",
+            MemoryKind::Device => "device",
+            MemoryKind::Shared => "shared",
+        };
+        let noun = match self.owner {
+            Owner::Module => "variables",
+            Owner::Mapping => "mapping",
+            Owner::Image => "image",
+            _ => "allocation",
+        };
+        write!(out, "the {kind} {noun} of {} bytes at {}", self.size, self.address)
+    }
+}
+
+/// What observers keep with an object for as long as it lives: at most one value of each type.
+#[derive(Default)]
+pub struct Attachments(OnceLock<Box<(Self, Box<dyn Any + Send + Sync>)>>);
+
+impl Attachments {
+    pub fn get_or_init<T: Any + Send + Sync>(&self, create: impl Fn() -> T) -> &T {
+        let (rest, value) =
+            &**self.0.get_or_init(|| Box::new((Self::default(), Box::new(create()))));
+        value.downcast_ref().unwrap_or_else(|| rest.get_or_init(create))
+    }
+
+    pub fn get<T: Any + Send + Sync + Default>(&self) -> &T {
+        self.get_or_init(T::default)
+    }
+}

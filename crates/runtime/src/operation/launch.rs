@@ -1,0 +1,191 @@
+//! A kernel with the arguments that it had when it was appended.
+
+use std::sync::Arc;
+
+use zemock_engine::{Address, Argument, Fault, Launch, Parameter};
+
+use crate::error;
+use crate::memory::{Allocation, DeviceView, KernelMemory, MemoryManager, Span};
+use crate::module::{Body, Kernel, LaunchSettings};
+use crate::observer::{CommandKind, ExecutionObserver};
+use crate::scheduler::{Execution, Failure, Operation, Remaining};
+
+/// How many groups to launch.
+#[derive(Clone)]
+pub enum GroupCount {
+    Given([u32; 3]),
+    /// Read from memory when the launch starts. One of several launches also has its index among
+    /// them, and runs only if that is below the count in memory.
+    Indirect {
+        counts: Span,
+        among: Option<(Span, u32)>,
+    },
+}
+
+impl GroupCount {
+    pub fn indirect(
+        memory: &MemoryManager,
+        counts: Address,
+        among: Option<(Address, u32)>,
+    ) -> error::Result<Self> {
+        let among = among.map(|(address, index)| {
+            memory.span(address, 4, "count buffer").map(|span| (span, index))
+        });
+        Ok(Self::Indirect {
+            counts: memory.span(counts, 12, "launch arguments buffer")?,
+            among: among.transpose()?,
+        })
+    }
+
+    fn read(&self) -> [u32; 3] {
+        match self {
+            Self::Given(counts) => *counts,
+            Self::Indirect { among: Some((count, index)), .. } if *index >= count.read_u32(0) => {
+                [0; 3]
+            }
+            Self::Indirect { counts, .. } => [0, 4, 8].map(|offset| counts.read_u32(offset)),
+        }
+    }
+}
+
+pub struct LaunchKernel {
+    pub kernel: Arc<Kernel>,
+    pub groups: GroupCount,
+    pub settings: LaunchSettings,
+    memory: Arc<KernelMemory>,
+}
+
+impl LaunchKernel {
+    pub fn new(
+        kernel: Arc<Kernel>,
+        settings: LaunchSettings,
+        view: &Arc<DeviceView>,
+        groups: GroupCount,
+    ) -> error::Result<Self> {
+        let (local, limit) =
+            (kernel.local_memory(&settings), view.device.properties.maxSharedLocalMemory);
+        // Intel's driver gives this code.
+        ensure!(
+            local <= limit.into(),
+            OutOfDeviceMemory,
+            "kernel {} needs {local} bytes of local memory, and the device has {limit}",
+            kernel.name()
+        );
+        let typed = kernel.signature().parameters.iter().zip(settings.arguments.iter());
+        let named = typed.filter_map(|pair| match pair {
+            (Parameter::Pointer, Argument::Bytes(bytes)) => {
+                view.memory.table().find(Address(u64::from_ne_bytes(*bytes.first_chunk()?)))
+            }
+            (_, Argument::Image(Some(image))) => view.memory.table().find(image.start),
+            _ => None,
+        });
+        let named = named.filter(|found| view.can_reach(found)).collect();
+        let launch = Self {
+            kernel,
+            groups,
+            settings,
+            memory: Arc::new(KernelMemory { view: view.clone(), named }),
+        };
+        if let GroupCount::Given(counts) = launch.groups {
+            launch.check_group_count(counts).map_err(|why| error!(InvalidGlobalWidth, "{why}"))?;
+        }
+        Ok(launch)
+    }
+
+    fn check_group_count(&self, counts: [u32; 3]) -> Result<(), Failure> {
+        let properties = &self.memory.view.device.properties;
+        let limits =
+            [properties.maxGroupCountX, properties.maxGroupCountY, properties.maxGroupCountZ];
+        let name = self.kernel.name();
+        if counts.iter().zip(limits).any(|(&count, limit)| count > limit) {
+            return Err(format!(
+                "kernel {name} has {counts:?} groups, and the device allows {limits:?}"
+            ));
+        }
+        let mut factors = counts.iter().chain(&self.settings.group_size);
+        match factors.try_fold(1i64, |items, &factor| items.checked_mul(factor.into())) {
+            Some(_) => Ok(()),
+            None => Err(format!(
+                "kernel {name} has {counts:?} groups, which is 2^63 work-items or more"
+            )),
+        }
+    }
+}
+
+impl Operation for LaunchKernel {
+    fn kind(&self) -> CommandKind {
+        CommandKind::Kernel {
+            name: self.kernel.name.clone(),
+            module: self.kernel.module.info.clone(),
+        }
+    }
+
+    fn is_work(&self) -> bool {
+        true
+    }
+
+    fn start(self: Arc<Self>, execution: Execution) -> Result<Remaining, Failure> {
+        if let Body::Host(_) = self.kernel.body {
+            execution.runs_host_code();
+        }
+        let Execution { engine, threads, observer } = execution;
+        let group_count = self.groups.read();
+        if group_count.contains(&0) {
+            return Ok(Remaining::Nothing);
+        }
+        self.check_group_count(group_count)?;
+        let launch = Launch {
+            group_count,
+            group_size: self.settings.group_size,
+            global_offset: self.settings.global_offset,
+            sub_group_size: self.kernel.sub_group_size,
+            arguments: self.settings.arguments.clone(),
+            memory: match observer {
+                Some(observer) => self.memory.clone().observed_by(observer.clone()),
+                None => self.memory.clone(),
+            },
+            place: engine.place(),
+            observer: observer.map(|observer| observer.clone() as _),
+        };
+        engine.count_launch(&self.memory.named, launch.work_items());
+        Ok(match &self.kernel.body {
+            Body::Engine(body) => Remaining::Tasks(body.clone().start(launch, threads)),
+            Body::Host(body) => {
+                let function = body.function.clone();
+                Remaining::HostCall(Box::new(move || {
+                    let name = self.kernel.name();
+                    function(name, &launch).map_err(|why| format!("kernel {name} {why}"))
+                }))
+            }
+        })
+    }
+
+    fn allocations(&self) -> Vec<&Arc<Allocation>> {
+        let buffers = match &self.groups {
+            GroupCount::Given(_) => [None, None],
+            GroupCount::Indirect { counts, among } => {
+                [Some(counts), among.as_ref().map(|(span, _)| span)]
+            }
+        };
+        self.memory
+            .named
+            .iter()
+            .chain(buffers.into_iter().flatten().flat_map(Span::allocations))
+            .collect()
+    }
+
+    fn is_indirect(&self) -> bool {
+        self.settings.indirect_access != 0 || matches!(self.kernel.body, Body::Host(_))
+    }
+
+    fn explain(&self, fault: &Fault, observer: Option<&dyn ExecutionObserver>) -> Failure {
+        let view = &self.memory.view;
+        let target = fault.address().and_then(|address| view.memory.table().find(address));
+        let lacks_peer_access = target.is_some_and(|target| !view.can_reach(&target));
+        if observer.is_some_and(|observer| observer.failed(fault, lacks_peer_access)) {
+            return "the kernel could not go on".into();
+        }
+        let place = fault.address().map(|address| format!(": {}", view.memory.describe(address)));
+        format!("in {}, {fault}{}", self.kind(), place.unwrap_or_default())
+    }
+}

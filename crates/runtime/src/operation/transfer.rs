@@ -1,0 +1,257 @@
+//! Copies and fills.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use zemock_engine::{Access, Address, Touch};
+
+use super::parallel::{PIECE, in_pieces};
+use crate::error::Result;
+use crate::memory::{Allocation, MemoryManager, Span};
+use crate::observer::CommandKind;
+use crate::scheduler::{Execution, Failure, Operation, Remaining};
+
+/// Where a box of bytes lies in a buffer. A pitch of 0 means that the box ends its rows or slices.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub base: Address,
+    pub origin: [u32; 3],
+    pub row_pitch: u64,
+    pub slice_pitch: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Role {
+    Source,
+    Destination,
+}
+
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Source => "source",
+            Self::Destination => "destination",
+        }
+    }
+
+    fn span(self, memory: &MemoryManager, address: Address, size: u64) -> Result<Span> {
+        match self {
+            Self::Source => memory.span(address, size, self.name()),
+            Self::Destination => memory.destination(address, size),
+        }
+    }
+}
+
+/// One side of a copy, starting at the first byte of its box.
+struct Side {
+    span: Span,
+    row_pitch: u64,
+    slice_pitch: u64,
+}
+
+impl Side {
+    fn new(
+        memory: &MemoryManager,
+        layout: Layout,
+        [width, height, depth]: [u64; 3],
+        role: Role,
+    ) -> Result<Self> {
+        let [x, y, z] = layout.origin.map(u128::from);
+        let or = |pitch: u64, packed: u128| if pitch == 0 { packed } else { pitch.into() };
+        let row_pitch = or(layout.row_pitch, x + u128::from(width));
+        let slice_pitch = or(layout.slice_pitch, (y + u128::from(height)) * row_pitch);
+        let start = u128::from(layout.base.0) + x + y * row_pitch + z * slice_pitch;
+        let size = u128::from(width)
+            + u128::from(height - 1) * row_pitch
+            + u128::from(depth - 1) * slice_pitch;
+        ensure!(layout.base.0 != 0, NullPointer, "the {} is null", role.name());
+        ensure!(
+            start + size <= u64::MAX.into(),
+            InvalidSize,
+            "the {} region runs past the end of memory",
+            role.name()
+        );
+        let span = role.span(memory, Address(start as u64), size as u64)?;
+        Ok(Self { span, row_pitch: row_pitch as u64, slice_pitch: slice_pitch as u64 })
+    }
+
+    fn offset(&self, row: u64, slice: u64) -> u64 {
+        row * self.row_pitch + slice * self.slice_pitch
+    }
+}
+
+/// A copy of a box of bytes. A linear copy is a box of one row.
+pub struct Transfer {
+    to: Side,
+    from: Side,
+    width: u64,
+    height: u64,
+    bytes: u64,
+}
+
+impl Transfer {
+    pub fn linear(memory: &MemoryManager, to: Address, from: Address, bytes: u64) -> Result<Self> {
+        let side = |address, role: Role| {
+            role.span(memory, address, bytes).map(|span| Side {
+                span,
+                row_pitch: 0,
+                slice_pitch: 0,
+            })
+        };
+        Ok(Self {
+            to: side(to, Role::Destination)?,
+            from: side(from, Role::Source)?,
+            width: bytes,
+            height: 1,
+            bytes,
+        })
+    }
+
+    /// A depth of 0 stands for a two-dimensional region.
+    pub fn region(
+        memory: &MemoryManager,
+        to: Layout,
+        from: Layout,
+        [width, height, depth]: [u32; 3],
+    ) -> Result<Self> {
+        if width == 0 || height == 0 {
+            return Self::linear(memory, to.base, from.base, 0);
+        }
+        let extent @ [width, height, depth] = [width, height, depth.max(1)].map(u64::from);
+        let (to, from) = (
+            Side::new(memory, to, extent, Role::Destination)?,
+            Side::new(memory, from, extent, Role::Source)?,
+        );
+        let bytes = (width * height).checked_mul(depth).filter(|&bytes| bytes < 1 << 47);
+        let bytes =
+            bytes.ok_or_else(|| error!(InvalidSize, "a region of {extent:?} is too large"))?;
+        Ok(Self { to, from, width, height, bytes })
+    }
+
+    /// The rows of one side, for an observer. Of a very tall box, it hears of only the first.
+    fn rows(&self, side: &Side, access: Access) -> impl Iterator<Item = Touch> {
+        const MAX_ROWS: u64 = 2048;
+        let lines = 0..self.bytes.checked_div(self.width).unwrap_or(0).min(MAX_ROWS);
+        lines.map(move |line| {
+            touch(
+                &side.span,
+                side.offset(line % self.height, line / self.height),
+                self.width,
+                access,
+            )
+        })
+    }
+
+    /// Copies a range of the box's bytes, counted row by row.
+    fn run(&self, mut range: Range<u64>) {
+        while !range.is_empty() {
+            let (line, column) = (range.start / self.width, range.start % self.width);
+            let (slice, row) = (line / self.height, line % self.height);
+            let size = (self.width - column).min(range.end - range.start);
+            let (to, from) = (self.to.offset(row, slice), self.from.offset(row, slice));
+            self.to.span.copy_from(to + column, &self.from.span, from + column, size);
+            range.start += size;
+        }
+    }
+}
+
+impl Operation for Transfer {
+    fn kind(&self) -> CommandKind {
+        CommandKind::Copy
+    }
+
+    fn start(self: Arc<Self>, execution: Execution) -> std::result::Result<Remaining, Failure> {
+        execution.may_write_flag(&self.to.span, self.bytes);
+        let Execution { engine, threads, observer } = execution;
+        engine.count_copy(Some(&self.from.span), &self.to.span, self.bytes);
+        if let Some(observer) = observer {
+            observer.touched(
+                &mut self.rows(&self.from, Access::Read).chain(self.rows(&self.to, Access::Write)),
+            );
+        }
+        // A row costs about as much as 64 bytes do.
+        let piece = PIECE / 64 * self.width.clamp(1, 64);
+        // In pieces, a move within one buffer would depend on their order.
+        let is_move = self.width == self.bytes && self.to.span.overlaps(&self.from.span);
+        let piece = if is_move { self.bytes } else { piece };
+        Ok(in_pieces(self.bytes, piece, threads, move |range| self.run(range)))
+    }
+
+    fn ensure_host_has_room(&self, memory: &MemoryManager) -> Result<()> {
+        // The rows of a box may share pages, so it is only watched as it runs.
+        let linear = if self.width == self.bytes { self.bytes } else { 0 };
+        let growth = pieces(linear).map(|(offset, size)| {
+            self.to.span.growth(offset, size, self.from.span.is_untouched(offset, size))
+        });
+        memory.pressure.admit("a copy", linear, growth)
+    }
+
+    fn allocations(&self) -> Vec<&Arc<Allocation>> {
+        self.to.span.allocations().chain(self.from.span.allocations()).collect()
+    }
+}
+
+pub struct Fill {
+    to: Span,
+    bytes: u64,
+    /// One byte, or the pattern repeated until it is worth a `memcpy`.
+    pattern: Vec<u8>,
+}
+
+impl Fill {
+    /// `pattern` is not empty. The last repeat may be cut short.
+    pub fn new(memory: &MemoryManager, to: Address, bytes: u64, pattern: &[u8]) -> Result<Self> {
+        let pattern = match pattern {
+            [first, rest @ ..] if rest.iter().all(|byte| byte == first) => vec![*first],
+            _ => pattern.repeat((bytes.clamp(1, 4096) as usize).div_ceil(pattern.len())),
+        };
+        Ok(Self { to: memory.destination(to, bytes)?, bytes, pattern })
+    }
+
+    fn run(&self, range: Range<u64>) {
+        if let [byte] = self.pattern[..] {
+            return self.to.fill(range.start, range.end - range.start, byte);
+        }
+        for offset in range.clone().step_by(self.pattern.len()) {
+            let size = self.pattern.len().min((range.end - offset) as usize);
+            self.to.write(offset, &self.pattern[..size]);
+        }
+    }
+}
+
+impl Operation for Fill {
+    fn kind(&self) -> CommandKind {
+        CommandKind::Fill
+    }
+
+    fn start(self: Arc<Self>, execution: Execution) -> std::result::Result<Remaining, Failure> {
+        execution.may_write_flag(&self.to, self.bytes);
+        let Execution { engine, threads, observer } = execution;
+        engine.count_copy(None, &self.to, self.bytes);
+        if let Some(observer) = observer.filter(|_| self.bytes > 0) {
+            observer.touched(&mut [touch(&self.to, 0, self.bytes, Access::Write)].into_iter());
+        }
+        let piece = PIECE.next_multiple_of(self.pattern.len() as u64);
+        Ok(in_pieces(self.bytes, piece, threads, move |range| self.run(range)))
+    }
+
+    fn ensure_host_has_room(&self, memory: &MemoryManager) -> Result<()> {
+        let growth = pieces(self.bytes)
+            .map(|(offset, size)| self.to.growth(offset, size, self.pattern == [0]));
+        memory.pressure.admit("a fill", self.bytes, growth)
+    }
+
+    fn allocations(&self) -> Vec<&Arc<Allocation>> {
+        self.to.allocations().collect()
+    }
+}
+
+/// The offset and size of each piece of so many bytes.
+fn pieces(bytes: u64) -> impl Iterator<Item = (u64, u64)> {
+    (0..bytes).step_by(PIECE as usize).map(move |offset| (offset, PIECE.min(bytes - offset)))
+}
+
+fn touch(span: &Span, offset: u64, size: u64, access: Access) -> Touch {
+    let start = span.address.0 + offset;
+    Touch { addresses: start..start + size, access, source: None }
+}

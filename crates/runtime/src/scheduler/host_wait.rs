@@ -1,0 +1,89 @@
+//! How one of the application's threads waits for a signal.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Scheduler;
+use super::pool::spin_until;
+use super::signal::{SyncPoint, Wait};
+use crate::error::{Error, Result};
+use crate::observer::PendingWait;
+
+/// A sleep ends this much later than asked on a busy host, so the last of a timeout is spun away.
+const OVERSLEEP: Duration = Duration::from_micros(250);
+/// Running a job can overshoot a deadline by a time slice, which only a long wait can afford.
+const LONG_WAIT: Duration = Duration::from_millis(500);
+/// A waiting thread looks this often at whether its wait can still end.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
+/// Nanoseconds, as the API gives them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Timeout(pub u64);
+
+impl Timeout {
+    pub const POLL: Self = Self(0);
+    pub const FOREVER: Self = Self(u64::MAX);
+}
+
+impl Scheduler {
+    /// Blocks the calling thread, which meanwhile does some of the work if there is time.
+    pub(crate) fn wait(&self, point: SyncPoint, timeout: Timeout) -> Result<()> {
+        self.wait_while(point, timeout, &|| Ok(()))
+    }
+
+    /// The same, but it gives up soon after `is_possible` starts to fail.
+    pub(crate) fn wait_while(
+        &self,
+        point: SyncPoint,
+        timeout: Timeout,
+        is_possible: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
+        let wait = Wait::begin(point);
+        if !wait.is_over() {
+            self.block(&wait, timeout, is_possible)?;
+        }
+        if wait.has_failed() {
+            self.assertion.abort_if_any();
+            // The cause was printed when the device was lost.
+            return Err(error!(DeviceLost, "a device was lost before this work was done").quietly());
+        }
+        self.observer.iter().for_each(|observer| observer.host_saw(wait.signal()));
+        Ok(())
+    }
+
+    fn block(
+        &self,
+        wait: &Wait,
+        timeout: Timeout,
+        is_possible: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
+        is_possible()?;
+        if timeout == Timeout::POLL {
+            return Err(Error::NOT_READY);
+        }
+        let (start, allowed) = (Instant::now(), Duration::from_nanos(timeout.0));
+        let observer = self.observer.as_ref().filter(|_| timeout == Timeout::FOREVER);
+        let (mut has_slept, mut wait_observer) = (false, None);
+        while !wait.is_over() {
+            let left = allowed.checked_sub(start.elapsed()).ok_or(Error::NOT_READY)?;
+            let may_help = left > LONG_WAIT;
+            if left <= OVERSLEEP || may_help && self.workers.help() {
+                has_slept = false;
+            } else if has_slept
+                || !spin_until(|| wait.is_over() || may_help && self.workers.has_work())
+            {
+                is_possible()?;
+                if let Some(observer) = observer.filter(|_| has_slept) {
+                    let blocked = || observer.host_blocked(Arc::new(wait.clone()));
+                    wait_observer
+                        .get_or_insert_with(blocked)
+                        .iter_mut()
+                        .for_each(|it| it.still_blocked());
+                }
+                wait.sleep(allowed.saturating_sub(start.elapsed() + OVERSLEEP).min(LONGEST_SLEEP));
+                has_slept = true;
+            }
+        }
+        Ok(())
+    }
+}

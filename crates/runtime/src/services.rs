@@ -1,0 +1,41 @@
+//! The parts of a runtime that all its contexts use.
+
+use std::sync::Arc;
+
+use crate::faults::FaultInjector;
+use crate::host_kernels::HostKernels;
+use crate::memory::{DebugOptions, MemoryManager};
+use crate::observer::{Observer, Release};
+use crate::scheduler::Scheduler;
+
+/// How a runtime is to behave, apart from what its topology says.
+#[derive(Clone, Default)]
+pub struct Options {
+    pub observer: Option<Arc<dyn Observer>>,
+    pub memory: DebugOptions,
+    /// A seed for delaying and reordering commands, as far as the API allows.
+    pub shuffle: Option<u64>,
+    /// Keeps kernels from moving to native code.
+    pub interpret_only: bool,
+}
+
+pub(crate) struct Services {
+    pub memory: Arc<MemoryManager>,
+    pub scheduler: Arc<Scheduler>,
+    pub faults: FaultInjector,
+    pub host_kernels: HostKernels,
+    pub options: Options,
+}
+
+impl Services {
+    pub fn observer(&self) -> Option<&dyn Observer> {
+        self.options.observer.as_deref()
+    }
+
+    /// Tells the observer that the application ends an object.
+    pub fn release(&self, object: Release) {
+        if let Some(observer) = self.observer() {
+            observer.releasing(object);
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! What every call shares: the exports, the wrapper round each call, handles, and the conversion of
+//! C arguments into values that safe code can use.
+
+pub mod exports;
+pub mod handles;
+pub mod prelude;
+pub mod state;
+
+mod arguments;
+mod call;
+mod chain;
+mod dlopen;
+#[cfg(feature = "hardware")]
+mod forward;
+mod lifecycle;
+mod loader;
+mod slots;
+mod tables;
+mod text;
+mod thread_locals;
+mod watch;
+
+/// The bodies of the exported functions are associated with this type, each under its C name.
+/// A function that has none gets the stub of the same name from [`exports::Stubs`].
+pub struct Api;

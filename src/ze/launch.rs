@@ -1,0 +1,150 @@
+//! The ways to launch a kernel.
+
+use zemock_engine::Parameter as Declared;
+
+use super::kernel::set_argument;
+use crate::ffi::prelude::*;
+use zemock_runtime::module::LaunchSettings;
+use zemock_runtime::operation::GroupCount;
+
+impl Api {
+    pub fn zeCommandListAppendLaunchKernel(
+        list: Arc<List>,
+        kernel: Arc<Kernel>,
+        groups: &ze_group_count_t,
+        signal: Signal,
+        _: u32,
+        waits: Waits,
+    ) -> Result<()> {
+        let settings = kernel.snapshot();
+        list.launch(
+            kernel,
+            settings,
+            GroupCount::Given(counts(groups)),
+            Dependencies { signal, waits },
+        )
+    }
+
+    pub fn zeCommandListAppendLaunchCooperativeKernel(
+        list: Arc<List>,
+        kernel: Arc<Kernel>,
+        groups: &ze_group_count_t,
+        signal: Signal,
+        _: u32,
+        waits: Waits,
+    ) -> Result<()> {
+        let settings = kernel.snapshot();
+        list.launch_cooperative(kernel, settings, counts(groups), Dependencies { signal, waits })
+    }
+
+    pub fn zeCommandListAppendLaunchKernelWithParameters(
+        list: Arc<List>,
+        kernel: Arc<Kernel>,
+        groups: &ze_group_count_t,
+        chain: Chain,
+        signal: Signal,
+        _: u32,
+        waits: Waits,
+    ) -> Result<()> {
+        let settings = kernel.snapshot();
+        launch_with(&list, kernel, settings, groups, chain, Dependencies { signal, waits })
+    }
+
+    /// # Safety
+    /// `values` has a pointer for each argument: to its value, or for local memory to its size.
+    pub unsafe fn zeCommandListAppendLaunchKernelWithArguments(
+        list: Arc<List>,
+        kernel: Arc<Kernel>,
+        groups: ze_group_count_t,
+        size: ze_group_size_t,
+        values: *mut *mut c_void,
+        chain: Chain,
+        signal: Signal,
+        _: u32,
+        waits: Waits,
+    ) -> Result<()> {
+        let (parameters, mut settings) = (&kernel.signature().parameters, kernel.snapshot());
+        kernel
+            .set_group_size(&mut settings, [size.groupSizeX, size.groupSizeY, size.groupSizeZ])?;
+        // SAFETY: the caller's contract, for all of this block.
+        unsafe {
+            for (index, &value) in slice(values, parameters.len(), "pArguments")?.iter().enumerate()
+            {
+                let size = match parameters[index] {
+                    Declared::Value { size } => size as usize,
+                    Declared::Pointer | Declared::Image(_) | Declared::Sampler => {
+                        size_of::<usize>()
+                    }
+                    Declared::Local => {
+                        slice(value.cast::<usize>(), 1, "a local argument's size")?[0]
+                    }
+                };
+                set_argument(&kernel, &mut settings, index, size, value)?;
+            }
+        }
+        launch_with(&list, kernel, settings, &groups, chain, Dependencies { signal, waits })
+    }
+
+    pub fn zeCommandListAppendLaunchKernelIndirect(
+        list: Arc<List>,
+        kernel: Arc<Kernel>,
+        groups: Address,
+        signal: Signal,
+        _: u32,
+        waits: Waits,
+    ) -> Result<()> {
+        let settings = kernel.snapshot();
+        list.launch(
+            kernel,
+            settings,
+            GroupCount::indirect(list.memory(), groups, None)?,
+            Dependencies { signal, waits },
+        )
+    }
+
+    pub fn zeCommandListAppendLaunchMultipleKernelsIndirect(
+        list: Arc<List>,
+        _: u32,
+        kernels: Handles<Arc<Kernel>>,
+        count: Address,
+        groups: Address,
+        signal: Signal,
+        _: u32,
+        waits: Waits,
+    ) -> Result<()> {
+        list.barrier(Dependencies { signal: None, waits })?;
+        for (index, kernel) in (0..).zip(kernels) {
+            let own = Address(
+                groups.0.wrapping_add(u64::from(index) * size_of::<ze_group_count_t>() as u64),
+            );
+            let settings = kernel.snapshot();
+            list.launch(
+                kernel,
+                settings,
+                GroupCount::indirect(list.memory(), own, Some((count, index)))?,
+                Dependencies::default(),
+            )?;
+        }
+        list.barrier(Dependencies { signal, ..Default::default() })
+    }
+}
+
+fn launch_with(
+    list: &List,
+    kernel: Arc<Kernel>,
+    settings: LaunchSettings,
+    groups: &ze_group_count_t,
+    chain: Chain,
+    events: Dependencies,
+) -> Result<()> {
+    match chain.find::<ze_command_list_append_launch_kernel_param_cooperative_desc_t>() {
+        Some(desc) if desc.isCooperative != 0 => {
+            list.launch_cooperative(kernel, settings, counts(groups), events)
+        }
+        _ => list.launch(kernel, settings, GroupCount::Given(counts(groups)), events),
+    }
+}
+
+pub(super) fn counts(groups: &ze_group_count_t) -> [u32; 3] {
+    [groups.groupCountX, groups.groupCountY, groups.groupCountZ]
+}

@@ -1,0 +1,125 @@
+//! Sysman: finding a card. Each kind of part has a file of its own.
+
+mod card;
+mod engine;
+mod fabric;
+mod frequency;
+mod health;
+mod memory;
+mod pci;
+mod power;
+mod temperature;
+
+use zemock_topology::Uuid;
+
+use crate::ffi::prelude::*;
+
+/// Intel's own flag for starting without a GPU, which its driver accepts here.
+const VENDOR_INIT_FLAG: u32 = 1 << 16;
+
+/// A sysman device handle, or a core one that the application has cast.
+pub struct Managed(pub &'static Arc<ManagedCard>);
+
+impl Managed {
+    fn find(raw: ze_device_handle_t, name: &str) -> Result<Self> {
+        let card = match handles::permanent::<Device>(raw, name) {
+            Ok(device) => runtime()?.sysman.card_of(device),
+            Err(_) => handles::permanent(raw, name),
+        };
+        card.map(Self)
+    }
+}
+
+impl Decode<ze_device_handle_t> for Managed {
+    unsafe fn decode(raw: ze_device_handle_t, parameter: Parameter) -> Result<Self> {
+        Self::find(raw, parameter.name)
+    }
+}
+
+impl Api {
+    pub fn zesInit(flags: zes_init_flags_t) -> Result<()> {
+        ensure!(
+            flags & !(ZES_INIT_FLAG_PLACEHOLDER | VENDOR_INIT_FLAG) == 0,
+            Uninitialized,
+            "{flags:#x} has unknown flags"
+        );
+        state::start()?.sysman.start()
+    }
+
+    pub fn zesDriverGet(count: Out<u32>, drivers: OutList<zes_driver_handle_t>) -> Result<()> {
+        let sysman = &runtime()?.sysman;
+        sysman.ensure_started()?;
+        drivers.fill(count, [sysman], handles::of_permanent)
+    }
+
+    pub fn zesDriverGetExtensionProperties(
+        _: &Arc<Sysman>,
+        count: Out<u32>,
+        extensions: OutList<zes_driver_extension_properties_t>,
+    ) -> Result<()> {
+        let names = [
+            ZES_POWER_LIMITS_EXT_NAME,
+            ZES_RAS_GET_STATE_EXP_NAME,
+            ZES_SYSMAN_DEVICE_MAPPING_EXP_NAME,
+        ];
+        extensions.fill(count, names, |name| {
+            Ok(zes_driver_extension_properties_t {
+                name: c_array(name),
+                version: make_version(1, 0),
+            })
+        })
+    }
+
+    pub fn zesDeviceGet(
+        _: &Arc<Sysman>,
+        count: Out<u32>,
+        cards: OutList<zes_device_handle_t>,
+    ) -> Result<()> {
+        cards.fill(count, runtime()?.sysman.gpus(), handles::of_permanent)
+    }
+
+    pub fn zesDriverGetDeviceByUuidExp(
+        _: &Arc<Sysman>,
+        uuid: zes_uuid_t,
+        out: Out<zes_device_handle_t>,
+        is_tile: Out<ze_bool_t>,
+        tile_id: Out<u32>,
+    ) -> Result<()> {
+        let uuid = Uuid(uuid.id);
+        // Clients try each sysman driver in turn.
+        let unknown = || error!(InvalidArgument, "no card or tile has the UUID {uuid}").quietly();
+        let (card, tile) = runtime()?.sysman.card_by_uuid(uuid).ok_or_else(unknown)?;
+        is_tile.set(tile.is_some().into())?;
+        tile_id.set(tile.unwrap_or(0))?;
+        out.set(handles::of_permanent(card)?)
+    }
+}
+
+/// Defines the calls that list a card's parts.
+macro_rules! enumerations {
+    ($($(pub fn $name:ident($handle:ty)),+ = $parts:ident;)* none: $(pub fn $empty:ident()),*) => {
+        impl Api {
+            $($(pub fn $name(Managed(card): Managed, count: Out<u32>, parts: OutList<$handle>) -> Result<()> {
+                parts.fill(count, &card.parts().$parts, handles::of_permanent)
+            })+)*
+
+            $(pub fn $empty(_: Managed, count: Out<u32>, _: Unchecked) -> Result<()> {
+                count.set(0)
+            })*
+        }
+    };
+}
+
+enumerations! {
+    pub fn zesDeviceEnumMemoryModules(zes_mem_handle_t) = memory;
+    pub fn zesDeviceEnumEngineGroups(zes_engine_handle_t) = engines;
+    pub fn zesDeviceEnumPowerDomains(zes_pwr_handle_t) = power;
+    pub fn zesDeviceEnumFrequencyDomains(zes_freq_handle_t) = frequency;
+    pub fn zesDeviceEnumTemperatureSensors(zes_temp_handle_t) = temperature;
+    pub fn zesDeviceEnumFabricPorts(zes_fabric_port_handle_t) = ports;
+    pub fn zesDeviceEnumRasErrorSets(zes_ras_handle_t) = errors;
+    none: pub fn zesDeviceEnumFans(), pub fn zesDeviceEnumLeds(), pub fn zesDeviceEnumPsus(),
+    pub fn zesDeviceEnumFirmwares(), pub fn zesDeviceEnumSchedulers(),
+    pub fn zesDeviceEnumStandbyDomains(), pub fn zesDeviceEnumDiagnosticTestSuites(),
+    pub fn zesDeviceEnumPerformanceFactorDomains()
+}
