@@ -1,8 +1,10 @@
-//! Generators for the files that the repository commits, and for its release archive.
+//! The repository's chores, run as `cargo xtask TASK`: generating the files that it commits,
+//! checking its module structure, and building its release archive.
 
 mod abi;
 mod coverage;
 mod dist;
+mod layers;
 mod schema;
 
 use std::io::Write;
@@ -23,6 +25,8 @@ enum Task {
     },
     /// Regenerates include/zemock.h, docs/coverage.md and topology.schema.json
     Refresh,
+    /// Fails if the modules of any crate import each other in a cycle
+    Layers,
     /// Builds a release archive in target/dist, and prints its path
     Dist {
         /// Cargo features, such as hardware
@@ -40,6 +44,7 @@ fn main() -> Result<()> {
         Task::Refresh => header(root)
             .and_then(|()| coverage::generate(root))
             .and_then(|()| schema::generate(root)),
+        Task::Layers => layers::check(root),
         Task::Dist { features } => {
             let archive = dist::build(root, features.as_deref())?;
             Ok(writeln!(std::io::stdout(), "{}", archive.display())?)
