@@ -46,6 +46,13 @@ impl Extent {
         // SAFETY: the caller's contract.
         unsafe { map_file(address, size, rights, self.file.get()?, self.offset) }
     }
+
+    /// # Safety
+    /// As for [`map_unlocked`].
+    pub unsafe fn map_unlocked(&self, address: u64, size: u64, rights: Rights) -> io::Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { map_unlocked(address, size, rights, self.file.get()?, self.offset) }
+    }
 }
 
 /// Whether a file is one that [`Extent::in_new_file`] could have made.
@@ -127,14 +134,15 @@ pub unsafe fn map_file(
     }
 }
 
-/// Maps a file for reading and writing, and gives none of its pages a frame. After `mlockall`, the
-/// kernel would do that for every accessible new mapping.
+/// Maps a file, and gives none of its pages a frame. After `mlockall`, the kernel would do that for
+/// every accessible new mapping.
 ///
 /// # Safety
-/// The caller owns the range, and nothing refers to it.
+/// The caller owns the range, and nothing touches it meanwhile.
 pub unsafe fn map_unlocked(
     address: u64,
     size: u64,
+    rights: Rights,
     file: BorrowedFd,
     offset: u64,
 ) -> io::Result<()> {
@@ -142,7 +150,7 @@ pub unsafe fn map_unlocked(
     unsafe {
         map_file(address, size, Rights::empty(), file, offset)?;
         unlock(address, size);
-        protect(address, size, READ_WRITE)
+        protect(address, size, rights)
     }
 }
 

@@ -55,19 +55,28 @@ pub struct View {
     pub rights: Rights,
 }
 
+/// Whether other threads may touch a block while it moves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Users {
+    Paused,
+    /// Then [`hold_writers`] has been called.
+    Running,
+}
+
 /// After a failure, the block is still in `from`.
 ///
 /// # Safety
 /// `whole` and `aliases` are all the mappings of a block at `from`, and `to` is unused and zero.
-/// No thread writes to the block, unless [`hold_writers`] has been called.
+/// `users` is true.
 pub unsafe fn relocate(
     whole: View,
     aliases: &[View],
     from: &Extent,
     to: &Extent,
+    users: Users,
 ) -> io::Result<()> {
     FileLimit::get().allow(to.offset + whole.size)?;
-    let views = Views { whole, aliases };
+    let views = Views { whole, aliases, users };
     let _moving = MOVING.lock();
     MOVER.store(std::process::id(), SeqCst);
     // A handler on this thread that wrote to the block would wait for ever.
@@ -88,6 +97,7 @@ pub unsafe fn relocate(
 struct Views<'a> {
     whole: View,
     aliases: &'a [View],
+    users: Users,
 }
 
 impl Views<'_> {
@@ -130,7 +140,12 @@ impl Views<'_> {
             }
             for View { address, offset, size, rights } in self.of(*moved..end) {
                 // SAFETY: the range is ours, and the file now has its values.
-                unsafe { to.advanced(offset).map(address, size, rights) }?;
+                unsafe {
+                    match self.users {
+                        Users::Paused => to.advanced(offset).map_unlocked(address, size, rights),
+                        Users::Running => to.advanced(offset).map(address, size, rights),
+                    }
+                }?;
             }
             let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             let start = std::mem::replace(moved, end);

@@ -40,9 +40,14 @@ pub fn descriptor_limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
-/// A descriptor to hand out. The file is opened anew, since duplicates would share one lock.
+/// Opens a file anew. A duplicate would share its lock and its position.
+pub fn reopen(file: BorrowedFd) -> io::Result<OwnedFd> {
+    open(&format!("/proc/self/fd/{}", file.as_raw_fd()))
+}
+
+/// A descriptor to hand out.
 pub fn share(file: BorrowedFd) -> io::Result<OwnedFd> {
-    open_marked(&format!("/proc/self/fd/{}", file.as_raw_fd()))
+    marked(reopen(file)?)
 }
 
 /// Opens what another process has shared as `descriptor`. None if it no longer does.
@@ -52,7 +57,7 @@ pub fn open_from(pid: u32, descriptor: RawFd, inode: u64) -> io::Result<Option<O
     if !std::fs::metadata(&path).is_ok_and(|file| file.is_file() && file.ino() == inode) {
         return Ok(None);
     }
-    let file = open_marked(&path)?;
+    let file = marked(open(&path)?)?;
     // Our own lock is in place, so the owner cannot take the file back from here on.
     let is_shared = status(file.as_fd())?.inode == inode && is_used_elsewhere(file.as_fd());
     Ok(is_shared.then_some(file))
@@ -68,8 +73,11 @@ pub fn is_used_elsewhere(file: BorrowedFd) -> bool {
     found.map_or(true, |lock| c_int::from(lock.l_type) != libc::F_UNLCK)
 }
 
-fn open_marked(path: &str) -> io::Result<OwnedFd> {
-    let file = above_stdio(OpenOptions::new().read(true).write(true).open(path)?.into())?;
+fn open(path: &str) -> io::Result<OwnedFd> {
+    above_stdio(OpenOptions::new().read(true).write(true).open(path)?.into())
+}
+
+fn marked(file: OwnedFd) -> io::Result<OwnedFd> {
     mark_used(file.as_fd())?;
     Ok(file)
 }

@@ -8,8 +8,6 @@ use rustix::io::Errno;
 
 use crate::mapping::{Extent, PAGE, drop_pages};
 
-/// For fewer bytes, asking the kernel costs more than it can save.
-pub const WORTH_ASKING: u64 = 64 << 10;
 const PAGES_PER_QUESTION: usize = 1024;
 
 /// Whether nothing has touched `size` bytes at `extent`, which are then all zero.

@@ -32,6 +32,53 @@ CASE(zeros_cost_the_host_nothing, "BY=fill", "BY=copy") {
     EQUAL(memory[256 * MIB - 1], 1);
 }
 
+CASE(untouched_memory_stays_so, "IN=small-fills", "IN=a-region", "IN=an-opened-handle", "IN=a-locked-export") {
+    not_under_valgrind("it has memory of its own");
+    start();
+    char *memory = on_device(256 * MIB), *other = on_device(256 * MIB);
+    ze_command_list_handle_t list = synchronous();
+    ze_copy_region_t all = {.width = KIB, .height = 256 * KIB, .depth = 1};
+    ze_ipc_mem_handle_t handle;
+    if (is_set("IN", "small-fills")) {
+        for (size_t i = 0; i < 256 * MIB; i += 8 * KIB) OK(clear(list, memory + i, 8 * KIB));
+    } else if (is_set("IN", "a-region")) {
+        OK(zeCommandListAppendMemoryCopyRegion(list, other, &all, KIB, 0, memory, &all, KIB, 0, NO_EVENTS));
+    } else {
+        /* Only root may lock so much. */
+        if (is_set("IN", "a-locked-export") && getuid() == 0) mlockall(MCL_FUTURE);
+        OK(zeMemGetIpcHandle(context, memory, &handle));
+        OK(zeMemOpenIpcHandle(context, device, handle, 0, (void **)&memory));
+        copy(other, memory, 256 * MIB);
+    }
+    CHECK(touched() < 16 * MIB);
+}
+
+CASE(a_copy_leaves_the_position_of_an_imported_file) {
+    start();
+    ze_external_memory_import_fd_t import = {TAG(EXTERNAL_MEMORY_IMPORT_FD), .flags = ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF};
+    EQUAL(pwrite(import.fd = memfd_create("imported", 0), "x", 1, MIB - 1), 1);
+    void *memory;
+    OK(zeMemAllocDevice(context, &(ze_device_mem_alloc_desc_t){TAG(DEVICE_MEM_ALLOC_DESC), .pNext = &import}, MIB, 0, device, &memory));
+    copy(on_device(MIB), memory, MIB);
+    EQUAL(lseek(import.fd, 0, SEEK_CUR), 0);
+}
+
+/* What holds a page, such as a child, a registered buffer or a futex, must go on seeing it. */
+CASE(an_export_of_host_memory_keeps_its_pages) {
+    not_under_valgrind("it looks for leaks in the child");
+    start();
+    volatile char *memory = on_host(4 * KIB);
+    pid_t child = fork();
+    if (!child) {
+        for (alarm(60); memory[0] != 1;) usleep(100);
+        _exit(0);
+    }
+    OK(zeMemGetIpcHandle(context, (void *)memory, &(ze_ipc_mem_handle_t){0}));
+    memory[0] = 1;
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
 CASE(a_free_ends_the_lock_and_gives_the_pages_back) {
     not_under_valgrind("it has memory of its own");
     start();

@@ -251,6 +251,7 @@ CASE(no_write_is_lost_to_an_export, "BY=host with=launches.cl", "BY=kernel with=
     not_under_valgrind("it is slow with signals");
     start();
     int rounds = 0, is_host = is_set("BY", "host");
+    EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){256, 256}), 0);
     for (int i = 0; i < BUFFERS; i++) memset(buffers[i] = on_host(4 * WORDS), 0, 4 * WORDS);
     for (int i = 0; i < BUFFERS && !is_host; i++) copy(buffers[i] = on_device(4 * WORDS), on_host(4), 4);
     pthread_t counter;
@@ -277,6 +278,18 @@ CASE(memory_that_was_put_gives_its_descriptor_back_unless_it_is_open) {
     for (size_t i = 0; i < COUNT(all); i++) EQUAL(load(all[i]), i);
     store(opened, 2);
     EQUAL(load(first), 2);
+}
+
+CASE(a_handle_costs_about_one_descriptor) {
+    not_under_valgrind("it shares the limits");
+    start();
+    EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){256, 256}), 0);
+    int *all[220];
+    ze_ipc_mem_handle_t handles[COUNT(all)];
+    for (size_t i = 0; i < COUNT(all); i++) handles[i] = offer(all[i] = on_device(64), i);
+    for (size_t i = 0; i < COUNT(all); i++) OK(zeMemPutIpcHandle(context, handles[i]));
+    for (size_t i = 0; i < COUNT(all); i++) EQUAL(load(all[i]), i);
+    for (int i = 0; i < 200; i++) CHECK(dup(0) > 0);
 }
 
 static ze_event_handle_t event_at(ze_event_pool_handle_t pool, uint32_t index) {

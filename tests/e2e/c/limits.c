@@ -51,6 +51,7 @@ CASE(each_need_for_a_descriptor_is_refused_cleanly) {
     OK(zeMemGetIpcHandle(context, memory, &handle));
     OK(zeMemOpenIpcHandle(context, device, handle, 0, &opened));
     *(int *)handle.data = -1; /* as if it came from another process */
+    leave_descriptors(0);
     FAILS(INVALID_ARGUMENT, "Too many open files", zeMemOpenIpcHandle(context, device, handle, 0, &opened));
     compute();
 }

@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use zemock_os::mapping::{self, Extent, PAGE};
+use zemock_os::mapping::{self, Extent, PAGE, READ_WRITE};
 use zemock_os::{CheckedFd, FileLimit, sparse, valgrind};
 
 use super::ranges::FreeRanges;
@@ -196,7 +196,7 @@ impl State {
         let start = mapping::reserve(None, size + PAGE, PAGE)?;
         let offset = self.find_room(file, size).and_then(|offset| {
             // SAFETY: the range was just reserved.
-            unsafe { mapping::map_unlocked(start, size, file, offset) }.map(|()| offset)
+            unsafe { mapping::map_unlocked(start, size, READ_WRITE, file, offset) }.map(|()| offset)
         });
         // SAFETY: as above.
         let offset = offset.inspect_err(|_| unsafe { unmap_segment(start, size) })?;

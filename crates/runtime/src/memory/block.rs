@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use zemock_os::mapping::{self, Extent, PAGE, READ_WRITE};
-use zemock_os::relocate::{View, relocate};
+use zemock_os::relocate::{Users, View, relocate};
 use zemock_os::{CheckedFd, shared_file};
 
 use super::arena::Arena;
@@ -14,26 +14,45 @@ use super::arena::Arena;
 /// The page size of device memory, and so the alignment that programs get without asking.
 pub const DEVICE_PAGE: u64 = 64 << 10;
 
+/// An opened block of this size is worth a descriptor, which tells which of its pages are untouched.
+const WORTH_A_DESCRIPTOR: u64 = 16 << 20;
+
 pub struct Block {
     start: u64,
     size: u64,
     backing: Backing,
     /// A file that holds nothing else, and has the block at its start.
     own_file: Mutex<Option<Arc<CheckedFd>>>,
+    /// Held by a block of the arena that has had its own file from the start, and never moves.
+    permit: Option<FilePermit>,
     /// The descriptor in its IPC handles, which closes with the block at the latest.
     pub(super) shared: Mutex<Option<SharedFd>>,
 }
 
 pub(super) struct SharedFd {
-    pub descriptor: CheckedFd,
+    pub descriptor: Arc<CheckedFd>,
     /// How many more handles have been got than put.
     pub count: u64,
+}
+
+/// Counts the blocks that keep a descriptor in case they are exported. Each holds a clone.
+#[derive(Clone, Default)]
+pub(super) struct FilePermit(Arc<()>);
+
+impl FilePermit {
+    /// One more, unless these blocks have had their share of the process's descriptors.
+    pub fn take(&self) -> Option<Self> {
+        const MAX_FILES: u64 = 256;
+        let taken = Arc::strong_count(&self.0) as u64 - 1;
+        (taken < MAX_FILES.min(shared_file::descriptor_limit() / 16)).then(|| self.clone())
+    }
 }
 
 enum Backing {
     /// The addresses are the arena's, and so are the bytes unless the block has its own file.
     Arena(Arc<Arena>, Visibility),
-    Mapping,
+    /// Of a file, which is known only if a descriptor of it was kept.
+    Mapping(Option<Extent>),
     /// The application's own memory.
     Borrowed,
 }
@@ -58,13 +77,26 @@ impl Block {
         Ok(Self::at(start, size, Backing::Arena(arena.clone(), visibility)))
     }
 
-    /// The same in a file of its own, so that an export will not have to move it.
+    /// Gives a new block of the arena its own file for good, if the host has one to spare.
+    pub(super) fn settle(mut self, permit: FilePermit) -> io::Result<Self> {
+        let Ok(extent) = new_file(self.size) else { return Ok(self) };
+        (self.own_file, self.permit) = (Some(extent.file.clone()).into(), Some(permit));
+        // SAFETY: nothing refers to a new block, and it is zero before and after.
+        unsafe {
+            let _locked = mapping::drop_pages(self.start, self.size);
+            extent.map_unlocked(self.start, self.size, READ_WRITE)?;
+        }
+        Ok(self)
+    }
+
+    /// A block in a file of its own, so that an export will not have to move it.
     pub fn in_own_file(size: u64, alignment: u64) -> io::Result<Self> {
         let file = new_file(size)?.file;
         Ok(Self::of_file(file.get()?, 0, size, alignment)?.with_own_file(file.clone()))
     }
 
-    /// This keeps no descriptor, since a process may open more IPC handles than it can have files.
+    /// A small one keeps no descriptor, since a process may open more IPC handles than it can have
+    /// files.
     pub(super) fn of_file(
         file: BorrowedFd,
         offset: u64,
@@ -78,16 +110,27 @@ impl Block {
         if available < size {
             return Err(io::Error::other(format!("it has only {available} bytes")));
         }
-        let block = Self::at(mapping::reserve(None, size, alignment)?, size, Backing::Mapping);
+        let kept = (size >= WORTH_A_DESCRIPTOR)
+            .then(|| shared_file::reopen(file).and_then(CheckedFd::new).ok())
+            .flatten()
+            .map(|file| Extent { file: file.into(), offset });
+        let block =
+            Self::at(mapping::reserve(None, size, alignment)?, size, Backing::Mapping(kept));
         // SAFETY: the range was just reserved.
-        unsafe { mapping::map_file(block.start, size, READ_WRITE, file, offset) }?;
+        unsafe { mapping::map_unlocked(block.start, size, READ_WRITE, file, offset) }?;
         Ok(block)
     }
 
     /// For a block that maps `file` from its start.
-    pub(super) fn with_own_file(self, file: Arc<CheckedFd>) -> Self {
-        *self.own_file.lock() = Some(file);
+    pub(super) fn with_own_file(mut self, file: Arc<CheckedFd>) -> Self {
+        self.backing = Backing::Mapping(None);
+        self.set_own_file(file);
         self
+    }
+
+    /// `file` is another descriptor of the one that it has.
+    pub(super) fn set_own_file(&self, file: Arc<CheckedFd>) {
+        *self.own_file.lock() = Some(file);
     }
 
     /// The application keeps these pages mapped until it frees the block.
@@ -96,7 +139,14 @@ impl Block {
     }
 
     fn at(start: u64, size: u64, backing: Backing) -> Self {
-        Self { start, size, backing, own_file: Mutex::default(), shared: Mutex::default() }
+        Self {
+            start,
+            size,
+            backing,
+            own_file: Mutex::default(),
+            permit: None,
+            shared: Mutex::default(),
+        }
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -111,9 +161,10 @@ impl Block {
         matches!(self.backing, Backing::Borrowed)
     }
 
-    /// None unless the block is the arena's, and so can change its file.
+    /// None unless the block can change its file.
     pub(super) fn visibility_if_movable(&self) -> Option<Visibility> {
-        if let Backing::Arena(_, visibility) = self.backing { Some(visibility) } else { None }
+        let Backing::Arena(_, visibility) = self.backing else { return None };
+        self.permit.is_none().then_some(visibility)
     }
 
     pub(super) fn own_file(&self) -> Option<Arc<CheckedFd>> {
@@ -122,7 +173,10 @@ impl Block {
 
     /// Where its bytes are now, if that is in a file that this process has open.
     pub(super) fn extent(&self) -> Option<Extent> {
-        self.own_file().map(|file| Extent { file, offset: 0 }).or_else(|| self.extent_in_arena())
+        self.own_file().map(|file| Extent { file, offset: 0 }).or_else(|| match &self.backing {
+            Backing::Mapping(kept) => kept.clone(),
+            Backing::Arena(..) | Backing::Borrowed => self.extent_in_arena(),
+        })
     }
 
     fn extent_in_arena(&self) -> Option<Extent> {
@@ -133,9 +187,8 @@ impl Block {
     /// Moves a block of the arena to a file of its own, or else back. Its address stays the same.
     ///
     /// # Safety
-    /// `aliases` are all the other places where it is mapped. No thread writes to it, unless
-    /// [`zemock_os::relocate::hold_writers`] has been called.
-    pub(super) unsafe fn change_file(&self, aliases: &[View]) -> io::Result<()> {
+    /// `aliases` are all the other places where it is mapped, and `users` is true.
+    pub(super) unsafe fn change_file(&self, aliases: &[View], users: Users) -> io::Result<()> {
         let mut own_file = self.own_file.lock();
         let home = self.extent_in_arena().ok_or(io::ErrorKind::InvalidInput)?;
         let (from, to) = match own_file.clone() {
@@ -144,7 +197,7 @@ impl Block {
         };
         let whole = View { address: self.start, offset: 0, size: self.size, rights: READ_WRITE };
         // SAFETY: the caller's contract, and the bytes that a block has left are zero.
-        unsafe { relocate(whole, aliases, &from, &to) }?;
+        unsafe { relocate(whole, aliases, &from, &to, users) }?;
         *own_file = own_file.is_none().then_some(to.file);
         Ok(())
     }
@@ -162,7 +215,8 @@ impl Drop for Block {
             Backing::Arena(arena, visibility) => {
                 // Importers keep the block's own file, and the arena gets its addresses back.
                 // SAFETY: nothing refers to the block any more.
-                let restore = |home: Extent| unsafe { home.map(start, size, READ_WRITE) }.ok();
+                let restore =
+                    |home: Extent| unsafe { home.map_unlocked(start, size, READ_WRITE) }.ok();
                 if self.own_file.get_mut().is_some()
                     && arena.extent(start).and_then(restore).is_none()
                 {
@@ -176,7 +230,7 @@ impl Drop for Block {
                 arena.give(start, size);
             }
             // SAFETY: the mapping is ours, and nothing refers to it any more.
-            Backing::Mapping => _ = unsafe { mapping::unmap(start, size) },
+            Backing::Mapping(_) => _ = unsafe { mapping::unmap(start, size) },
             Backing::Borrowed => {}
         }
     }

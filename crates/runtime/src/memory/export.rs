@@ -3,7 +3,8 @@
 //! On a card, the descriptor in an IPC handle is a dma-buf of the one allocation, and clients rely
 //! on that: Intel MPI maps it from offset 0, and oneCCL builds a new handle round it. So an export
 //! first moves the block out of the arena, into a file of its own. That costs a descriptor, so the
-//! block moves back once no process has used it for a while.
+//! block moves back once no process has used it for a while. Host allocations start in a file of
+//! their own, as far as descriptors allow, since their pages may be in use where we cannot see.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -12,7 +13,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use zemock_os::mapping::has_fixed_size;
-use zemock_os::{CheckedFd, above_stdio, shared_file};
+use zemock_os::{CheckedFd, shared_file};
 
 use super::block::{Block, SharedFd};
 use super::ipc_handle::{Content, Export, IpcHandle};
@@ -75,8 +76,14 @@ impl Exports {
             shared.count -= 1;
             shared.count == 0
         });
-        if closed.is_some() {
-            drop(closed);
+        if let Some(SharedFd { descriptor, .. }) = closed {
+            // It has stood in for the block's own, which must not hold the lock.
+            if block.own_file().is_some_and(|own| Arc::ptr_eq(&own, &descriptor))
+                && let Ok(own) =
+                    descriptor.get().and_then(shared_file::reopen).and_then(CheckedFd::new)
+            {
+                block.set_own_file(own.into());
+            }
             state.idle.push_back(Arc::downgrade(&block));
         }
         // Two for each put, which keeps up with it even though some are still in use.
@@ -124,7 +131,13 @@ fn share(block: &Block, file: &CheckedFd) -> io::Result<RawFd> {
     let mut current = match shared.take().filter(|last| last.descriptor.get().is_ok()) {
         Some(last) => last,
         None => {
-            SharedFd { descriptor: CheckedFd::new(shared_file::share(file.get()?)?)?, count: 0 }
+            let descriptor = Arc::new(CheckedFd::new(shared_file::share(file.get()?)?)?);
+            // The block's own descriptor outlasts a client that closes this one. That is a luxury
+            // once they run short.
+            if descriptor.get()?.as_raw_fd() as u64 > shared_file::descriptor_limit() / 8 {
+                block.set_own_file(descriptor.clone());
+            }
+            SharedFd { descriptor, count: 0 }
         }
     };
     current.count += 1;
@@ -185,7 +198,7 @@ pub fn import(descriptor: RawFd, size: u64, alignment: u64) -> Result<Block> {
         if !shared_file::status(fd)?.is_regular {
             return Err(io::Error::other("it is not memory"));
         }
-        let file = Arc::new(CheckedFd::new(above_stdio(fd.try_clone_to_owned()?)?)?);
+        let file = Arc::new(CheckedFd::new(shared_file::reopen(fd)?)?);
         Ok(Block::of_file(fd, 0, size, alignment)?.with_own_file(file))
     };
     open().map_err(|why| {

@@ -8,12 +8,13 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use zemock_abi::*;
 use zemock_engine::Address;
 use zemock_os::mapping::PAGE;
-use zemock_os::{own_memory, relocate};
+use zemock_os::own_memory;
+use zemock_os::relocate::{self, Users};
 use zemock_topology::Stage;
 
 use super::allocation::{Allocation, DEVICE_TAG, Placement, Request, Source};
 use super::arena::Arena;
-use super::block::{Block, DEVICE_PAGE, Visibility};
+use super::block::{Block, DEVICE_PAGE, FilePermit, Visibility};
 use super::export::{self, Exports, Opened};
 use super::ipc_handle::{Content, IpcHandle};
 use super::pressure::Pressure;
@@ -43,6 +44,7 @@ pub struct MemoryManager {
     table: Arc<Table>,
     arena: Arc<Arena>,
     exports: Exports,
+    host_files: FilePermit,
     /// Commands hold this for reading while they touch memory, and a move of a block for writing.
     commands: RwLock<()>,
     /// The application's own kernels reach device memory, and cannot be paused.
@@ -60,6 +62,7 @@ impl MemoryManager {
             table,
             arena,
             exports: Exports::default(),
+            host_files: FilePermit::default(),
             commands: RwLock::default(),
             has_host_kernels: false.into(),
             poison: options.poison,
@@ -126,7 +129,17 @@ impl MemoryManager {
         let refused =
             |why| error!(OutOfHostMemory, "the host cannot back {size} more bytes: {why}");
         match source {
-            Source::Fresh => Block::new(&self.arena, size, alignment, visibility).map_err(refused),
+            Source::Fresh => {
+                let block = Block::new(&self.arena, size, alignment, visibility);
+                // An export must not replace pages that the kernel or a child may be using.
+                let is_exportable = !matches!(placement, Placement::Shared(_));
+                let needs_file = is_exportable && visibility == Visibility::HostToo;
+                match needs_file.then(|| self.host_files.take()).flatten() {
+                    Some(permit) => block.and_then(|block| block.settle(permit)),
+                    None => block,
+                }
+                .map_err(refused)
+            }
             Source::ForExport => Block::in_own_file(size, alignment).map_err(refused),
             Source::Descriptor(descriptor) => export::import(descriptor, size, alignment),
             Source::Borrowed(start) => {
@@ -218,12 +231,14 @@ impl MemoryManager {
 
     fn change_file(&self, block: &Block) -> io::Result<()> {
         let Some(visibility) = block.visibility_if_movable() else { return Ok(()) };
-        if visibility == Visibility::HostToo || self.has_host_kernels.load(Relaxed) {
-            relocate::hold_writers()?;
-        }
+        let users = match visibility == Visibility::HostToo || self.has_host_kernels.load(Relaxed) {
+            true => relocate::hold_writers().map(|()| Users::Running)?,
+            false => Users::Paused,
+        };
         let _paused = self.commands.write();
         // SAFETY: no command is running, and any other writer is held.
-        self.reservations.with_views_of(block, |aliases| unsafe { block.change_file(aliases) })
+        self.reservations
+            .with_views_of(block, |aliases| unsafe { block.change_file(aliases, users) })
     }
 
     /// Whether `address` could be the application's own memory, such as its heap or a stack.

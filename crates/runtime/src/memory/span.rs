@@ -5,8 +5,8 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 use zemock_abi::*;
 use zemock_engine::Address;
-use zemock_os::own_memory;
-use zemock_os::sparse::{self, WORTH_ASKING};
+use zemock_os::mapping::PAGE;
+use zemock_os::{own_memory, sparse};
 
 use super::allocation::Allocation;
 use super::table::Table;
@@ -127,7 +127,7 @@ impl Span {
         self.each(offset, size, |piece, to, _, size| {
             // SAFETY: the range is checked.
             unsafe {
-                match byte == 0 && size as u64 >= WORTH_ASKING && piece.is_sparse() {
+                match byte == 0 && size as u64 >= PAGE && piece.is_sparse() {
                     true => sparse::zero(to, size as u64),
                     false => to.write_bytes(byte, size),
                 }
@@ -137,7 +137,7 @@ impl Span {
 
     /// Whether a range is known to hold only zeros, because nothing has touched it.
     pub fn is_untouched(&self, offset: u64, size: u64) -> bool {
-        let mut is_untouched = size >= WORTH_ASKING;
+        let mut is_untouched = size >= PAGE;
         if is_untouched {
             self.each(offset, size, |piece, start, _, size| {
                 let extent = piece.allocation.as_ref().and_then(|allocation| {

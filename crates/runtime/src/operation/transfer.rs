@@ -125,6 +125,13 @@ impl Transfer {
         let bytes = (width * height).checked_mul(depth).filter(|&bytes| bytes < 1 << 47);
         let bytes =
             bytes.ok_or_else(|| error!(InvalidSize, "a region of {extent:?} is too large"))?;
+        // Rows that follow each other on both sides are one long row.
+        let is_packed = |side: &Side| {
+            side.offset(height - 1, depth - 1) + width == bytes
+                && (height == 1 || side.row_pitch == width)
+        };
+        let (width, height) =
+            if is_packed(&to) && is_packed(&from) { (bytes, 1) } else { (width, height) };
         Ok(Self { to, from, width, height, bytes })
     }
 
