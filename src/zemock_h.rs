@@ -3,7 +3,7 @@
 use std::ffi::CString;
 
 use parking_lot::Mutex;
-use zemock_engine::{Argument, Launch, Region};
+use zemock_exec::{Argument, Launch, Region};
 
 use crate::ffi::prelude::*;
 
@@ -140,9 +140,9 @@ fn run(
         group_count: launch.group_count,
         group_size: launch.group_size,
         global_offset: launch.global_offset,
-        card: launch.place.card,
-        tile: launch.place.tile,
-        cslice: launch.place.cslice,
+        card: launch.engine.card,
+        tile: launch.engine.tile,
+        cslice: launch.engine.cslice,
         argument_count: arguments.len() as u32,
         arguments: arguments.as_ptr(),
         map: zemock_map,

@@ -3,7 +3,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../crates/engine/tests/spirv/device.rs"]
+#[path = "../../crates/exec/tests/compiled/device.rs"]
 mod device;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::NonNull;
 
-use zemock_engine::Address;
+use zemock_exec::Address;
 
 use zemock_runtime::{Error, Result};
 

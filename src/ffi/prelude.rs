@@ -5,7 +5,7 @@ pub use std::sync::Arc;
 pub use std::sync::atomic::Ordering::Relaxed;
 
 pub use zemock_abi::*;
-pub use zemock_engine::Address;
+pub use zemock_exec::Address;
 pub use zemock_runtime::clock::HostTime;
 pub use zemock_runtime::image::{Image, Sampler};
 pub use zemock_runtime::memory::PhysicalMemory;

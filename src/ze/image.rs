@@ -1,6 +1,6 @@
 //! Images, their views and copies, and samplers.
 
-use zemock_engine::{Argument, Parameter as Declared};
+use zemock_exec::{Argument, Parameter as Declared};
 
 use super::memory::{export_to, source};
 use crate::ffi::prelude::*;

@@ -1,6 +1,6 @@
 //! The ways to launch a kernel.
 
-use zemock_engine::Parameter as Declared;
+use zemock_exec::Parameter as Declared;
 
 use super::kernel::set_argument;
 use crate::ffi::prelude::*;

@@ -9,7 +9,7 @@ use zemock_topology::{Form, Shape};
 pub const FILE: &str = "topology.schema.json";
 
 pub fn generate(root: &Path) -> Result<()> {
-    let names: Vec<_> = zemock_engine::builtin::names().collect();
+    let names: Vec<_> = zemock_exec::builtin::names().collect();
     let shape = Shape::of_files(&names.iter().map(String::as_str).collect::<Vec<_>>())?;
     let mut definitions = Map::new();
     let mut schema = describe("topology", &shape, &mut definitions)?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::{Mutex, RwLock};
-use zemock_engine::Address;
+use zemock_exec::Address;
 use zemock_report::{AllocationFacts, Finding, Kind, Location};
 use zemock_runtime::memory::nearest;
 use zemock_runtime::observer::{AllocationInfo, Observer};

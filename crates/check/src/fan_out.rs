@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use zemock_engine::{Fault, Handshake, Touch};
+use zemock_exec::{AccessRange, Fault, SyncAccess};
 use zemock_runtime::observer::*;
 
 /// Passes each event to all of these, in order.
@@ -66,18 +66,18 @@ impl CommandObserver for FanOut<Box<dyn CommandObserver>> {
     }
 }
 
-impl zemock_engine::Observer for FanOut<Arc<dyn ExecutionObserver>> {
-    fn touched(&self, accesses: &mut dyn Iterator<Item = Touch>) {
+impl zemock_exec::Observer for FanOut<Arc<dyn ExecutionObserver>> {
+    fn accessed(&self, accesses: &mut dyn Iterator<Item = AccessRange>) {
         let accesses: Vec<_> = accesses.collect();
-        self.0.iter().for_each(|it| it.touched(&mut accesses.iter().cloned()));
+        self.0.iter().for_each(|it| it.accessed(&mut accesses.iter().cloned()));
     }
 
-    fn synchronised(&self, how: Handshake) {
+    fn synchronised(&self, how: SyncAccess) {
         self.0.iter().for_each(|it| it.synchronised(how));
     }
 
-    fn noticed(&self, fault: Fault) {
-        self.0.iter().for_each(|it| it.noticed(fault.clone()));
+    fn non_fatal_fault(&self, fault: Fault) {
+        self.0.iter().for_each(|it| it.non_fatal_fault(fault.clone()));
     }
 }
 

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
-use zemock_engine::Address;
+use zemock_exec::Address;
 use zemock_os::page_fault::{self, Disposition, PageFault};
 use zemock_os::thread::{self, ThreadId};
 use zemock_report::{Finding, Kind};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use zemock_engine::{Access, Fault, Handshake, Space, Touch};
+use zemock_exec::{Access, AccessRange, Fault, Space, SyncAccess};
 use zemock_report::{Finding, Kind};
 use zemock_runtime::observer::*;
 
@@ -65,12 +65,12 @@ impl CommandObserver for Submitted {
     }
 }
 
-impl zemock_engine::Observer for Launch {
-    fn touched(&self, _: &mut dyn Iterator<Item = Touch>) {}
+impl zemock_exec::Observer for Launch {
+    fn accessed(&self, _: &mut dyn Iterator<Item = AccessRange>) {}
 
-    fn synchronised(&self, _: Handshake) {}
+    fn synchronised(&self, _: SyncAccess) {}
 
-    fn noticed(&self, fault: Fault) {
+    fn non_fatal_fault(&self, fault: Fault) {
         if !(self.author == Author::OneMkl && is_habit_of_onemkl(&fault)) {
             self.report(&fault, false);
         }

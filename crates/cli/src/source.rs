@@ -13,7 +13,7 @@ pub struct Source {
 }
 
 pub fn parse(description: &Description) -> Result<Topology> {
-    Ok(description.parse(zemock_engine::builtin::names())?)
+    Ok(description.parse(zemock_exec::builtin::names())?)
 }
 
 impl Source {

@@ -26,6 +26,7 @@ macro_rules! variables {
 
 variables! {
     TOPOLOGY, NODE, FAULT, CHECK, SUPPRESS, REPORT, SHUFFLE, SUMMARY, TRACE, LOG, HARDWARE, NATIVE,
+    DUMP,
     /// The way from a command's children to its node.
     INTERNAL_NODE,
     /// The ways to its outputs.

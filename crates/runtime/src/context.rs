@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use zemock_engine::Address;
+use zemock_exec::Address;
 use zemock_topology::Stage;
 
 use crate::device::{Device, Driver};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use zemock_engine::Address;
+use zemock_exec::Address;
 
 pub type Result<T> = std::result::Result<T, Error>;
 

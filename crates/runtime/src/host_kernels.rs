@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use zemock_engine::{Launch, Parameter, Signature};
+use zemock_exec::{Launch, Parameter, Signature};
 use zemock_topology::glob_matches;
 
 use crate::error::Result;

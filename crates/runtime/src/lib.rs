@@ -66,4 +66,4 @@ pub use host_kernels::HostFunction;
 pub use list::{Dependencies, List, MUTABLE};
 pub use queue::Queue;
 pub use runtime::{DriverKinds, Runtime};
-pub use services::Options;
+pub use services::{KernelDumps, Options};

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use zemock_engine::{Address, Fault};
+use zemock_exec::{Address, Fault};
 use zemock_node::{EngineId, HostTime};
 use zemock_os::mapping::PAGE;
 use zemock_report::{demangle, engine_name};
@@ -66,8 +66,8 @@ pub trait CommandObserver: Send {
 /// Sees the memory accesses and faults of a running command.
 ///
 /// A kernel that has one is held to the exact bounds of each allocation. Where it would have gone
-/// on without an observer, it still does, and the access is passed to `noticed`.
-pub trait ExecutionObserver: zemock_engine::Observer {
+/// on without an observer, it still does, and the access is passed to `non_fatal_fault`.
+pub trait ExecutionObserver: zemock_exec::Observer {
     /// A fault ends the launch. Says whether the user has been told of it.
     fn failed(&self, _fault: &Fault, _lacks_peer_access: bool) -> bool {
         false

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use zemock_exec::Dump;
+
 use crate::faults::FaultInjector;
 use crate::host_kernels::HostKernels;
 use crate::memory::{DebugOptions, MemoryManager};
@@ -17,6 +19,13 @@ pub struct Options {
     pub shuffle: Option<u64>,
     /// Keeps kernels from moving to native code.
     pub interpret_only: bool,
+    pub dumps: Option<Arc<dyn KernelDumps>>,
+}
+
+/// Decides which kernels the compiler dumps, and where to.
+pub trait KernelDumps: Send + Sync {
+    /// Called each time that a kernel is compiled.
+    fn for_kernel(&self, name: &str) -> Option<Arc<dyn Dump>>;
 }
 
 pub(crate) struct Services {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use zemock_abi::*;
-use zemock_engine::Address;
+use zemock_exec::Address;
 use zemock_node::{Name, Node};
 use zemock_runtime::memory::{Placement, Request};
 use zemock_runtime::observer::*;

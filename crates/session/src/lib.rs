@@ -8,6 +8,7 @@
 pub mod fork;
 pub mod pooling;
 
+mod dump;
 mod membership;
 mod outputs;
 mod role;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 use zemock_abi::Show;
 use zemock_check::{Argument, CallLog, CallSites, Checks, FanOut, Findings, Tracer};
-use zemock_engine::builtin;
+use zemock_exec::builtin;
 use zemock_node::{HostTime, Variable};
 use zemock_report::Record;
 use zemock_runtime::observer::Observer;
@@ -71,6 +72,7 @@ impl Session {
         let rules = FaultRule::parse_all(&rules, &topology).map_err(refused)?;
         let name = Variable::NODE.parsed()?.filter(|_| role != Role::Forwarder);
         let settings = Settings::read(role)?;
+        let dumps = settings.dump.as_deref().map(dump::open).transpose()?;
 
         let member = membership::join(run.as_ref(), name.as_ref(), &description, &topology)?;
         let journal =
@@ -98,6 +100,7 @@ impl Session {
             },
             shuffle: settings.shuffle,
             interpret_only: !settings.compiles,
+            dumps,
         };
         let on_this_host = name.map(|_| with_host_serial(&topology));
         let environment = Environment::from(|name| std::env::var_os(name));

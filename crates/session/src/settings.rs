@@ -19,6 +19,8 @@ pub struct Settings {
     pub suppressions: Vec<Suppression>,
     /// Whether kernels may move to native code.
     pub compiles: bool,
+    /// Where to dump kernels, and perhaps which.
+    pub dump: Option<OsString>,
     pub shuffle: Option<u64>,
     /// A pattern for the calls to print.
     pub log: Option<String>,
@@ -47,6 +49,7 @@ impl Settings {
             suppressions: Suppression::parse_all(&rules)
                 .map_err(|why| error!(Uninitialized, "{why}"))?,
             compiles: switch(Variable::NATIVE)?.unwrap_or(true),
+            dump: ours(Variable::DUMP).and_then(Variable::get),
             shuffle: ours(Variable::SHUFFLE).map_or(Ok(None), Variable::parsed)?,
             log: ours(Variable::LOG).map_or(Ok(None), |log| log.read(pattern))?.flatten(),
             lists_call_sites: switch(Variable::INTERNAL_SURVEY)?.unwrap_or(false),

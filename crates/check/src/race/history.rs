@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use zemock_engine::{Access, Touch};
+use zemock_exec::{Access, AccessRange};
 use zemock_runtime::observer::{CommandId, CommandInfo};
 
 use super::happens_before::HappensBefore;
@@ -17,13 +17,13 @@ pub struct Use {
     pub before: HappensBefore,
     pub command: CommandInfo,
     /// By address.
-    pub accesses: Vec<Touch>,
+    pub accesses: Vec<AccessRange>,
 }
 
 pub struct Conflict<'a> {
     pub bytes: Range<u64>,
     /// In the order of submission.
-    pub sides: [(&'a Use, &'a Touch); 2],
+    pub sides: [(&'a Use, &'a AccessRange); 2],
 }
 
 #[derive(Default)]
@@ -64,9 +64,9 @@ impl History {
 }
 
 /// An access of each that overlap, of which one writes.
-fn conflict<'a>(one: &'a [Touch], other: &'a [Touch]) -> Option<[&'a Touch; 2]> {
+fn conflict<'a>(one: &'a [AccessRange], other: &'a [AccessRange]) -> Option<[&'a AccessRange; 2]> {
     // For each side and each kind of access, the access so far that reaches furthest.
-    let mut furthest: [[Option<&Touch>; 2]; 2] = Default::default();
+    let mut furthest: [[Option<&AccessRange>; 2]; 2] = Default::default();
     let mut rest = [one, other];
     loop {
         let starts =

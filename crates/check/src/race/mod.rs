@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use zemock_engine::{Address, Fault, Handshake, Touch};
+use zemock_exec::{AccessRange, Address, Fault, SyncAccess};
 use zemock_runtime::observer::*;
 
 use crate::Common;
@@ -98,9 +98,9 @@ impl Races {
         let mut rest = &accesses[..];
         while let Some(first) = rest.first() {
             let allocation_of =
-                |access: &Touch| self.common.allocations.at(Address(access.addresses.start));
+                |access: &AccessRange| self.common.allocations.at(Address(access.addresses.start));
             let allocation = allocation_of(first);
-            let is_in_the_same = |access: &&Touch| match &allocation {
+            let is_in_the_same = |access: &&AccessRange| match &allocation {
                 Some(found) => found.info.maps(Address(access.addresses.start)),
                 None => allocation_of(access).is_none(),
             };
@@ -239,21 +239,21 @@ struct Execution {
     id: CommandId,
     before: HappensBefore,
     command: CommandInfo,
-    accesses: Mutex<Vec<Touch>>,
+    accesses: Mutex<Vec<AccessRange>>,
     /// It has read a flag, and so may have waited for anything. None of its accesses is known to race.
     has_acquired: AtomicBool,
 }
 
-impl zemock_engine::Observer for Execution {
-    fn touched(&self, accesses: &mut dyn Iterator<Item = Touch>) {
+impl zemock_exec::Observer for Execution {
+    fn accessed(&self, accesses: &mut dyn Iterator<Item = AccessRange>) {
         self.accesses.lock().extend(accesses);
     }
 
-    fn synchronised(&self, how: Handshake) {
+    fn synchronised(&self, how: SyncAccess) {
         match how {
-            Handshake::Listens => self.has_acquired.store(true, SeqCst),
+            SyncAccess::Read => self.has_acquired.store(true, SeqCst),
             // The host may see the flag that it writes.
-            Handshake::Speaks => {
+            SyncAccess::Write => {
                 let mut host = self.races.host.lock();
                 host.join(&self.before);
                 host.insert(self.id);
@@ -261,7 +261,7 @@ impl zemock_engine::Observer for Execution {
         }
     }
 
-    fn noticed(&self, _: Fault) {}
+    fn non_fatal_fault(&self, _: Fault) {}
 }
 
 impl ExecutionObserver for Execution {}

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use zemock_engine::{Access, Address, Touch};
+use zemock_exec::{Access, AccessRange, Address};
 use zemock_report::{Finding, Kind, Severity};
 use zemock_runtime::observer::{CommandId, CommandInfo};
 
@@ -15,7 +15,7 @@ pub struct Race {
     /// In the order of submission, as are the sides.
     pub ids: [CommandId; 2],
     pub before_second: HappensBefore,
-    sides: [(CommandInfo, Touch); 2],
+    sides: [(CommandInfo, AccessRange); 2],
     bytes: Range<u64>,
     /// None for the application's own memory.
     memory: Option<AllocationRecord>,
@@ -52,9 +52,10 @@ impl Race {
     }
 
     fn describe(&self) -> Finding {
-        let source =
-            |access: &Touch| access.source.as_ref().map(|(file, line)| format!("{file}:{line}"));
-        let note = |(command, access): &(CommandInfo, Touch)| {
+        let source = |access: &AccessRange| {
+            access.source.as_ref().map(|(file, line)| format!("{file}:{line}"))
+        };
+        let note = |(command, access): &(CommandInfo, AccessRange)| {
             let verb = if access.access == Access::Write { "written" } else { "read" };
             let place = source(access).map(|it| format!(", at {it}")).unwrap_or_default();
             format!("{verb} by {command}{place}")

@@ -1,6 +1,6 @@
 //! Copies of texels, as transfers of boxes of bytes. None converts anything.
 
-use zemock_engine::Address;
+use zemock_exec::Address;
 use zemock_image::Kind;
 use zemock_topology::QueueGroup;
 

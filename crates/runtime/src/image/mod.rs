@@ -8,7 +8,7 @@ mod shape;
 
 use std::sync::Arc;
 
-use zemock_engine::{Address, Argument, BoundImage};
+use zemock_exec::{Address, Argument, BoundImage};
 use zemock_image::{Kind, Surface};
 
 pub use copy::{Direction, Region};

@@ -1,7 +1,7 @@
 //! A sampler is a few bits, which a kernel's argument copies.
 
 use zemock_abi::*;
-use zemock_engine::Argument;
+use zemock_exec::Argument;
 use zemock_image::Addressing;
 
 use crate::context::Context;

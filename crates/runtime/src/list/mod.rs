@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use zemock_abi::*;
-use zemock_engine::Address;
+use zemock_exec::Address;
 use zemock_topology::QueueGroup;
 
 pub use mutation::MUTABLE;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use zemock_abi::*;
-use zemock_engine::{Address, Region};
+use zemock_exec::{Address, Region};
 use zemock_node::Charge;
 use zemock_os::mapping::{Extent, PAGE};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use zemock_abi::*;
-use zemock_engine::{Access, Address, Fault, Memory, Region};
+use zemock_exec::{Access, Address, Fault, Memory, Region};
 use zemock_os::mapping::PAGE;
 use zemock_os::own_memory;
 
@@ -58,7 +58,7 @@ impl Memory for KernelMemory {
 
     /// A card maps the whole of an allocation's last page, which in device memory is larger than
     /// the host's. And it lets oneMKL's gemm load one step further, which then drops the values.
-    fn forgives(&self, stray: &Fault) -> bool {
+    fn tolerates(&self, stray: &Fault) -> bool {
         let is_read = stray.access() == Some(Access::Read);
         let Some(address) = stray.address() else { return false };
         let Some(below) = self.view.memory.table().below(address) else { return false };
@@ -98,12 +98,12 @@ impl Memory for ObservedMemory {
     }
 
     /// The launch goes on wherever it would have without an observer.
-    fn forgives(&self, stray: &Fault) -> bool {
+    fn tolerates(&self, stray: &Fault) -> bool {
         let allows = |pages: Region| pages.is_writable() || stray.access() == Some(Access::Read);
         let pages = stray.address().and_then(|address| self.memory.region(address));
-        let is_harmless = pages.is_some_and(allows) || self.memory.forgives(stray);
+        let is_harmless = pages.is_some_and(allows) || self.memory.tolerates(stray);
         if is_harmless {
-            self.observer.noticed(stray.clone());
+            self.observer.non_fatal_fault(stray.clone());
         }
         is_harmless
     }

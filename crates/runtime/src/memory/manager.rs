@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use zemock_abi::*;
-use zemock_engine::Address;
+use zemock_exec::Address;
 use zemock_os::mapping::PAGE;
 use zemock_os::own_memory;
 use zemock_os::relocate::{self, Users};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use zemock_abi::*;
-use zemock_engine::Address;
+use zemock_exec::Address;
 use zemock_os::mapping::{self, PAGE, READ_WRITE, Rights};
 use zemock_os::relocate::View;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 use zemock_abi::*;
-use zemock_engine::Address;
+use zemock_exec::Address;
 use zemock_os::mapping::PAGE;
 use zemock_os::{own_memory, sparse};
 

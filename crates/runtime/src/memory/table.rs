@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::RwLock;
-use zemock_engine::Address;
+use zemock_exec::Address;
 
 use super::allocation::Allocation;
 use crate::observer::Observer;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::smallvec;
 use zemock_abi::*;
-use zemock_engine::{self as engine, Argument, Parameter, Signature};
+use zemock_exec::{Argument, Parameter, Signature};
 
 use super::Module;
 use crate::error::Result;
 use crate::host_kernels::HostKernel;
 
 pub enum Body {
-    Engine(Arc<dyn engine::Kernel>),
+    Engine(Arc<dyn zemock_exec::Kernel>),
     Host(HostKernel),
 }
 

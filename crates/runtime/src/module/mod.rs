@@ -2,6 +2,7 @@
 
 mod kernel;
 mod native;
+mod program;
 
 use std::ffi::CString;
 use std::sync::Arc;
@@ -9,11 +10,12 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use zemock_abi::*;
-use zemock_engine::spirv::{self, BuildError, KernelError, Program, Source, Target, Tuning};
-use zemock_engine::{Address, builtin};
+use zemock_exec::{Address, builtin};
+use zemock_spirv::{BuildError, KernelError, Source, Target};
 
 pub use kernel::{Body, Kernel, LaunchSettings};
 pub use native::Input;
+use program::Program;
 
 use crate::context::Context;
 use crate::device::Device;
@@ -67,9 +69,8 @@ impl Module {
                 .iter()
                 .map(|input| Source { bytes: &input.spirv, constants: &input.constants })
                 .collect();
-            let is_interpreted = context.services.options.interpret_only;
-            let tuning = if is_interpreted { Tuning::Interpreted } else { Tuning::Best };
-            let program = Box::new(Program::new(&sources, &target(device))?.with_tuning(tuning));
+
+            let program = Box::new(Program::new(&sources, &target(device))?);
             let globals = allocate_globals(&program, context, device)?;
             Ok(Code::Spirv { program, inputs, globals: Vec::from_iter(globals).into() })
         })
@@ -101,7 +102,7 @@ impl Module {
 
     /// The size of each specialization constant, which C does not pass with its value.
     pub fn constant_sizes(spirv: &[u8]) -> Result<std::collections::HashMap<u32, usize>> {
-        Ok(spirv::constant_sizes(spirv)?)
+        Ok(zemock_spirv::constant_sizes(spirv)?)
     }
 
     pub fn native_binary(&self) -> Vec<u8> {
@@ -116,18 +117,18 @@ impl Module {
         self.names.get_or_init(|| {
             let names = self.program().map_or_else(
                 || builtin::names().collect(),
-                |program| program.kernel_names().to_vec(),
+                |program| program.spirv.kernel_names().to_vec(),
             );
             names.into_iter().filter_map(|name| CString::new(name).ok()).collect()
         })
     }
 
     pub fn has_imports(&self) -> bool {
-        self.program().is_some_and(|program| !program.imports().is_empty())
+        self.program().is_some_and(|program| !program.spirv.imports().is_empty())
     }
 
     pub fn global(&self, name: &str) -> Result<(Address, u64)> {
-        let found = self.program().and_then(|program| program.global(name));
+        let found = self.program().and_then(|program| program.spirv.global(name));
         // The SYCL runtime asks every module for variables that only some have.
         found.ok_or_else(|| {
             error!(InvalidGlobalName, "the module has no variable named {name}").quietly()
@@ -135,7 +136,7 @@ impl Module {
     }
 
     pub fn function_pointer(&self, name: &str) -> Result<Address> {
-        let found = self.program().and_then(|program| program.function_pointer(name));
+        let found = self.program().and_then(|program| program.spirv.function_pointer(name));
         found.ok_or_else(|| {
             error!(InvalidFunctionName, "the module has no function named {name}").quietly()
         })
@@ -177,7 +178,7 @@ impl Module {
                 error!(InvalidKernelName, "there is no builtin or registered kernel named {name}")
             });
         };
-        let signature = program.signature(name).map_err(|why| refused(name, why))?;
+        let signature = program.spirv.signature(name).map_err(|why| refused(name, why))?;
         if let Some(registered) = host_kernels.find(name, Some(&signature))? {
             return Ok(Body::Host(registered));
         }
@@ -187,7 +188,9 @@ impl Module {
                     error!(BuildFailure, "the [[kernel]] rule for {:?}: {why}", rule.pattern)
                 })
             }
-            None => program.kernel(name).map_err(|why| refused(name, why)),
+            None => program
+                .kernel(name, &self.context.services.options)
+                .map_err(|why| refused(name, why)),
         };
         kernel.map(Body::Engine)
     }
@@ -210,7 +213,7 @@ fn allocate_globals(
     context: &Context,
     device: &Arc<Device>,
 ) -> Result<Option<Arc<Published>>> {
-    let Some(block) = program.globals() else { return Ok(None) };
+    let Some(block) = program.spirv.globals() else { return Ok(None) };
     let fits = block.size <= memory::MAX_SIZE && block.align <= memory::MAX_ALIGNMENT;
     ensure!(fits, BuildFailure, "the module's variables are too large: {} bytes", block.size);
     let placement = Placement::Device(device.clone());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use zemock_engine::{Address, Argument, Fault, Launch, Parameter};
+use zemock_exec::{Address, Argument, Fault, Launch, Parameter};
 
 use crate::error;
 use crate::memory::{Allocation, DeviceView, KernelMemory, MemoryManager, Span};
@@ -144,7 +144,7 @@ impl Operation for LaunchKernel {
                 Some(observer) => self.memory.clone().observed_by(observer.clone()),
                 None => self.memory.clone(),
             },
-            place: engine.place(),
+            engine: engine.location(),
             observer: observer.map(|observer| observer.clone() as _),
         };
         engine.count_launch(&self.memory.named, launch.work_items());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use zemock_engine::{Fault, Step, Task};
+use zemock_exec::{Fault, Task, TaskStatus};
 
 use crate::scheduler::Remaining;
 
@@ -39,11 +39,11 @@ struct Pieces<F> {
 struct PieceTask<F>(Arc<Pieces<F>>);
 
 impl<F: Fn(Range<u64>) + Send + Sync> Task for PieceTask<F> {
-    fn resume(&mut self) -> Result<Step, Fault> {
+    fn resume(&mut self) -> Result<TaskStatus, Fault> {
         let Pieces { each, total, piece, next } = &*self.0;
         let start = next.fetch_add(*piece, Relaxed).min(*total);
         let end = (start + piece).min(*total);
         each(start..end);
-        Ok(if end < *total { Step::Yield } else { Step::Done })
+        Ok(if end < *total { TaskStatus::Yield } else { TaskStatus::Done })
     }
 }

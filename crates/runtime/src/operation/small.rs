@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use zemock_engine::Address;
+use zemock_exec::Address;
 
 use crate::clock::HostTime;
 use crate::error;

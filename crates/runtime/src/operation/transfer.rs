@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use zemock_engine::{Access, Address, Touch};
+use zemock_exec::{Access, AccessRange, Address};
 
 use super::parallel::{PIECE, in_pieces};
 use crate::error::Result;
@@ -136,7 +136,7 @@ impl Transfer {
     }
 
     /// The rows of one side, for an observer. Of a very tall box, it hears of only the first.
-    fn rows(&self, side: &Side, access: Access) -> impl Iterator<Item = Touch> {
+    fn rows(&self, side: &Side, access: Access) -> impl Iterator<Item = AccessRange> {
         const MAX_ROWS: u64 = 2048;
         let lines = 0..self.bytes.checked_div(self.width).unwrap_or(0).min(MAX_ROWS);
         lines.map(move |line| {
@@ -172,7 +172,7 @@ impl Operation for Transfer {
         let Execution { engine, threads, observer } = execution;
         engine.count_copy(Some(&self.from.span), &self.to.span, self.bytes);
         if let Some(observer) = observer {
-            observer.touched(
+            observer.accessed(
                 &mut self.rows(&self.from, Access::Read).chain(self.rows(&self.to, Access::Write)),
             );
         }
@@ -236,7 +236,7 @@ impl Operation for Fill {
         let Execution { engine, threads, observer } = execution;
         engine.count_copy(None, &self.to, self.bytes);
         if let Some(observer) = observer.filter(|_| self.bytes > 0) {
-            observer.touched(&mut [touch(&self.to, 0, self.bytes, Access::Write)].into_iter());
+            observer.accessed(&mut [touch(&self.to, 0, self.bytes, Access::Write)].into_iter());
         }
         let piece = PIECE.next_multiple_of(self.pattern.len() as u64);
         Ok(in_pieces(self.bytes, piece, threads, move |range| self.run(range)))
@@ -258,7 +258,7 @@ fn pieces(bytes: u64) -> impl Iterator<Item = (u64, u64)> {
     (0..bytes).step_by(PIECE as usize).map(move |offset| (offset, PIECE.min(bytes - offset)))
 }
 
-fn touch(span: &Span, offset: u64, size: u64, access: Access) -> Touch {
+fn touch(span: &Span, offset: u64, size: u64, access: Access) -> AccessRange {
     let start = span.address.0 + offset;
-    Touch { addresses: start..start + size, access, source: None }
+    AccessRange { addresses: start..start + size, access, source: None }
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use zemock_engine::{Fault, Handshake, Task};
+use zemock_exec::{Fault, SyncAccess, Task};
 
 use super::engine::Engine;
 use super::signal::{Signal, SyncPoint};
@@ -110,15 +110,15 @@ impl Execution<'_> {
             && bytes <= 8
             && to.allocations().any(|it| it.placement.device().is_none())
         {
-            observer.synchronised(Handshake::Speaks);
+            observer.synchronised(SyncAccess::Write);
         }
     }
 
     /// The application's own code can tell its threads anything, and learn anything from them.
     pub(crate) fn runs_host_code(&self) {
         if let Some(observer) = self.observer {
-            observer.synchronised(Handshake::Speaks);
-            observer.synchronised(Handshake::Listens);
+            observer.synchronised(SyncAccess::Write);
+            observer.synchronised(SyncAccess::Read);
         }
     }
 }

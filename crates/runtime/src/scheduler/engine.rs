@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use zemock_engine::Place;
+use zemock_exec::EngineLocation;
 use zemock_node::{EngineId, EngineMeter, HostTime, Pace};
 use zemock_topology::Port;
 
@@ -40,9 +40,9 @@ impl Engine {
     }
 
     /// Where it is, as kernels are told.
-    pub(crate) fn place(&self) -> Place {
+    pub(crate) fn location(&self) -> EngineLocation {
         let EngineId { tile, index, .. } = self.id;
-        Place {
+        EngineLocation {
             card: tile.card as u32,
             tile: tile.index,
             cslice: if self.computes { index } else { 0 },

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use zemock_engine::{Fault, Step, Task};
+use zemock_exec::{Fault, Task, TaskStatus};
 use zemock_node::{HostTime, Pace};
 
 use super::{Outcome, Stream};
@@ -47,7 +47,7 @@ pub(super) fn start(
         [only] => {
             match stream.resume_task(started, &mut **only, &*operation, observer.as_deref()) {
                 None => return Some(Outcome::Failed),
-                Some(Step::Done) => return Some(Outcome::Done),
+                Some(TaskStatus::Done) => return Some(Outcome::Done),
                 Some(_) => {}
             }
         }
@@ -127,18 +127,19 @@ impl ScheduledTask {
         } else {
             stream.resume_task(now, &mut *self.task, &**operation, observer.as_deref())
         };
-        self.polls = if progress == Some(Step::Spin) { self.polls.saturating_add(1) } else { 0 };
+        self.polls =
+            if progress == Some(TaskStatus::Spin) { self.polls.saturating_add(1) } else { 0 };
         match progress {
-            Some(Step::Yield) => self.schedule(None),
-            Some(Step::Spin) => {
+            Some(TaskStatus::Yield) => self.schedule(None),
+            Some(TaskStatus::Spin) => {
                 let slow_polls = self.polls.checked_sub(EAGER_POLLS);
                 let delay = slow_polls.map(|polls| SLOWEST_POLL / (1 << (6 - polls.min(6))));
                 self.schedule(delay.map(|delay| Instant::now() + delay));
             }
-            Some(Step::SleepUntil(time)) => {
+            Some(TaskStatus::SleepUntil(time)) => {
                 self.schedule(Some(time.min(Instant::now() + LONGEST_SLEEP)))
             }
-            Some(Step::Done) => self.finish(),
+            Some(TaskStatus::Done) => self.finish(),
             None => {
                 self.running.has_failed.store(true, SeqCst);
                 self.finish();
@@ -165,7 +166,7 @@ impl Stream {
         task: &mut dyn Task,
         operation: &dyn Operation,
         observer: Option<&dyn ExecutionObserver>,
-    ) -> Option<Step> {
+    ) -> Option<TaskStatus> {
         let resume = || match task.resume() {
             Err(Fault::Assert { text }) => {
                 self.scheduler.assertion.record(text);
@@ -195,7 +196,7 @@ impl Stream {
     }
 
     fn lose_card(&self, cause: impl Display) {
-        let (card, place) = (&self.engine.device.card, self.engine.place());
+        let (card, place) = (&self.engine.device.card, self.engine.location());
         // The message comes first, since a waiter that wakes may end the process.
         card.explain_loss(format_args!("card {} tile {} is lost: {cause}", place.card, place.tile));
         self.scheduler.stop_card(card);

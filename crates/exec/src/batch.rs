@@ -1,0 +1,170 @@
+//! A batch: the work-items that a thread runs together, with all their storage.
+//!
+//! The storage is one block of memory: the registers of whichever tier runs, then the local memory of
+//! each work-group, then the private memory of each work-item. A batch is prepared once for a launch,
+//! and then started on one range of chunks after another.
+
+use std::ops::Range;
+
+use zemock_ir::ops::Bits;
+use zemock_ir::vcode::Uniform;
+use zemock_ir::{Input, by_width};
+
+use crate::code::{Body, Code};
+use crate::fault::{ExecResult, Fault};
+use crate::lanes::{FULL, LANES, Lanes, MAX_CHUNKS, Registers, for_each_isa};
+use crate::machine::{BatchContext, BatchStatus, LaunchPlan, Machine, Mapping, Recorder};
+use crate::native::Native;
+use crate::{Argument, Launch, interpreter, native};
+
+/// See [`Registers`].
+const SPARE_BYTES: usize = 128;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct CacheLine(#[allow(dead_code)] [u8; 64]);
+
+/// Offsets in the storage of a batch.
+pub struct StorageLayout {
+    local: usize,
+    private: usize,
+    pub size: usize,
+}
+
+impl StorageLayout {
+    pub fn of(plan: &LaunchPlan) -> Self {
+        let sizes = plan.layout.sizes;
+        let local = sizes.uniform as usize + plan.chunks * sizes.frame as usize + SPARE_BYTES;
+        let groups = plan.chunks.div_ceil(plan.grid.group_chunks as usize);
+        let private = local + groups * plan.local_size as usize;
+        let size = private + plan.chunks * LANES * plan.layout.private_size as usize;
+        Self { local, private, size }
+    }
+}
+
+#[derive(Default)]
+pub struct Batch {
+    storage: Vec<CacheLine>,
+    /// The lanes that it was last started with.
+    everyone: Lanes,
+    /// One of these two is in use, by the tier.
+    interpreter: interpreter::Scheduler,
+    native: native::Scheduler,
+    pub context: BatchContext,
+}
+
+impl Batch {
+    /// Makes this ready for a launch. All later calls must be given the same plan and code.
+    pub fn prepare(&mut self, plan: &LaunchPlan, code: &Code) -> ExecResult {
+        let StorageLayout { local, private, size } = StorageLayout::of(plan);
+        let missing = size.div_ceil(size_of::<CacheLine>()).saturating_sub(self.storage.len());
+        if self.storage.try_reserve_exact(missing).is_err() {
+            let what = format!("needs {size} bytes for its batch, which the host does not have");
+            return Err(Box::new(Fault::Trap { work_item: plan.launch.global_offset, what }));
+        }
+        self.storage.resize(self.storage.len() + missing, CacheLine([0; 64]));
+
+        let (registers, context) = (self.registers(plan), &mut self.context);
+        context.local = registers.base.wrapping_add(local);
+        context.private = registers.base.wrapping_add(private);
+        context.mappings.clear();
+        context.mappings.resize(plan.layout.sites.len(), Mapping::EMPTY);
+        context.groups = [0; MAX_CHUNKS];
+        if plan.layout.is_cooperative {
+            let groups = context.groups[..plan.chunks].chunks_mut(plan.grid.group_chunks as usize);
+            for (chunks, group) in groups.zip(0..) {
+                chunks.fill(group);
+            }
+            context.locals = context.groups.map(|group| u64::from(group) * plan.local_size);
+        }
+
+        for &(register, width, uniform) in &plan.layout.uniforms {
+            let bits = match uniform {
+                Uniform::Constant(bits) => bits,
+                Uniform::Input(input) => read_input(&plan.launch, input),
+            };
+            // SAFETY: the storage now has room for the code's registers.
+            unsafe {
+                by_width!(width, T => registers.chunk(register, 0).write([T::of(bits); LANES]))
+            };
+        }
+        let mut machine = Machine { registers, plan, context, recorder: None };
+        let mut first_chunk = Lanes::NONE;
+        first_chunk.set(0, FULL);
+        // SAFETY: as above.
+        unsafe {
+            interpreter::run_instructions(&code.prologue, &mut machine, &first_chunk, None)?;
+            if let Body::Native(native) = &code.body {
+                native.prepare(&mut self.native, &mut machine);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets go of all that belongs to the launch, and returns how many bytes are left for reuse.
+    pub fn clear(&mut self) -> usize {
+        self.interpreter.clear();
+        self.context.regions.clear();
+        size_of_val(&self.storage[..])
+    }
+
+    fn registers(&mut self, plan: &LaunchPlan) -> Registers {
+        Registers { base: self.storage.as_mut_ptr().cast(), frame: plan.layout.sizes.frame }
+    }
+}
+
+fn read_input(launch: &Launch, input: Input) -> u64 {
+    match input {
+        Input::Argument { index, offset } => match launch.arguments.get(index as usize) {
+            Some(Argument::Bytes(bytes)) => {
+                let bytes = bytes.iter().skip(offset as usize).take(8);
+                bytes.rev().fold(0, |high, &byte| high << 8 | u64::from(byte))
+            }
+            _ => 0,
+        },
+        Input::GroupSize(dimension) => launch.group_size[usize::from(dimension)].into(),
+        Input::GroupCount(dimension) => launch.group_count[usize::from(dimension)].into(),
+        Input::GlobalOffset(dimension) => launch.global_offset[usize::from(dimension)],
+        Input::SubGroupSize => launch.sub_group_size.into(),
+    }
+}
+
+for_each_isa! {
+    /// Goes on with a batch that was prepared for the plan, or starts it on some chunks of the
+    /// launch, no more than it has room for.
+    pub fn runner<>(
+        batch: &mut Batch,
+        plan: &LaunchPlan,
+        code: &Code,
+        start: Option<Range<u64>>,
+        recorder: Option<&mut Recorder>,
+        fuel: &mut i64,
+    ) -> ExecResult<BatchStatus> {
+        let registers = batch.registers(plan);
+        let Batch { everyone, interpreter, native: scheduler, context, .. } = batch;
+        let is_new = start.is_some();
+        // SAFETY: the batch has room for the code's registers, and lanes only come from `fill`.
+        unsafe {
+            if let Some(Range { start, end }) = start {
+                context.first = start;
+                // oneMKL's Cholesky adds up local memory that it has not written.
+                context.local.write_bytes(0, context.private.offset_from_unsigned(context.local));
+                let ids = match code.body {
+                    Body::Interpreted(_) => registers,
+                    Body::Native(_) => Native::id_registers(registers),
+                };
+                *everyone = plan.grid.fill(&plan.layout, ids, start, (end - start) as usize);
+            }
+            let mut machine = Machine { registers, plan, context, recorder };
+            match &code.body {
+                Body::Native(native) => native.run(scheduler, &mut machine, everyone, is_new, fuel),
+                Body::Interpreted(bytecode) => {
+                    if is_new {
+                        interpreter.start(everyone);
+                    }
+                    interpreter.run(bytecode, &mut machine, everyone, fuel)
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A kernel in a form that runs, and how each of the two forms is made from vector code.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use zemock_ir::analysis::Loops;
+use zemock_ir::vcode::{Class, Kind, VCode, VEdge, VInst, VReg, VTerminator};
+use zemock_ir::{Function, TooLarge};
+use zemock_jit::NativeCode;
+
+use crate::bytecode::{Block, Bytecode, Edge, Instruction, Terminator};
+use crate::handlers;
+use crate::lanes::{Isa, Operands, Register};
+use crate::layout::Layout;
+use crate::native::Native;
+use crate::regalloc;
+
+/// How many times a loop is guessed to run.
+const TRIPS: u64 = 32;
+
+pub struct Code {
+    pub layout: Arc<Layout>,
+    /// Computes the uniform registers. It is interpreted in both tiers, once for each batch's storage.
+    pub prologue: Vec<Instruction>,
+    pub body: Body,
+    /// A guess at the fuel that one chunk takes from start to end, in the interpreter.
+    pub cost: u64,
+    /// The fuel that launches have used in the interpreter.
+    pub fuel_used: AtomicU64,
+}
+
+pub enum Body {
+    Interpreted(Bytecode),
+    Native(Box<Native>),
+}
+
+impl Code {
+    pub fn interpreted(
+        mut code: VCode,
+        f: &Function,
+        loops: &Loops,
+        isa: Isa,
+    ) -> Result<Self, TooLarge> {
+        let allocation = regalloc::allocate(&mut code, f, loops)?;
+        let place = |register: VReg| allocation.places[register.index()];
+        let (mut blocks, mut insts, mut total_cost) = (Vec::new(), Vec::new(), 0);
+        let mut append = |more: &[VInst]| -> Range<usize> {
+            insts.extend(more.iter().map(|inst| select(&code, inst, isa, place)));
+            insts.len() - more.len()..insts.len()
+        };
+        for (rank, block) in code.blocks.iter().enumerate() {
+            let insts = append(&block.insts);
+            let mut edge = |edge: &VEdge| Edge {
+                moves: append(&edge.moves),
+                target: edge.target,
+                polls: edge.polls,
+            };
+            let terminator = match block.terminator {
+                VTerminator::Trap(code) => Terminator::Trap(code),
+                VTerminator::Jump(ref next) => Terminator::Jump(edge(next)),
+                VTerminator::Barrier(ref next, line) => Terminator::Barrier(edge(next), line),
+                VTerminator::Branch { condition, is_divergent, ref edges } => Terminator::Branch {
+                    condition: place(condition),
+                    is_divergent,
+                    edges: edges.each_ref().map(edge),
+                },
+            };
+            let cost = 2 + block.instructions().map(cost).sum::<u64>();
+            total_cost += cost * TRIPS.pow(loops.around(rank).take(2).count() as u32);
+            blocks.push(Block { insts, terminator, cost, is_convergent: block.is_convergent });
+        }
+        Ok(Self {
+            layout: Arc::new(Layout::new(&code, allocation.sizes, place)),
+            prologue: code.prologue.iter().map(|inst| select(&code, inst, isa, place)).collect(),
+            body: Body::Interpreted(Bytecode { blocks, insts, spare: allocation.spare }),
+            cost: total_cost,
+            fuel_used: AtomicU64::new(0),
+        })
+    }
+
+    /// `cost` is that of the interpreted form, so that both split a launch into the same tasks.
+    pub fn native(code: &VCode, native: NativeCode, isa: Isa, cost: u64) -> Self {
+        let native = Native::new(code, native, isa);
+        let place = |register: VReg| match code[register].class {
+            Class::Uniform => Register::uniform(native.input_offset(register)),
+            _ => Register::framed(native.input_offset(register)),
+        };
+        Self {
+            layout: Arc::new(Layout::new(code, native.register_sizes(), place)),
+            prologue: code.prologue.iter().map(|inst| select(code, inst, isa, place)).collect(),
+            body: Body::Native(Box::new(native)),
+            cost,
+            fuel_used: AtomicU64::new(0),
+        }
+    }
+}
+
+fn select(code: &VCode, inst: &VInst, isa: Isa, place: impl Fn(VReg) -> Register) -> Instruction {
+    let operands = Operands { result: place(inst.result), args: inst.args.map(place) };
+    handlers::select(code, inst, code[inst.result].class, operands, isa)
+}
+
+/// The fuel that an instruction takes for one chunk.
+fn cost(inst: &VInst) -> u64 {
+    match inst.kind {
+        _ if inst.ignores_mask => 1,
+        Kind::Move { .. } => 1,
+        Kind::Access(..) => 2,
+        _ => 32,
+    }
+}

@@ -1,0 +1,59 @@
+//! Faults: the mistakes of a kernel, most of which end its launch.
+
+use zemock_ir::{Access, Address, Space};
+
+/// A result inside the executor. The box keeps the path without a fault cheap.
+pub(crate) type ExecResult<T = ()> = Result<T, Box<Fault>>;
+
+/// Reads as the rest of a sentence that begins with the kernel's name.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("work-item {work_item:?} made an invalid {access} of {size} bytes at {address}")]
+    Memory { work_item: [u64; 3], access: Access, address: Address, size: u64 },
+    #[error("work-item {work_item:?} {what}")]
+    Trap { work_item: [u64; 3], what: String },
+    /// Only an [`crate::Observer`] hears of this, and the launch goes on.
+    #[error(
+        "work-item {work_item:?} made an invalid {access} of {size} bytes at offset {offset} of \
+         a {space} variable of {length} bytes"
+    )]
+    Variable {
+        work_item: [u64; 3],
+        access: Access,
+        space: Space,
+        offset: i64,
+        size: u64,
+        length: u64,
+    },
+    #[error(
+        "work-item {work_item:?} waited at a barrier that only {arrived} of the {size} work-items \
+         of its group reached"
+    )]
+    Barrier { work_item: [u64; 3], arrived: u32, size: u32 },
+    /// `text` is what Intel's driver writes to standard error before it aborts the process.
+    #[error("failed an assertion:\n{}", text.trim_end())]
+    Assert { text: String },
+    /// Any other fault but an assertion, in a kernel that has debug information.
+    #[error("{fault}, at {file}:{line}")]
+    At { file: String, line: u32, fault: Box<Fault> },
+}
+
+impl Fault {
+    /// The address at fault, for the caller to relate to its allocations.
+    pub fn address(&self) -> Option<Address> {
+        match self {
+            Self::Memory { address, .. } => Some(*address),
+            Self::At { fault, .. } => fault.address(),
+            _ => None,
+        }
+    }
+
+    /// What the work-item did at that address, or to a variable.
+    pub fn access(&self) -> Option<Access> {
+        match self {
+            Self::Memory { access, .. } | Self::Variable { access, .. } => Some(*access),
+            Self::At { fault, .. } => fault.access(),
+            _ => None,
+        }
+    }
+}

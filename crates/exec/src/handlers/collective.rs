@@ -1,0 +1,162 @@
+//! Collective operations, in which lanes read one another's registers: shuffles, scans and reductions.
+//!
+//! A work-group starts with a chunk, and a sub-group or cluster at a multiple of its size within the
+//! group. The scheduler has brought the lanes together by the time that a handler runs.
+
+use zemock_ir::ops::{Bits, Width};
+use zemock_ir::{GroupScope, Op, Scan, by_width};
+
+use super::moves::blend;
+use crate::bytecode::{Handler, Instruction};
+use crate::fault::ExecResult;
+use crate::lanes::{
+    FULL, Isa, LANES, Lanes, Operands, Register, Registers, bits, each_lane, for_each_isa,
+};
+use crate::machine::Machine;
+
+impl Machine<'_> {
+    /// How many lanes a scan combines, which the first of them gives.
+    #[inline(always)]
+    unsafe fn cluster_size(&self, inst: &Instruction, scope: GroupScope, lane: usize) -> usize {
+        // SAFETY: see `Handler`.
+        match unsafe { self.registers.lane::<u32>(inst.operands.args[2], lane).read() } {
+            0 => self.scope_size(scope),
+            size => (size as usize).next_power_of_two(),
+        }
+    }
+}
+
+/// It has nothing to do: its block is convergent, so the scheduler has done the waiting.
+pub unsafe fn sub_group_barrier(_: &Instruction, _: &mut Machine, _: &Lanes) -> ExecResult {
+    Ok(())
+}
+
+pub fn shuffle(width: Width) -> Handler {
+    by_width!(width, T => shuffle_lanes::<T>)
+}
+
+pub fn scan(kind: Scan, width: Width, isa: Isa) -> Handler {
+    by_width!(width, T => if kind == Scan::Reduce { reduce::<T>(isa) } else { scan_lanes::<T> })
+}
+
+/// A lane that asks for one that is not active gets its own value.
+unsafe fn shuffle_lanes<T: Bits>(
+    inst: &Instruction,
+    machine: &mut Machine,
+    lanes: &Lanes,
+) -> ExecResult {
+    let Op::Shuffle(scope) = inst.op else { return Ok(()) };
+    let (Operands { result, args: [value, index, _] }, registers) =
+        (inst.operands, machine.registers);
+    let size = machine.scope_size(scope);
+    let within = if scope == GroupScope::Group { usize::MAX } else { size - 1 };
+    for chunk in bits(lanes.chunks()) {
+        let first = machine.cluster_of(chunk * LANES, size).start;
+        // SAFETY: see `Handler`. A source is an active lane, or the lane itself.
+        unsafe {
+            let (indexes, results) =
+                (registers.chunk::<u32>(index, chunk), registers.result::<T>(result, chunk));
+            for lane in 0..LANES {
+                let source = first + (lane & !within) + ((*indexes)[lane] as usize & within);
+                let source = if lanes.contains(source) { source } else { chunk * LANES + lane };
+                (*results)[lane] = registers.lane::<T>(value, source).read();
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Combines the active lanes in order.
+unsafe fn scan_lanes<T: Bits>(
+    inst: &Instruction,
+    machine: &mut Machine,
+    lanes: &Lanes,
+) -> ExecResult {
+    let Op::Scan(scope, _, kind) = inst.op else { return Ok(()) };
+    let (Operands { result, args: [value, identity, _] }, registers) =
+        (inst.operands, machine.registers);
+    let (mut total, mut end) = (T::default(), 0);
+    for chunk in bits(lanes.chunks()) {
+        for lane in bits(lanes.mask(chunk)).map(|lane| chunk * LANES + lane) {
+            // SAFETY: see `Handler`.
+            unsafe {
+                let (mut before, own) = (total, registers.lane::<T>(value, lane).read());
+                if lane < end {
+                    total = T::of((inst.scalar)(total.bits(), own.bits(), 0));
+                } else {
+                    end = machine.cluster_of(lane, machine.cluster_size(inst, scope, lane)).end;
+                    (before, total) = (registers.lane::<T>(identity, lane).read(), own);
+                }
+                registers.lane::<T>(result, lane).write(if kind == Scan::Exclusive {
+                    before
+                } else {
+                    total
+                });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// In some chunks, combines each lane of the result with the one so many bytes on.
+#[inline(always)]
+unsafe fn combine<T: Bits>(inst: &Instruction, registers: Registers, chunks: u64, distance: u32) {
+    let result = inst.operands.result;
+    let other = Register { offset: result.offset + distance, ..result };
+    // SAFETY: the caller keeps to the batch, whose last register has spare bytes after it.
+    unsafe {
+        if let Some(vector) = inst.lane_loop {
+            return vector(&Operands { result, args: [result, other, result] }, registers, chunks);
+        }
+        for chunk in bits(chunks) {
+            let [a, b] = [result, other].map(|it| registers.chunk::<T>(it, chunk).read());
+            let both = each_lane(|i| T::of((inst.scalar)(a[i].bits(), b[i].bits(), 0)));
+            registers.result(result, chunk).write(both);
+        }
+    }
+}
+
+for_each_isa! {
+    /// Combines the chunks of a cluster lane by lane in the first, and then its lanes as a tree.
+    /// Lanes that are not active give the identity.
+    fn reduce<T: Bits>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> ExecResult {
+        let (Op::Scan(scope, ..), Some(lane)) = (inst.op, lanes.iter().next()) else { return Ok(()) };
+        let (Operands { result, args: [value, identity, _] }, registers) = (inst.operands, machine.registers);
+        // SAFETY: see `Handler`. Only active chunks are combined.
+        unsafe {
+            let (size, chunks) = (machine.cluster_size(inst, scope, lane), lanes.chunks());
+            let (mut leaders, mut end) = (0u64, 0);
+            for chunk in bits(chunks) {
+                let (own, identity) = (registers.chunk::<T>(value, chunk).read(), registers.chunk::<T>(identity, chunk).read());
+                registers.result(result, chunk).write(own);
+                if lanes.mask(chunk) != FULL {
+                    blend(ISA, registers.result(result, chunk), identity, !lanes.mask(chunk));
+                }
+                if chunk * LANES >= end {
+                    (leaders, end) = (leaders | 1 << chunk, machine.cluster_of(chunk * LANES, size).end);
+                }
+            }
+            let (mut open, mut left, mut distance) = (leaders, chunks ^ leaders, 0);
+            while left != 0 {
+                distance += 1;
+                open &= !(leaders >> distance);
+                combine::<T>(inst, registers, open & left >> distance, distance * registers.frame);
+                left &= !(open << distance);
+            }
+            for level in 0..size.min(LANES).ilog2() {
+                combine::<T>(inst, registers, leaders, (size_of::<T>() as u32) << level);
+            }
+            let mut total = T::default();
+            for chunk in bits(chunks) {
+                let results = registers.result::<T>(result, chunk);
+                if size < LANES {
+                    (1..LANES).for_each(|lane| (*results)[lane] = (*results)[lane & !(size - 1)]);
+                    continue;
+                }
+                total = if leaders >> chunk & 1 != 0 { (*results)[0] } else { total };
+                results.write([total; LANES]);
+            }
+        }
+        Ok(())
+    }
+}

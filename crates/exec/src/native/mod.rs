@@ -1,0 +1,324 @@
+//! The executor's side of native code: it schedules the rounds, and serves sync points and slow paths.
+//!
+//! The code itself runs a round: some neighbouring chunks, one after another, from one sync point to
+//! their next. This module then deals with the earliest sync point at which chunks wait, and starts
+//! the next round from there. `zemock_jit::abi` is the memory that both sides use.
+
+mod bounds;
+
+use zemock_ir::by_width;
+use zemock_ir::vcode::{Class, Kind, VCode, VInst, VReg};
+use zemock_jit::abi::{
+    FINISHED, Header, ID_CHUNK_BYTES, NO_SYNC_POINT, OPERAND_BYTES, OPERAND_SLOT_BYTES,
+    OUT_OF_FUEL, RESULT_SLOT, ROUND_OVER, State, variable_offset,
+};
+use zemock_jit::{Entry, Interface, NativeCode, SlowPath, SyncPoint};
+
+use crate::bytecode::{Action, Instruction};
+use crate::fault::ExecResult;
+use crate::handlers;
+use crate::lanes::{Isa, LANES, Lanes, Operands, Register, Registers, bits};
+use crate::layout::RegisterSizes;
+use crate::machine::{BatchStatus, Machine};
+
+/// The fuel that leaving the code and coming back takes.
+const SLOW_PATH_COST: i64 = 64;
+
+pub struct Native {
+    code: NativeCode,
+    /// [`Interface::interpreted`], with handlers.
+    interpreted: Vec<Instruction>,
+    /// By site: the guard that covers it.
+    guard_of: Vec<Option<usize>>,
+}
+
+/// A set of chunks at one sync point.
+#[derive(Clone, Copy)]
+struct Parked {
+    sync_point: usize,
+    chunks: u64,
+}
+
+/// Where the chunks of a batch are.
+#[derive(Default)]
+pub struct Scheduler {
+    /// Those whose sync points have not been dealt with, the latest sync point first.
+    waiting: Vec<Parked>,
+    /// Those that may go on from theirs.
+    released: Vec<Parked>,
+    /// The chunks of a round that is under way.
+    running: u64,
+}
+
+impl Scheduler {
+    fn park(&mut self, sync_point: usize, chunks: u64) {
+        match self.waiting.binary_search_by(|parked| sync_point.cmp(&parked.sync_point)) {
+            Ok(index) => self.waiting[index].chunks |= chunks,
+            Err(index) => self.waiting.insert(index, Parked { sync_point, chunks }),
+        }
+    }
+}
+
+fn state(machine: &Machine) -> *mut State {
+    machine.registers.base.cast()
+}
+
+impl Native {
+    pub fn new(vcode: &VCode, code: NativeCode, isa: Isa) -> Self {
+        let interface = &code.interface;
+        let first_slot = interface.frames.first_header - OPERAND_BYTES;
+        let slot = |slot| Register::framed(first_slot + slot * OPERAND_SLOT_BYTES);
+        let with_handler = |inst: &VInst| {
+            let mut operands = Operands { result: slot(RESULT_SLOT), args: [0, 1, 2].map(slot) };
+            if let Kind::Access(..) = inst.kind {
+                operands.args[0] = Register::uniform(std::mem::offset_of!(State, bases));
+            }
+            handlers::select(vcode, inst, Class::PerLane, operands, isa)
+        };
+        let interpreted = interface.interpreted.iter().map(with_handler).collect();
+        let mut guard_of = vec![None; vcode.sites.len()];
+        for (number, guard) in interface.guards.iter().enumerate() {
+            for access in &guard.accesses {
+                guard_of[access.site] = Some(number);
+            }
+        }
+        Self { code, interpreted, guard_of }
+    }
+
+    /// Where a uniform register, or one of work-item ids, is in the storage.
+    pub fn input_offset(&self, register: VReg) -> usize {
+        self.code.inputs.offset(register)
+    }
+
+    pub fn register_sizes(&self) -> RegisterSizes {
+        let Interface { frames, sync_points, .. } = &self.code.interface;
+        let uses_slots = sync_points.iter().any(|it| matches!(it, SyncPoint::Interpret(_)));
+        RegisterSizes {
+            uniform: (frames.first_header - OPERAND_BYTES) as u32,
+            frame: frames.size as u32,
+            hot: (frames.used + if uses_slots { OPERAND_SLOT_BYTES } else { 0 }) as u32,
+        }
+    }
+
+    /// The registers as [`crate::grid::Grid::fill`] is to see them, so that ids are plain arrays.
+    pub fn id_registers(registers: Registers) -> Registers {
+        Registers { frame: ID_CHUNK_BYTES as u32, ..registers }
+    }
+
+    fn header(&self, machine: &Machine, chunk: usize) -> *mut u8 {
+        let frames = self.code.interface.frames;
+        machine.registers.base.wrapping_add(frames.first_header + chunk * frames.size)
+    }
+
+    /// Fills in what stays the same for a launch.
+    ///
+    /// # Safety
+    /// The machine's storage is laid out for this code, and its prologue has run.
+    pub unsafe fn prepare(&self, scheduler: &mut Scheduler, machine: &mut Machine) {
+        let (plan, context) = (machine.plan, &*machine.context);
+        let waiting_lanes = &self.code.interface.waiting_lanes;
+        scheduler.waiting.clear();
+        scheduler.released.clear();
+        scheduler.running = 0;
+        // SAFETY: the storage has room for the bounds caches and the plan's frames.
+        unsafe {
+            for chunk in 0..plan.chunks {
+                let header = self.header(machine, chunk);
+                let local = machine.group(chunk) as u64 * plan.local_size;
+                header.cast::<Header>().write(Header { chunk: chunk as u64, local });
+                for (variable, bytes) in plan.locals.iter().enumerate() {
+                    let host = context.local.add((local + bytes.start) as usize);
+                    header.add(variable_offset(variable)).cast::<*mut u8>().write(host);
+                }
+                if !waiting_lanes.is_empty() {
+                    header.add(waiting_lanes.start).write_bytes(0, waiting_lanes.len());
+                }
+            }
+            self.reset_bounds(machine);
+        }
+    }
+
+    /// Starts `everyone`, or goes on with them.
+    ///
+    /// # Safety
+    /// The batch has been prepared, and the lanes are in it.
+    pub unsafe fn run(
+        &self,
+        scheduler: &mut Scheduler,
+        machine: &mut Machine,
+        everyone: &Lanes,
+        is_new: bool,
+        fuel: &mut i64,
+    ) -> ExecResult<BatchStatus> {
+        let state = state(machine);
+        // SAFETY: the code reaches only the storage, and what the bounds caches allow. Those show
+        // mappings whose regions the context keeps.
+        unsafe {
+            if is_new {
+                (*state).lanes = *everyone.masks();
+                scheduler.released.push(Parked { sync_point: 0, chunks: everyone.chunks() });
+                if let Some(recorder) = &mut machine.recorder {
+                    (*state).recorded_ends = recorder.ends();
+                    self.refresh_recording(machine);
+                }
+            }
+            while *fuel > 0 {
+                let mut entry = Entry::Resume;
+                if scheduler.running == 0 {
+                    let Some(parked) = self.release_next(scheduler, machine, everyone)? else {
+                        return Ok(BatchStatus::Finished);
+                    };
+                    self.begin_round(scheduler, machine, parked);
+                    *fuel -= self.code.round_cost * i64::from(4 + scheduler.running.count_ones());
+                    entry = Entry::StartRound;
+                }
+                (*state).fuel = *fuel;
+                self.code.run(state, entry);
+                *fuel = (*state).fuel;
+                match (*state).reason {
+                    OUT_OF_FUEL => {}
+                    ROUND_OVER => end_round(scheduler, &*state),
+                    number => {
+                        *fuel -= SLOW_PATH_COST;
+                        self.slow_path(&self.code.interface.slow_paths[number as usize], machine)?;
+                    }
+                }
+            }
+        }
+        Ok(BatchStatus::OutOfFuel)
+    }
+
+    /// Sets up a round for the first run of neighbours among some chunks. The rest stay released.
+    #[inline]
+    unsafe fn begin_round(&self, scheduler: &mut Scheduler, machine: &Machine, parked: Parked) {
+        let Parked { sync_point, chunks } = parked;
+        let first = chunks.trailing_zeros();
+        // Adding the lowest bit carries through the first run of ones, and clears it.
+        let rest = chunks & chunks.wrapping_add(1 << first);
+        if rest != 0 {
+            scheduler.released.push(Parked { sync_point, chunks: rest });
+        }
+        scheduler.running = chunks ^ rest;
+        // SAFETY: no code is running.
+        let state = unsafe { &mut *state(machine) };
+        state.first = self.header(machine, first as usize);
+        state.last = self.header(machine, scheduler.running.ilog2() as usize);
+        state.target = self.code.continuation(sync_point);
+        state.latest_sync_point = NO_SYNC_POINT;
+        state.leaders = 0;
+    }
+
+    /// The next chunks to run. It deals with the earliest sync point that is not a barrier, and
+    /// opens the barriers when there is no other.
+    unsafe fn release_next(
+        &self,
+        scheduler: &mut Scheduler,
+        machine: &mut Machine,
+        everyone: &Lanes,
+    ) -> ExecResult<Option<Parked>> {
+        if let Some(parked) = scheduler.released.pop() {
+            return Ok(Some(parked));
+        }
+        let (state, sync_points) = (state(machine), &self.code.interface.sync_points);
+        // SAFETY: no code is running.
+        let lanes = |chunks| everyone.narrowed(unsafe { &(*state).lanes }, chunks);
+        let is_barrier =
+            |parked: &Parked| matches!(sync_points[parked.sync_point], SyncPoint::Barrier(_));
+        if let Some(index) = scheduler.waiting.iter().rposition(|parked| !is_barrier(parked)) {
+            let parked @ Parked { sync_point, chunks } = scheduler.waiting.remove(index);
+            match sync_points[sync_point] {
+                // SAFETY: the operands are the slots that these chunks have filled.
+                SyncPoint::Interpret(inst) => unsafe {
+                    self.interpret(&self.interpreted[inst], machine, chunks, lanes)?
+                },
+                SyncPoint::Trap(code) => {
+                    let lane = lanes(chunks).iter().next().unwrap_or(0);
+                    return Err(machine.trap(lane, code.description()));
+                }
+                SyncPoint::Converge | SyncPoint::Barrier(_) => {}
+            }
+            return Ok(Some(parked));
+        }
+        for &Parked { sync_point, chunks } in &scheduler.waiting {
+            if let SyncPoint::Barrier(line) = sync_points[sync_point]
+                && machine.recorder.is_some()
+                && lanes(chunks) != *everyone
+            {
+                machine.check_barrier(sync_point, line, &lanes(chunks));
+            }
+        }
+        std::mem::swap(&mut scheduler.released, &mut scheduler.waiting);
+        Ok(scheduler.released.pop())
+    }
+
+    /// Runs an instruction for some chunks, whose active lanes are worked out only if it needs them.
+    unsafe fn interpret(
+        &self,
+        inst: &Instruction,
+        machine: &mut Machine,
+        chunks: u64,
+        lanes: impl FnOnce(u64) -> Lanes,
+    ) -> ExecResult {
+        // SAFETY: the caller promises what `Handler` asks.
+        unsafe {
+            if machine.context.limit_regions() {
+                self.reset_bounds(machine);
+            }
+            match inst.action {
+                Action::PerLane(lane_loop) | Action::PerChunk(lane_loop, _) => {
+                    lane_loop(&inst.operands, machine.registers, chunks);
+                    Ok(())
+                }
+                Action::Call(handler) => handler(inst, machine, &lanes(chunks))
+                    .map_err(|fault| machine.located(inst.line, fault)),
+            }
+        }
+    }
+
+    /// Runs an instruction for the chunk that is suspended. After a load or store, the site's bounds
+    /// cache gets the mapping that the handler has found.
+    unsafe fn slow_path(&self, path: &SlowPath, machine: &mut Machine) -> ExecResult {
+        let (state, registers, inst) =
+            (state(machine), machine.registers, &self.interpreted[path.inst]);
+        // SAFETY: that chunk has filled its operand slots and given its lanes.
+        unsafe {
+            let distance = (*state).suspended.addr() - self.header(machine, 0).addr();
+            let chunk = distance / self.code.interface.frames.size;
+            let mut lanes = Lanes::NONE;
+            lanes.set(chunk, (*state).lanes[chunk]);
+            let Some(check) = path.check else {
+                return self.interpret(inst, machine, 1 << chunk, |_| lanes);
+            };
+            let first = bits(lanes.mask(chunk)).next().unwrap_or(0);
+            if check.is_scalar {
+                lanes.set(chunk, 1 << first);
+            }
+            // The code gives offsets from the start of the cached bounds.
+            (*state).bases = [(*bounds::cache(machine, inst.site)).start; LANES];
+            self.interpret(inst, machine, 1 << chunk, |_| lanes)?;
+            if check.is_scalar {
+                by_width!(inst.width, T => {
+                    let values = registers.chunk::<T>(inst.operands.result, chunk);
+                    (*values)[0] = (*values)[first];
+                });
+            }
+            self.refill_bounds(machine, inst, check);
+        }
+        Ok(())
+    }
+}
+
+/// Parks the chunks of the round that is over. Each is where the nearest leader before it is.
+#[inline]
+fn end_round(scheduler: &mut Scheduler, state: &State) {
+    let mut leaders = state.leaders;
+    while let Some(leader) = leaders.checked_ilog2() {
+        let followers = scheduler.running >> leader << leader;
+        leaders ^= 1 << leader;
+        scheduler.running ^= followers;
+        match state.sync_points[leader as usize] {
+            FINISHED => {}
+            sync_point => scheduler.park(sync_point as usize, followers),
+        }
+    }
+}

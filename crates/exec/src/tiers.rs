@@ -1,0 +1,175 @@
+//! Tiered compilation: the forms that one kernel is compiled to, each when a launch first needs it.
+//!
+//! Bytecode for launches in rows is made at once. Bytecode for other launches is made on demand, and
+//! native code once it is likely to repay its cost. All forms give the same results.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use zemock_ir::analysis::{LaneMode, Loops};
+use zemock_ir::passes::{self, Unroll};
+use zemock_ir::{Dump, Function, Signature, TooLarge, text, vcode};
+use zemock_jit::{Backend, Variant};
+
+use crate::Launch;
+use crate::code::{Body, Code};
+use crate::grid::Grid;
+use crate::lanes::{Isa, LANES};
+
+/// About what native code costs to make, in the interpreter's fuel: once, and for each instruction.
+const COMPILE_COST: u64 = 1 << 15;
+const COMPILE_COST_PER_INSTRUCTION: u64 = 1 << 11;
+/// A launch cannot change tiers, and nothing tells how long a loop will run. So a kernel with a
+/// loop and no more instructions than this is compiled at its first launch.
+const SMALL_KERNEL: usize = 512;
+
+/// Which tiers a kernel uses. All but the first and the third are for tests to compare.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tiering {
+    /// Native code when that pays.
+    #[default]
+    Adaptive,
+    /// Native code wherever it can be made.
+    AlwaysNative,
+    Interpreter,
+    /// The interpreter, without AVX-512.
+    InterpreterAvx2,
+    /// The interpreter with every value for each work-item, no loop unrolled, and only the
+    /// instructions that any host has.
+    Reference,
+}
+
+#[derive(Clone, Default)]
+pub struct CompileOptions {
+    pub tiering: Tiering,
+    /// Receives each form of the kernel as it is made.
+    pub dump: Option<Arc<dyn Dump>>,
+}
+
+/// The forms of a kernel for one [`LaneMode`].
+struct Forms {
+    interpreted: Arc<Code>,
+    /// By whether there is an observer, and by the logarithm of the size of a sub-group.
+    native: [[OnceLock<Option<Arc<Code>>>; 6]; 2],
+}
+
+/// What all the forms are made from.
+struct Compiler {
+    function: Arc<Function>,
+    loops: Loops,
+    isa: Isa,
+    options: CompileOptions,
+    /// None if the kernel is to stay on the interpreter.
+    backend: Option<Backend>,
+}
+
+pub struct Tiers {
+    compiler: Compiler,
+    first: Forms,
+    /// For the launches that do not come in rows, if `first` needs them to.
+    scattered: OnceLock<Result<Forms, TooLarge>>,
+}
+
+impl Tiers {
+    pub fn new(
+        signature: &Signature,
+        mut function: Function,
+        options: CompileOptions,
+    ) -> Result<Self, TooLarge> {
+        let (unroll, mode, isa) = match options.tiering {
+            Tiering::Adaptive | Tiering::AlwaysNative | Tiering::Interpreter => {
+                (Unroll::ConstantTrips, LaneMode::Rows, Isa::best())
+            }
+            Tiering::InterpreterAvx2 => {
+                (Unroll::ConstantTrips, LaneMode::Rows, Isa::best().min(Isa::Avx2))
+            }
+            Tiering::Reference => (Unroll::Never, LaneMode::Independent, Isa::Baseline),
+        };
+        // Native code runs the chunks of a sub-group apart. A kernel that asks for two may count on
+        // a card's lockstep to pass values through local memory, which the interpreter keeps.
+        let needs_lockstep =
+            signature.required_sub_group_size > Some(LANES as u32) && !function.locals.is_empty();
+        let wants_native = matches!(options.tiering, Tiering::Adaptive | Tiering::AlwaysNative);
+        let backend = Backend::for_host().filter(|_| wants_native && !needs_lockstep);
+
+        let loops = passes::optimise(&mut function, unroll, options.dump.as_deref())?;
+        let compiler = Compiler { function: Arc::new(function), loops, isa, options, backend };
+        Ok(Self { first: compiler.bytecode(mode)?, compiler, scattered: OnceLock::new() })
+    }
+
+    pub fn function(&self) -> &Arc<Function> {
+        &self.compiler.function
+    }
+
+    pub fn isa(&self) -> Isa {
+        self.compiler.isa
+    }
+
+    pub fn private_size(&self) -> u64 {
+        self.first.interpreted.layout.private_size
+    }
+
+    /// The code and the grid for a launch, whose sub-groups must have a power of two, up to 32, of
+    /// work-items.
+    pub fn choose(&self, launch: &Launch) -> Result<(Arc<Code>, Grid), TooLarge> {
+        let (forms, grid) = match Grid::in_rows(launch, &self.first.interpreted.layout) {
+            Some(grid) => (&self.first, grid),
+            None => {
+                let forms = self.scattered()?;
+                (forms, Grid::scattered(launch, &forms.interpreted.layout))
+            }
+        };
+        let (interpreted, is_observed) = (&forms.interpreted, launch.observer.is_some());
+        let native =
+            &forms.native[usize::from(is_observed)][launch.sub_group_size.ilog2() as usize];
+        if native.get().is_none() && self.compiler.is_hot(interpreted, &grid) {
+            let variant = Variant { is_observed, sub_group_size: launch.sub_group_size };
+            native.get_or_init(|| self.compiler.native(interpreted, variant).map(Arc::new));
+        }
+        Ok((native.get().and_then(Option::as_ref).unwrap_or(interpreted).clone(), grid))
+    }
+
+    /// The forms that assume nothing of the lanes of a chunk.
+    fn scattered(&self) -> Result<&Forms, TooLarge> {
+        if self.first.interpreted.layout.mode != LaneMode::Rows {
+            return Ok(&self.first);
+        }
+        let forms = self.scattered.get_or_init(|| self.compiler.bytecode(LaneMode::Scattered));
+        forms.as_ref().map_err(|error| *error)
+    }
+}
+
+impl Compiler {
+    fn bytecode(&self, mode: LaneMode) -> Result<Forms, TooLarge> {
+        let (f, loops) = (&*self.function, &self.loops);
+        let code = vcode::build(f, loops, mode)?;
+        if let Some(dump) = &self.options.dump {
+            let (name, shapes) = (code.mode.name(), text::with_shapes(f, loops, code.mode)?);
+            dump.write(&format!("shapes-{name}.ir"), shapes.as_bytes());
+            dump.write(&format!("vcode-{name}.txt"), code.to_string().as_bytes());
+        }
+        let interpreted = Arc::new(Code::interpreted(code, f, loops, self.isa)?);
+        Ok(Forms { interpreted, native: Default::default() })
+    }
+
+    /// Whether interpreting has cost, or is about to cost, as much as compiling would.
+    fn is_hot(&self, code: &Code, grid: &Grid) -> bool {
+        let (Some(_), Body::Interpreted(bytecode)) = (self.backend, &code.body) else {
+            return false;
+        };
+        let size = bytecode.insts.len();
+        let work =
+            grid.chunks.saturating_mul(code.cost).saturating_add(code.fuel_used.load(Relaxed));
+        self.options.tiering == Tiering::AlwaysNative
+            || (!self.loops.all.is_empty() && size <= SMALL_KERNEL)
+            || work > COMPILE_COST + COMPILE_COST_PER_INSTRUCTION * size as u64
+    }
+
+    fn native(&self, interpreted: &Code, variant: Variant) -> Option<Code> {
+        // Few kernels come this far, so the vector code is built again and not kept.
+        let code = vcode::build(&self.function, &self.loops, interpreted.layout.mode).ok()?;
+        let native =
+            self.backend?.compile(&code, &self.loops, variant, self.options.dump.as_deref())?;
+        Some(Code::native(&code, native, self.isa, interpreted.cost))
+    }
+}

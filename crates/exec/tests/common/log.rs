@@ -1,0 +1,55 @@
+//! An observer that keeps all that it is told.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use zemock_exec::{Access, AccessRange, Fault, Launch, Observer, SyncAccess};
+
+#[derive(Default)]
+pub struct Log {
+    pub accesses: Mutex<Vec<AccessRange>>,
+    pub sync_accesses: Mutex<Vec<SyncAccess>>,
+    pub faults: Mutex<Vec<Fault>>,
+}
+
+impl Observer for Log {
+    fn accessed(&self, accesses: &mut dyn Iterator<Item = AccessRange>) {
+        self.accesses.lock().extend(accesses);
+    }
+
+    fn synchronised(&self, how: SyncAccess) {
+        self.sync_accesses.lock().push(how);
+    }
+
+    fn non_fatal_fault(&self, fault: Fault) {
+        self.faults.lock().push(fault);
+    }
+}
+
+impl Log {
+    pub fn watch(launch: &mut Launch) -> Arc<Self> {
+        let log = Arc::new(Self::default());
+        launch.observer = Some(log.clone());
+        log
+    }
+
+    /// The addresses that were touched in one way, as ranges that neither meet nor overlap.
+    pub fn ranges(&self, access: Access) -> Vec<(u64, u64)> {
+        let accesses = self.accesses.lock();
+        let chosen = accesses.iter().filter(|touch| touch.access == access);
+        merge(chosen.map(|touch| (touch.addresses.start, touch.addresses.end)))
+    }
+}
+
+pub fn merge(ranges: impl IntoIterator<Item = (u64, u64)>) -> Vec<(u64, u64)> {
+    let mut merged: Vec<(u64, u64)> = Vec::new();
+    for (start, end) in ranges.into_iter().collect::<BTreeSet<_>>() {
+        assert!(start < end, "an empty range");
+        match merged.last_mut() {
+            Some(last) if start <= last.1 => last.1 = last.1.max(end),
+            _ => merged.push((start, end)),
+        }
+    }
+    merged
+}

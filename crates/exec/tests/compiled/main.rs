@@ -1,0 +1,16 @@
+//! Kernels compiled from SPIR-V, through the front end and every tier of the executor.
+
+mod cases;
+mod device;
+mod linking;
+#[path = "../common/log.rs"]
+mod log;
+mod mutation;
+mod native;
+mod observer;
+mod optimised;
+mod overruns;
+mod random;
+mod text;
+mod tiers;
+mod toolchain;

@@ -1,0 +1,15 @@
+//! Analyses: facts about a function that passes and code generators ask for.
+//!
+//! Each is computed from scratch when it is needed, and is stale once the function changes.
+
+mod cfg;
+mod loops;
+mod polling;
+mod provenance;
+mod shape;
+
+pub use cfg::Cfg;
+pub use loops::{Loop, Loops};
+pub use polling::polling_loops;
+pub use provenance::Provenance;
+pub use shape::{LaneMode, Shape, Shapes};

@@ -1,0 +1,186 @@
+//! Guards: one bounds check for many accesses.
+//!
+//! Unrolled loops, stencils and vectors reach addresses that are a fixed distance apart. So a run of
+//! instructions is compiled twice: without their checks, behind a guard on the whole extent, and as
+//! usual for when the guard fails.
+
+use rustc_hash::FxHashMap;
+use zemock_ir::Access;
+use zemock_ir::vcode::{Kind, SiteKind, SpaceHint, VInst, VReg};
+
+use super::Lowering;
+use super::values::Value;
+use crate::avx512::buffer::{Item, Label};
+use crate::avx512::operands::{bounds, header};
+use crate::avx512::x86::*;
+use crate::code::{Guard, GuardedAccess};
+
+/// Fewer accesses than this do not repay the second copy.
+const MIN_GUARDED: usize = 3;
+const MAX_RUN: usize = 512;
+
+/// What the accesses under one guard have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct GuardKey {
+    base: VReg,
+    variable: Option<usize>,
+    is_store: bool,
+}
+
+/// An access that may be guarded, by its place among the instructions.
+struct Candidate {
+    index: usize,
+    addend: Option<VReg>,
+    span: u64,
+}
+
+impl Lowering<'_> {
+    /// Lowers the instructions of a block, with guards where they pay.
+    pub fn block_body(&mut self, mut insts: &[VInst]) {
+        while let [inst, ..] = insts {
+            let groups = self.candidate(inst, 0).map_or(Vec::new(), |_| self.groups(insts));
+            let done = if groups.iter().map(|group| group.1.len()).sum::<usize>() < MIN_GUARDED {
+                self.instruction(inst);
+                1
+            } else {
+                self.guarded(insts, &groups)
+            };
+            insts = &insts[done..];
+        }
+    }
+
+    fn candidate(&self, inst: &VInst, index: usize) -> Option<(GuardKey, Candidate)> {
+        let Kind::Access(addressing, SpaceHint::Global | SpaceHint::Any) = inst.kind else {
+            return None;
+        };
+        let SiteKind::Plain(access) = self.code.sites[inst.site].kind else { return None };
+        let span =
+            self.pattern(inst, addressing).filter(|_| !addressing.is_indexed())?.span(inst.width);
+        let (base, variable) = (inst.args[0], self.named_variable(inst).map(|named| named.0));
+        // Adding a pointer would lead to another allocation.
+        let sum =
+            self.facts(base).sum.filter(|sum| variable.is_some() || self.facts(sum[1]).is_scaled);
+        let (base, addend) = sum.map_or((base, None), |[base, addend]| (base, Some(addend)));
+        let key = GuardKey { base, variable, is_store: access == Access::Write };
+        (self.is_defined(base) && (variable.is_some() || !self.variant.is_observed))
+            .then_some((key, Candidate { index, addend, span }))
+    }
+
+    /// Those with several members, among the instructions before the next that is sure to be a sync point.
+    fn groups(&self, insts: &[VInst]) -> Vec<(GuardKey, Vec<Candidate>)> {
+        let (mut groups, mut numbers) =
+            (Vec::<(GuardKey, Vec<Candidate>)>::new(), FxHashMap::default());
+        let run = insts
+            .iter()
+            .take(MAX_RUN)
+            .take_while(|inst| !matches!(inst.kind, Kind::Other | Kind::AtomicSum { .. }));
+        for (key, candidate) in
+            run.enumerate().filter_map(|(index, inst)| self.candidate(inst, index))
+        {
+            let number = *numbers.entry(key).or_insert_with(|| {
+                groups.push((key, Vec::new()));
+                groups.len() - 1
+            });
+            let members = &mut groups[number].1;
+            let offset = |member: &Candidate| insts[member.index].offset;
+            let distance =
+                members.first().map_or(0, |first| offset(&candidate).wrapping_sub(offset(first)));
+            if (distance as i64).unsigned_abs() < 1 << 30 {
+                members.push(candidate);
+            }
+        }
+        groups.retain(|group| group.1.len() > 1);
+        groups
+    }
+
+    /// Lowers the instructions up to the last member, or to a sync point. Returns how many that was.
+    fn guarded(&mut self, insts: &[VInst], groups: &[(GuardKey, Vec<Candidate>)]) -> usize {
+        let (checked, done) = (self.out.label(), self.out.label());
+        self.annotate(|_| "guard".into());
+        let mut places = FxHashMap::default();
+        for (key, members) in groups {
+            let (host, first) =
+                (self.guard(insts, *key, members, checked), insts[members[0].index].offset);
+            let first_member = &members[0];
+            if key.variable.is_none()
+                && first_member.addend.is_none()
+                && first_member.span > size_of::<u64>() as u64
+            {
+                self.prefetch(host.at(0));
+            }
+            for member in members {
+                let place = host.at(insts[member.index].offset.wrapping_sub(first) as i64);
+                places.insert(member.index, (place, member.addend));
+            }
+        }
+        let mut count = 0;
+        for (index, inst) in
+            insts.iter().enumerate().take(places.keys().max().map_or(0, |last| last + 1))
+        {
+            self.annotate(|code| format!("guarded: {}", code.describe(inst)));
+            match (places.get(&index), inst.kind) {
+                (Some(&(place, None)), _) => self.unchecked(inst, place),
+                (Some(&(place, Some(addend))), _) => {
+                    let addend = self.scalar(addend);
+                    self.unchecked(inst, place.indexed(addend, 1));
+                }
+                (None, Kind::Pure(func)) => match self.pure(inst, func) {
+                    Some(value) => self.define(inst.result, value),
+                    None => break,
+                },
+                (None, _) => self.instruction(inst),
+            }
+            count += 1;
+        }
+
+        // The checked copy defines the same registers, and ends by copying them to this one's.
+        let defining =
+            insts[..count].iter().filter(|inst| inst.kind != Kind::Move { masked: true });
+        let results = defining.map(|inst| inst.result.index());
+        let unchecked: Vec<_> =
+            results.filter_map(|index| Some((index, self.values[index].take()?))).collect();
+        self.variables.clear();
+        self.cold(checked, done, |this| {
+            insts[..count].iter().for_each(|inst| this.instruction(inst));
+            for (index, value) in unchecked {
+                let checked =
+                    this.values[index].replace(value).into_iter().flat_map(Value::registers);
+                let copies = value.registers().zip(checked).map(|(to, from)| Item::Merge(to, from));
+                this.out.items.extend(copies);
+            }
+        });
+        self.variables.clear();
+        self.out.place(done);
+        count
+    }
+
+    /// Returns where the base and the first member's offset lead on the host.
+    fn guard(
+        &mut self,
+        insts: &[VInst],
+        key: GuardKey,
+        members: &[Candidate],
+        otherwise: Label,
+    ) -> Reg {
+        let member = |&Candidate { index, addend, span }: &Candidate| GuardedAccess {
+            site: insts[index].site,
+            addend,
+            offset: insts[index].offset,
+            span,
+        };
+        let cache = self.code.sites.len() + self.guards.len();
+        let members = members.iter().map(member).collect();
+        self.guards.push(Guard { cache, variable: key.variable, accesses: members });
+
+        let base = self.scalar(key.base);
+        let offset = self.out.copy(RegClass::General, base);
+        self.out.push(SUB.on(offset, bounds!(cache, start)));
+        self.out.push(CMP.on(offset, bounds!(cache, chunk_limit)));
+        self.out.jump_if(Cond::AboveOrEqual, otherwise);
+        self.out.push(ADD.on(offset, bounds!(cache, host)));
+        if key.variable.is_some() {
+            self.out.push(ADD.on(offset, header!(local)));
+        }
+        offset
+    }
+}

@@ -1,0 +1,18 @@
+//! The SPIR-V front end: from the bytes of modules to a function of the IR for each kernel.
+//!
+//! A [`Program`] parses and links its modules when it is made, which only indexes them. A kernel is
+//! lowered when it is asked for, so an unsupported instruction fails only the kernels that reach it.
+//! This crate knows nothing of how kernels run.
+
+mod error;
+mod globals;
+mod lower;
+mod module;
+mod program;
+mod scope;
+mod types;
+mod words;
+
+pub use error::{BuildError, KernelError};
+pub use globals::{GlobalMemory, GlobalsLayout};
+pub use program::{Program, Source, Target, constant_sizes};

@@ -1,0 +1,422 @@
+//! The parser. It makes one pass over a module, checks its outline, and indexes what lowering will ask
+//! for: types, constants, decorations and the blocks of functions. Function bodies stay as words.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use spirv::{
+    AddressingModel, Decoration, ExecutionMode, ExecutionModel, FunctionParameterAttribute,
+    LinkageType, Op, StorageClass,
+};
+use zemock_ir::ops::Width;
+
+use crate::error::{BuildError, Result, invalid, unsupported};
+use crate::types::{Kind, Type};
+use crate::words::{self, HEADER_WORDS, Id, Instruction, literal};
+
+/// The number that DPC++ gives to `HostAccessINTEL`, which differs from the registered one.
+const DRAFT_HOST_ACCESS: u32 = 6147;
+
+/// The cost of a division grows with the square of this.
+const MAX_INTEGER_BITS: u32 = 1024;
+
+/// The decorations that change a result. All others are hints.
+const MEANINGFUL: [Decoration; 8] = [
+    Decoration::Alignment,
+    Decoration::BuiltIn,
+    Decoration::CPacked,
+    Decoration::FPRoundingMode,
+    Decoration::FuncParamAttr,
+    Decoration::HostAccessINTEL,
+    Decoration::LinkageAttributes,
+    Decoration::SaturatedConversion,
+];
+
+/// The outline of a function.
+#[derive(Default)]
+pub struct Function {
+    pub result: Id,
+    /// The type and id of each.
+    pub parameters: Vec<[Id; 2]>,
+    /// None in a declaration.
+    pub entry: Option<Id>,
+    /// The words of each block, by its label.
+    pub blocks: FxHashMap<Id, Range<usize>>,
+}
+
+/// The execution modes of an entry point.
+#[derive(Clone, Copy, Default)]
+pub struct Modes {
+    pub group_size: Option<[u32; 3]>,
+    pub group_size_hint: Option<[u32; 3]>,
+    pub sub_group_size: Option<u32>,
+}
+
+/// A variable outside any function.
+#[derive(Clone, Copy)]
+pub struct Variable {
+    pub id: Id,
+    pub pointer: Id,
+    pub class: Option<StorageClass>,
+    pub initialiser: Option<Id>,
+}
+
+/// A module, and the indexes into it.
+#[derive(Default)]
+pub struct Module {
+    pub words: Vec<u32>,
+    pub entry_points: Vec<(String, Id)>,
+    pub modes: FxHashMap<Id, Modes>,
+    pub functions: FxHashMap<Id, Function>,
+    pub variables: Vec<Variable>,
+    pub instruction_sets: FxHashMap<Id, String>,
+    /// The bits of each scalar constant, after specialization.
+    pub scalars: FxHashMap<Id, u64>,
+    /// The bytes in each specialization constant, by its `SpecId`.
+    pub constant_sizes: FxHashMap<u32, usize>,
+    pub address_taken: Vec<Id>,
+    /// The widths of the floating-point values that instructions produce.
+    pub floats: FxHashSet<Width>,
+    types: FxHashMap<Id, Arc<Type>>,
+    spec_ids: FxHashMap<Id, u32>,
+    /// These three hold the positions of instructions.
+    definitions: FxHashMap<Id, usize>,
+    names: FxHashMap<Id, usize>,
+    decorations: FxHashMap<(Id, Decoration), usize>,
+}
+
+impl Module {
+    pub fn parse(bytes: &[u8], constants: &[(u32, Vec<u8>)]) -> Result<Self> {
+        let words = words::decode(bytes)?;
+        let constants = constants.iter().map(|(id, bytes)| (*id, &bytes[..])).collect();
+        let mut module = Self::default();
+        let mut addressing = None;
+        let mut position = HEADER_WORDS;
+        while position < words.len() {
+            let instruction = Instruction::at(&words, position)?;
+            match instruction.op() {
+                Some(Op::Function) => {
+                    position = module.function(&words, position)?;
+                    continue;
+                }
+                Some(Op::MemoryModel) => addressing = Some(instruction.word(0)?),
+                Some(op) => module.declare(op, instruction, position, &constants)?,
+                None => {}
+            }
+            position += instruction.word_count();
+        }
+        match addressing.map(AddressingModel::from_u32) {
+            Some(Some(AddressingModel::Physical64)) => {}
+            Some(Some(model)) => return unsupported(format!("the addressing model {model:?}")),
+            _ => return invalid("it has no valid OpMemoryModel"),
+        }
+        Ok(Self { words, ..module })
+    }
+
+    /// Takes in one instruction that is outside any function.
+    fn declare(
+        &mut self,
+        op: Op,
+        instruction: Instruction,
+        position: usize,
+        constants: &FxHashMap<u32, &[u8]>,
+    ) -> Result<()> {
+        match op {
+            Op::ExtInstImport => {
+                self.instruction_sets.insert(instruction.word(0)?, instruction.string(1)?);
+            }
+            Op::EntryPoint => {
+                let [model, function] = instruction.words()?;
+                if model != ExecutionModel::Kernel as u32 {
+                    return unsupported("an entry point that is not a Kernel");
+                }
+                self.entry_points.push((instruction.string(2)?, function));
+            }
+            Op::ExecutionMode => self.execution_mode(instruction)?,
+            Op::Name | Op::String => {
+                self.names.insert(instruction.word(0)?, position);
+            }
+            Op::Decorate => self.decorate(instruction, position)?,
+            Op::GroupDecorate => {
+                for kind in MEANINGFUL {
+                    if let Some(&position) = self.decorations.get(&(instruction.word(0)?, kind)) {
+                        // Groups repeat hints. A name that is repeated is malformed, and costly.
+                        if let Decoration::LinkageAttributes | Decoration::HostAccessINTEL = kind {
+                            return invalid("a group of decorations holds a name");
+                        }
+                        let targets = instruction.rest(1).iter();
+                        self.decorations.extend(targets.map(|&id| ((id, kind), position)));
+                    }
+                }
+            }
+            Op::TypeStructContinuedINTEL
+            | Op::ConstantCompositeContinuedINTEL
+            | Op::SpecConstantCompositeContinuedINTEL => {
+                return unsupported(instruction.to_string());
+            }
+            Op::Constant
+            | Op::ConstantTrue
+            | Op::ConstantFalse
+            | Op::SpecConstant
+            | Op::SpecConstantTrue
+            | Op::SpecConstantFalse => {
+                self.define(instruction, position)?;
+                self.scalar(op, instruction, constants)?;
+            }
+            Op::Variable => {
+                self.define(instruction, position)?;
+                let [pointer, id, class] = instruction.words()?;
+                let (class, initialiser) =
+                    (StorageClass::from_u32(class), instruction.word(3).ok());
+                self.variables.push(Variable { id, pointer, class, initialiser });
+            }
+            Op::ConstantFunctionPointerINTEL => {
+                self.define(instruction, position)?;
+                self.address_taken.push(instruction.word(2)?);
+            }
+            Op::Undef
+            | Op::ConstantNull
+            | Op::ConstantComposite
+            | Op::ConstantSampler
+            | Op::SpecConstantComposite
+            | Op::SpecConstantOp
+            | Op::AsmINTEL
+            | Op::ExtInst => self.define(instruction, position)?,
+            _ => {
+                if let Some(ty) = self.parse_type(op, instruction)? {
+                    self.types.insert(instruction.word(0)?, Arc::new(ty));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, instruction: Instruction, position: usize) -> Result<()> {
+        let id = instruction.word(1)?;
+        match self.definitions.insert(id, position) {
+            Some(_) => invalid(format!("%{id} is defined twice")),
+            None => Ok(()),
+        }
+    }
+
+    fn execution_mode(&mut self, instruction: Instruction) -> Result<()> {
+        let [function, mode] = instruction.words()?;
+        let modes = self.modes.entry(function).or_default();
+        let size = || instruction.words().map(|[_, _, x, y, z]| Some([x, y, z]));
+        match ExecutionMode::from_u32(mode) {
+            Some(ExecutionMode::LocalSize) => modes.group_size = size()?,
+            Some(ExecutionMode::LocalSizeHint) => modes.group_size_hint = size()?,
+            Some(ExecutionMode::SubgroupSize) => modes.sub_group_size = Some(instruction.word(2)?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn decorate(&mut self, instruction: Instruction, position: usize) -> Result<()> {
+        let [target, kind] = instruction.words()?;
+        if kind == Decoration::SpecId as u32 {
+            self.spec_ids.insert(target, instruction.word(2)?);
+        }
+        let kind = match kind {
+            DRAFT_HOST_ACCESS => Some(Decoration::HostAccessINTEL),
+            kind => Decoration::from_u32(kind).filter(|kind| MEANINGFUL.contains(kind)),
+        };
+        // A parameter has many attributes, and we keep only the one that matters.
+        let hint = kind == Some(Decoration::FuncParamAttr)
+            && instruction.word(2)? != FunctionParameterAttribute::ByVal as u32;
+        if let (Some(kind), false) = (kind, hint) {
+            self.decorations.insert((target, kind), position);
+        }
+        Ok(())
+    }
+
+    /// Records the bits of a scalar constant, or those that the caller has specialized it to.
+    fn scalar(
+        &mut self,
+        op: Op,
+        instruction: Instruction,
+        constants: &FxHashMap<u32, &[u8]>,
+    ) -> Result<()> {
+        let [ty, id] = instruction.words()?;
+        let ty = self.ty(ty)?;
+        let (size, is_bool) = (ty.size.min(8) as usize, matches!(ty.kind, Kind::Bool));
+        let mut bits = match op {
+            Op::ConstantTrue | Op::SpecConstantTrue => 1,
+            _ => literal(instruction.rest(2)),
+        };
+        if let Some(spec_id) = self.spec_ids.get(&id).copied() {
+            self.constant_sizes.insert(spec_id, size);
+            if let Some(bytes) = constants.get(&spec_id) {
+                bits = bytes.iter().take(size).rev().fold(0, |high, &b| high << 8 | u64::from(b));
+            }
+        }
+        self.scalars.insert(id, if is_bool { u64::from(bits != 0) } else { bits });
+        Ok(())
+    }
+
+    fn parse_type(&self, op: Op, instruction: Instruction) -> Result<Option<Type>> {
+        let operand = |index| self.shared_type(instruction.word(index)?).cloned();
+        let kind = match op {
+            Op::TypeVoid => Kind::Void,
+            Op::TypeBool => Kind::Bool,
+            Op::TypeInt => match instruction.word(1)? {
+                bits @ 1..=64 => Kind::Int { bits },
+                bits @ 65..=MAX_INTEGER_BITS => Kind::WideInt { bits },
+                _ => Kind::Opaque(op),
+            },
+            Op::TypeFloat => match instruction.rest(1) {
+                [16] => Kind::Float(Width::W16),
+                [32] => Kind::Float(Width::W32),
+                [64] => Kind::Float(Width::W64),
+                _ => Kind::Opaque(op),
+            },
+            Op::TypePointer | Op::TypeForwardPointer => Kind::Pointer {
+                class: StorageClass::from_u32(instruction.word(1)?),
+                pointee: instruction.word(2).unwrap_or(0),
+            },
+            Op::TypeVector => {
+                return Type::vector(operand(1)?, instruction.word(2)?.into()).map(Some);
+            }
+            Op::TypeArray => match self.scalars.get(&instruction.word(2)?) {
+                Some(&count) => return Type::array(operand(1)?, count).map(Some),
+                None => return unsupported("an array whose length is an expression"),
+            },
+            Op::TypeRuntimeArray => return Type::array(operand(1)?, 0).map(Some),
+            Op::TypeStruct => {
+                let members =
+                    (1..instruction.operands.len()).map(operand).collect::<Result<_>>()?;
+                let packed = self.is_decorated(instruction.word(0)?, Decoration::CPacked);
+                return Type::structure(members, packed).map(Some);
+            }
+            Op::TypeEvent | Op::TypeSampledImage => Kind::Handle,
+            Op::TypeImage => Kind::image(instruction.words()?),
+            Op::TypeSampler => Kind::Sampler,
+            Op::TypeFunction
+            | Op::TypeOpaque
+            | Op::TypeMatrix
+            | Op::TypeDeviceEvent
+            | Op::TypeReserveId
+            | Op::TypeQueue
+            | Op::TypePipe
+            | Op::TypePipeStorage
+            | Op::TypeNamedBarrier
+            | Op::TypeUntypedPointerKHR
+            | Op::TypeBufferSurfaceINTEL
+            | Op::TypeCooperativeMatrixKHR => Kind::Opaque(op),
+            _ => return Ok(None),
+        };
+        Ok(Some(Type::simple(kind)))
+    }
+
+    /// Indexes the function at `position`, and returns the position after it.
+    fn function(&mut self, words: &[u32], mut position: usize) -> Result<usize> {
+        let head = Instruction::at(words, position)?;
+        self.define(head, position)?;
+        let [result, id] = head.words()?;
+        let mut function = Function { result, ..Function::default() };
+        let mut open: Option<(Id, usize)> = None;
+        position += head.word_count();
+        loop {
+            if position == words.len() {
+                return invalid(format!("function %{id} has no end"));
+            }
+            let instruction = Instruction::at(words, position)?;
+            let (op, next) = (instruction.op(), position + instruction.word_count());
+            if let Some(Op::Label | Op::FunctionEnd) = op
+                && let Some((label, start)) = open.take()
+                && function.blocks.insert(label, start..position).is_some()
+            {
+                return invalid(format!("%{label} is defined twice"));
+            }
+            match op {
+                Some(Op::FunctionEnd) => {
+                    self.functions.insert(id, function);
+                    return Ok(next);
+                }
+                Some(Op::FunctionParameter) => function.parameters.push(instruction.words()?),
+                Some(Op::Label) => {
+                    let label = instruction.word(0)?;
+                    function.entry.get_or_insert(label);
+                    open = Some((label, next));
+                }
+                Some(Op::Function) => return invalid(format!("function %{id} has no end")),
+                _ => self.record_float_width(instruction),
+            }
+            position = next;
+        }
+    }
+
+    /// Records the use of a floating-point type, which the device may lack.
+    fn record_float_width(&mut self, instruction: Instruction) {
+        let arithmetic = Op::ConvertFToU as u32..=Op::Dot as u32;
+        if (arithmetic.contains(&instruction.opcode)
+            || matches!(instruction.op(), Some(Op::Load | Op::ExtInst)))
+            && let Some(ty) = instruction.operands.first().and_then(|id| self.types.get(id))
+            && let Kind::Float(width) = ty.element().kind
+        {
+            self.floats.insert(width);
+        }
+    }
+
+    fn shared_type(&self, id: Id) -> Result<&Arc<Type>> {
+        let unknown = || BuildError::Invalid(format!("%{id} is not a known type"));
+        self.types.get(&id).ok_or_else(unknown)
+    }
+
+    pub fn ty(&self, id: Id) -> Result<&Type> {
+        self.shared_type(id).map(|ty| &**ty)
+    }
+
+    pub fn pointee(&self, pointer: &Type) -> Result<&Type> {
+        match pointer.kind {
+            Kind::Pointer { pointee, .. } => self.ty(pointee),
+            _ => invalid("an operand is not a pointer"),
+        }
+    }
+
+    /// The instruction outside any function that defines `id`.
+    pub fn definition(&self, id: Id) -> Result<Instruction<'_>> {
+        match self.definitions.get(&id) {
+            Some(&position) => Instruction::at(&self.words, position),
+            None => invalid(format!("%{id} is used but not defined")),
+        }
+    }
+
+    /// The instructions in a range of words, such as a block's.
+    pub fn instructions(&self, range: Range<usize>) -> impl Iterator<Item = Instruction<'_>> {
+        let (words, mut position) = (&self.words[..range.end], range.start);
+        std::iter::from_fn(move || {
+            let instruction =
+                (position < words.len()).then(|| Instruction::at(words, position))?.ok()?;
+            position += instruction.word_count();
+            Some(instruction)
+        })
+    }
+
+    /// The text of an `OpString`, or the name given by `OpName`.
+    pub fn name(&self, id: Id) -> Option<String> {
+        Instruction::at(&self.words, *self.names.get(&id)?).ok()?.string(1).ok()
+    }
+
+    fn decoration(&self, id: Id, kind: Decoration) -> Option<Instruction<'_>> {
+        Instruction::at(&self.words, *self.decorations.get(&(id, kind))?).ok()
+    }
+
+    pub fn is_decorated(&self, id: Id, kind: Decoration) -> bool {
+        self.decorations.contains_key(&(id, kind))
+    }
+
+    pub fn decoration_value(&self, id: Id, kind: Decoration) -> Option<u32> {
+        self.decoration(id, kind)?.word(2).ok()
+    }
+
+    pub fn linkage(&self, id: Id) -> Option<(String, LinkageType)> {
+        let decoration = self.decoration(id, Decoration::LinkageAttributes)?;
+        Some((decoration.string(2).ok()?, LinkageType::from_u32(*decoration.operands.last()?)?))
+    }
+
+    pub fn host_name(&self, id: Id) -> Option<String> {
+        self.decoration(id, Decoration::HostAccessINTEL)?.string(3).ok()
+    }
+}
