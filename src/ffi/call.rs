@@ -1,7 +1,7 @@
 //! The one wrapper round every call.
 
 use std::cell::RefCell;
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
@@ -12,6 +12,7 @@ use zemock_runtime::message::say;
 use zemock_runtime::{Error, ErrorKind, Result};
 use zemock_session::{Session, fork};
 
+use super::outcome::Outcome;
 use super::state;
 use super::watch::Watched;
 
@@ -31,50 +32,6 @@ impl Function {
     }
 }
 
-/// A C return type, and what it makes of success and failure.
-pub trait Outcome: Show + Copy {
-    type Value;
-    fn success(value: Self::Value) -> Self;
-    fn failure(code: ze_result_t) -> Self;
-
-    fn code(self) -> Option<ze_result_t> {
-        None
-    }
-}
-
-impl Outcome for ze_result_t {
-    type Value = ();
-
-    fn success((): ()) -> Self {
-        ZE_RESULT_SUCCESS
-    }
-
-    fn failure(code: Self) -> Self {
-        code
-    }
-
-    fn code(self) -> Option<Self> {
-        Some(self)
-    }
-}
-
-macro_rules! outcomes {
-    ($($ty:ty = $failure:expr),*) => {$(
-        impl Outcome for $ty {
-            type Value = Self;
-
-            fn success(value: Self) -> Self {
-                value
-            }
-
-            fn failure(_: ze_result_t) -> Self {
-                $failure
-            }
-        }
-    )*};
-}
-outcomes!(u32 = u32::MAX, usize = 0, *mut c_void = std::ptr::null_mut(), bool = false, () = (), ze_device_handle_t = Self(0), ze_context_handle_t = Self(0));
-
 /// `arguments` is used only if something is watching the calls.
 #[inline]
 pub fn guard<R: Outcome>(
@@ -91,7 +48,7 @@ pub fn guard<R: Outcome>(
             return body();
         }
         // Before the session has started, any call may be the one that starts it.
-        if state::session().is_none_or(Session::watches_calls) {
+        if state::session().is_none_or(Session::intercepts_calls) {
             call.insert(Watched::begin(function.name)).apply_fault_rules(&arguments)?;
         }
         body()

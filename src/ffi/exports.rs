@@ -10,9 +10,10 @@ use zemock_runtime::{Error, Result};
 /// What the expansion of [`export`] refers to.
 pub mod support {
     pub use super::super::arguments::{Decode, Length, Parameter};
-    pub use super::super::call::{Function, Outcome, guard};
+    pub use super::super::call::{Function, guard};
     #[cfg(feature = "hardware")]
     pub use super::super::forward::Real;
+    pub use super::super::outcome::Outcome;
     pub use zemock_check::Argument;
 }
 

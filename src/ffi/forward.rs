@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
 use once_cell::sync::{Lazy, OnceCell};
 use zemock_abi::{ZE_RESULT_SUCCESS, ze_result_t};
+use zemock_config::Variable;
 use zemock_hardware::Loader;
-use zemock_node::Variable;
 
-use super::call::Outcome;
+use super::outcome::Outcome;
 use super::state;
 use super::watch::INIT_CALLS;
 use zemock_runtime::message::say;
@@ -99,8 +99,8 @@ fn note_init(loader: &Loader, result: ze_result_t) {
     static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
     let is_first = !HAS_SPOKEN.swap(true, Relaxed);
     match state::session() {
-        Some(session) if result == ZE_RESULT_SUCCESS => session.announce_arrival(),
-        _ if is_first => say(loader.found_nothing(result)),
+        Some(session) if result == ZE_RESULT_SUCCESS => session.record_init(),
+        _ if is_first => say(loader.no_driver_error(result)),
         _ => {}
     }
 }

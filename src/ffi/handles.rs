@@ -8,6 +8,7 @@ use zemock_abi::*;
 
 use super::arguments::{Decode, Parameter, slice};
 use super::slots::{Contents, Slot};
+use super::tables;
 use zemock_runtime::image::{Image, Sampler};
 use zemock_runtime::memory::PhysicalMemory;
 use zemock_runtime::module::{BuildLog, Kernel, Module};
@@ -48,7 +49,7 @@ impl<T> std::ops::Deref for Owned<T> {
 
 /// Gives a new object its handle.
 pub fn create<T: Object>(object: impl Into<Arc<T>>) -> Result<T::Raw> {
-    let slot = Slot::vacant()?;
+    let slot = Slot::vacant(tables::HEADER)?;
     let mut contents = slot.contents.lock();
     *contents = Contents { noun: T::NOUN, object: Some(object.into()) };
     Ok(T::raw(slot.address()))
@@ -63,7 +64,7 @@ pub fn of<T: Object + AsRef<HandleCell>>(object: &Arc<T>) -> Result<T::Raw> {
 /// The same for an object that lives as long as the process.
 pub fn of_permanent<T: Object + AsRef<HandleCell>>(object: &Arc<T>) -> Result<T::Raw> {
     let address = (**object).as_ref().get_or_try_init(|| {
-        let slot = Slot::vacant()?;
+        let slot = Slot::vacant(tables::HEADER)?;
         slot.contents.lock().noun = T::NOUN;
         slot.permanent.get_or_init(|| Box::new(object.clone()));
         Ok(slot.address())
@@ -89,36 +90,6 @@ fn owned<T: Object>(raw: T::Raw, name: &str) -> Result<Owned<T>> {
 
 pub fn shared<T: Object>(raw: T::Raw, name: &str) -> Result<Arc<T>> {
     owned(raw, name).map(|owned| owned.object)
-}
-
-/// The tiles that a handle's object is on, if it is on any.
-pub fn tiles_of(address: usize) -> Option<Tiles> {
-    let slot = Slot::at(address)?;
-    let held = slot.contents.lock().object.clone();
-    let permanent = slot.permanent.get();
-    macro_rules! among {
-        ($($type:ty: $tiles:expr,)*) => { None$(.or_else(|| {
-            let permanent = || Some(&**permanent?.downcast_ref::<Arc<$type>>()?);
-            held.as_ref().and_then(|it| it.downcast_ref::<$type>()).or_else(permanent).map($tiles)
-        }))* };
-    }
-    among! {
-        Device: Device::tiles,
-        ManagedCard: |card| card.tiles(),
-        Queue: |queue| queue.device().tiles(),
-        List: |list| list.device().tiles(),
-        Fence: |fence| fence.queue.device().tiles(),
-        Event: |event| event.device().tiles(),
-        Module: |module| module.device.tiles(),
-        Kernel: |kernel| kernel.module.device.tiles(),
-        MemoryModule: Part::tiles,
-        EngineGroup: Part::tiles,
-        PowerDomain: Part::tiles,
-        FrequencyDomain: Part::tiles,
-        TemperatureSensor: Part::tiles,
-        FabricPort: Part::tiles,
-        ErrorSet: Part::tiles,
-    }
 }
 
 /// Intel's driver would crash on all but the first of these.

@@ -12,8 +12,11 @@ mod chain;
 mod dlopen;
 #[cfg(feature = "hardware")]
 mod forward;
+mod header;
 mod lifecycle;
 mod loader;
+mod outcome;
+mod placement;
 mod slots;
 mod tables;
 mod text;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use super::tables::Header;
+use super::header::Header;
 use zemock_runtime::Context;
 use zemock_runtime::Result;
 
@@ -21,7 +21,6 @@ const CHUNK_COUNT: usize = 16;
 pub type Shared = Arc<dyn Any + Send + Sync>;
 
 #[repr(C)]
-#[derive(Default)]
 pub struct Slot {
     header: Header,
     /// The `Arc` of an object that lives as long as the process, and so needs no lock.
@@ -58,7 +57,12 @@ impl Slot {
         std::ptr::from_ref(self).expose_provenance()
     }
 
-    pub fn vacant() -> Result<&'static Self> {
+    fn new(header: Header) -> Self {
+        Self { header, permanent: OnceCell::new(), contents: Mutex::default() }
+    }
+
+    /// `header` is the same in every call.
+    pub fn vacant(header: Header) -> Result<&'static Self> {
         let mut free = FREE.lock();
         if free.retired.len() > QUARANTINE
             && let Some(slot) = free.retired.pop_front()
@@ -75,7 +79,7 @@ impl Slot {
                 )
             })?;
             free.fresh = CHUNKS[next]
-                .get_or_init(|| (0..FIRST_CHUNK << next).map(|_| Self::default()).collect());
+                .get_or_init(|| (0..FIRST_CHUNK << next).map(|_| Self::new(header)).collect());
         }
         let slot = &free.fresh[0];
         free.fresh = &free.fresh[1..];

@@ -1,24 +1,14 @@
 //! The dispatch tables: copied out by the getters, and shown to the loader by every handle.
 
-use std::ffi::c_void;
-
 use zemock_abi::*;
 
 use super::call::Function;
 use super::exports;
+use super::header::{Header, Pointer};
 use zemock_runtime::Result;
 
 /// The API level of the function list.
 const VERSION: ze_api_version_t = ZE_API_VERSION_CURRENT;
-
-#[repr(transparent)]
-#[derive(Clone, Copy)]
-struct Pointer(*const c_void);
-
-// SAFETY: it leads to a function or to a table that never changes.
-unsafe impl Sync for Pointer {}
-// SAFETY: as for `Sync`.
-unsafe impl Send for Pointer {}
 
 /// The layout of `ze_dditable_driver_t` and its three siblings.
 #[repr(C)]
@@ -60,15 +50,8 @@ macro_rules! tables {
 }
 for_each_table!(tables);
 
-/// What a loader expects at the start of every handle (`ze_handle_t`).
-#[repr(transparent)]
-pub struct Header([Pointer; 4]);
-
-impl Default for Header {
-    fn default() -> Self {
-        Self([ze::ADDRESS, zet::ADDRESS, zes::ADDRESS, zer::ADDRESS])
-    }
-}
+/// What every handle starts with.
+pub const HEADER: Header = Header([ze::ADDRESS, zet::ADDRESS, zes::ADDRESS, zer::ADDRESS]);
 
 /// Writes only the slots that exist at `version`: an old loader's table has no room for more.
 ///

@@ -5,7 +5,7 @@ use zemock_check::Argument;
 use zemock_node::HostTime;
 use zemock_runtime::Result;
 
-use super::{handles, state};
+use super::{placement, state};
 
 pub const INIT_CALLS: [&str; 3] = ["zeInit", "zeInitDrivers", "zesInit"];
 
@@ -36,7 +36,7 @@ impl Watched {
             let mut tiles = None;
             arguments(&mut |arguments| {
                 let mut handles = arguments.iter().filter_map(|argument| argument.value.handle());
-                tiles = handles.find_map(handles::tiles_of);
+                tiles = handles.find_map(placement::tiles_of);
             });
             tiles
         })

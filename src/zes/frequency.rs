@@ -60,7 +60,7 @@ impl Api {
         out: Properties<zes_freq_state_t>,
     ) -> Result<()> {
         let (reading, [efficient, tdp]) =
-            (domain.card.node().read(domain.first_tile()), limits(domain));
+            (domain.card.node().read_sensors(domain.first_tile()), limits(domain));
         let is_throttled = reading.frequency < reading.requested;
         out.set(zes_freq_state_t {
             currentVoltage: -1.,
@@ -81,7 +81,7 @@ impl Api {
         domain: &Arc<FrequencyDomain>,
         out: Out<zes_freq_throttle_time_t>,
     ) -> Result<()> {
-        let reading = domain.card.node().read(domain.first_tile());
+        let reading = domain.card.node().read_sensors(domain.first_tile());
         let throttleTime = reading.throttled.as_micros() as u64;
         out.set(zes_freq_throttle_time_t { throttleTime, timestamp: reading.time.microseconds() })
     }

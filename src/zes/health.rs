@@ -1,6 +1,6 @@
 //! ECC, and the counters of errors.
 
-use zemock_node::{RAS_CATEGORIES, Ras};
+use zemock_node::{RAS_CATEGORIES, RasCounters};
 
 use super::Managed;
 use crate::ffi::prelude::*;
@@ -23,8 +23,8 @@ impl Api {
             (true, false) => ZES_DEVICE_ECC_STATE_ENABLED,
             (true, true) => ZES_DEVICE_ECC_STATE_DISABLED,
         };
-        let [currentState, pendingState] =
-            card.state().is_ecc_off.each_ref().map(|it| state(it.load(Relaxed)));
+        let currentState = state(card.state().is_ecc_off.load(Relaxed));
+        let pendingState = state(card.state().is_ecc_off_pending.load(Relaxed));
         out.extend(|more: &mut zes_device_ecc_default_properties_ext_t| {
             more.defaultState = state(false)
         });
@@ -51,7 +51,7 @@ impl Api {
         let is_valid = is_off || new.state == ZES_DEVICE_ECC_STATE_ENABLED;
         ensure!(is_valid, InvalidEnumeration, "ECC can only be enabled or disabled");
         card.ensure_privileged()?;
-        card.state().is_ecc_off[1].store(is_off, Relaxed);
+        card.state().is_ecc_off_pending.store(is_off, Relaxed);
         Self::zesDeviceGetEccState(Managed(card), out)
     }
 
@@ -121,7 +121,7 @@ impl Api {
     }
 }
 
-fn counters(set: &ErrorSet) -> Result<&Ras> {
+fn counters(set: &ErrorSet) -> Result<&RasCounters> {
     set.card.ensure_privileged()?;
     Ok(&set.card.node().tile(set.first_tile()).ras
         [usize::from(set.kind == ZES_RAS_ERROR_TYPE_UNCORRECTABLE)])

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use libtest_mimic::{Completion, Trial};
 use wildmatch::WildMatch;
-use zemock_report::NOT_CLEAN;
+use zemock_report::ERROR_EXIT_STATUS;
 use zemock_testkit::{Result, hardware};
 
 use crate::launch::Launch;
@@ -74,9 +74,9 @@ fn run(file: &Path, name: &str, settings: &str) -> Result<Completion> {
     let said_just_that =
         stderr.lines().count() == expected.len() && stderr.lines().zip(expected).all(is_expected);
     let said = launch.diverted() + &stderr;
-    let has_erred = said.contains("error[") || said.contains("never fired");
-    let has_ended_well =
-        output.status.success() || has_erred && output.status.code() == Some(NOT_CLEAN.into());
+    let has_errors = said.contains("error[") || said.contains("never fired");
+    let has_ended_well = output.status.success()
+        || has_errors && output.status.code() == Some(ERROR_EXIT_STATUS.into());
     assert!(
         has_ended_well && stdout.ends_with("passed\n") && said_just_that,
         "{}\n-- stdout\n{stdout}-- stderr\n{stderr}",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::{Mutex, RwLock};
 use zemock_exec::Address;
-use zemock_report::{AllocationFacts, Finding, Kind, Location};
+use zemock_report::{AllocationDetails, Finding, Kind, Location};
 use zemock_runtime::memory::nearest;
 use zemock_runtime::observer::{AllocationInfo, Observer};
 
@@ -100,7 +100,7 @@ impl AllocationRecord {
 /// Describes an allocation in a finding, with its tile unless the finding names another.
 pub fn with_allocation(record: Option<&AllocationRecord>, finding: Finding) -> Finding {
     let Some(AllocationRecord { info, made_at, freed_at }) = record else { return finding };
-    let allocation = Some(AllocationFacts {
+    let allocation = Some(AllocationDetails {
         description: info.to_string(),
         address: info.address.to_string(),
         size: info.size,

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use parking_lot::Mutex;
 use zemock_abi::{Page, Show};
-use zemock_os::own_memory::try_read;
+use zemock_os::address_space::try_read;
 use zemock_os::thread::ThreadId;
-use zemock_report::Site;
+use zemock_report::CallSite;
 use zemock_runtime::message::say;
 use zemock_topology::glob_matches;
 
@@ -54,11 +54,11 @@ pub struct CallSites(Mutex<HashMap<&'static str, (u64, HashSet<Stack>)>>);
 
 impl CallSites {
     /// Counts a call that this thread is making, and describes it if it comes from a new place.
-    pub fn count(&self, function: &'static str) -> Option<Site> {
+    pub fn count(&self, function: &'static str) -> Option<CallSite> {
         let (stack, mut calls) = (Stack::here(), self.0.lock());
         let (count, known) = calls.entry(function).or_default();
         *count += 1;
         let is_new = known.len() < MAX_SITES && known.insert(stack.clone());
-        is_new.then(|| Site { function: function.into(), nth: *count, stack: stack.describe() })
+        is_new.then(|| CallSite { function: function.into(), nth: *count, stack: stack.describe() })
     }
 }

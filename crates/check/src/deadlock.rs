@@ -70,7 +70,7 @@ impl Deadlocks {
         let mut known = scheduler.threads();
         known.extend(blocked.iter().map(|thread| thread.id).chain(self.host_accesses.reporter()));
         let commands_done = streams.iter().map(|stream| stream.commands_done()).collect();
-        Some(Snapshot { commands_done, threads: thread::all_asleep(&known)? })
+        Some(Snapshot { commands_done, threads: thread::snapshot_if_all_blocked(&known)? })
     }
 }
 

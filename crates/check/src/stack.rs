@@ -61,11 +61,12 @@ impl Stack {
 
     /// The frames that are neither zemock's nor a runtime's, innermost first.
     fn client_frames(&self) -> impl Iterator<Item = (usize, LoadedFile)> {
-        let own = LoadedFile::holding(Self::here as fn() -> Self as usize).map(|file| file.base);
+        let own = LoadedFile::containing(Self::here as fn() -> Self as usize).map(|file| file.base);
         let is_clients = move |file: &LoadedFile| {
             Some(file.base) != own && !RUNTIME_FILES.iter().any(|it| file.name.starts_with(it))
         };
-        self.frames().filter_map(move |it| Some((it, LoadedFile::holding(it).filter(is_clients)?)))
+        self.frames()
+            .filter_map(move |it| Some((it, LoadedFile::containing(it).filter(is_clients)?)))
     }
 
     /// The name of the file whose code made the call, directly or through a runtime.

@@ -11,8 +11,9 @@ use std::sync::{Arc, Once, Weak};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use zemock_node::{EngineId, HostTime, Timeline};
+use zemock_node::{EngineId, HostTime};
 use zemock_os::thread::{self, ThreadId};
+use zemock_output::TraceFile;
 use zemock_runtime::message::say;
 use zemock_runtime::observer::*;
 
@@ -21,7 +22,7 @@ const FIRST_ENGINE_TRACK: u32 = 1 << 23;
 
 pub struct Tracer {
     this: Weak<Self>,
-    timeline: Arc<Timeline>,
+    timeline: Arc<TraceFile>,
     process_name: String,
     process_named: Once,
     /// Commands of one engine can overlap, and those of one track must not. So an engine has as many
@@ -48,7 +49,7 @@ fn raised_at(signal: &SignalInfo) -> &Mutex<Option<TracePoint>> {
 }
 
 impl Tracer {
-    pub fn new(timeline: Arc<Timeline>, process_name: String) -> Arc<Self> {
+    pub fn new(timeline: Arc<TraceFile>, process_name: String) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             timeline,

@@ -1,20 +1,20 @@
-//! `zemock capture`.
+//! `zemock capture`: prints the topology of this machine's real cards.
 
 use anyhow::{Result, ensure};
 
-use crate::hardware::{self, Hardware};
-use crate::variables::inherited;
+use crate::environment;
+use crate::hardware_option::{self, HardwareOption};
 
 #[derive(clap::Args)]
 pub struct Capture {
     #[command(flatten)]
-    hardware: Hardware,
+    hardware: HardwareOption,
 }
 
 impl Capture {
     pub fn run(&self) -> Result<()> {
-        hardware::ensure_built("capture")?;
-        let preload = inherited("LD_PRELOAD").unwrap_or_default();
+        hardware_option::ensure_built("capture")?;
+        let preload = environment::get("LD_PRELOAD").unwrap_or_default();
         let is_preloaded = preload.to_string_lossy().contains(crate::library::FILE_NAME);
         ensure!(!is_preloaded, "zemock is in LD_PRELOAD, and would capture itself");
         let _loader = self.hardware.choice()?.other();
@@ -28,16 +28,22 @@ impl Capture {
 fn print_topology(loader: Option<&std::ffi::OsStr>) -> Result<()> {
     use anyhow::Context;
 
+    let changes_what_is_reported = [
+        "ZE_AFFINITY_MASK",
+        "ZEX_NUMBER_OF_CCS",
+        "ZE_ENABLE_PCI_ID_DEVICE_ORDER",
+        "NEO_FP64_EMULATION",
+        "ZES_ENABLE_SYSMAN",
+    ];
     // SAFETY: this process has one thread.
     unsafe {
-        let views = ["ZE_AFFINITY_MASK", "ZEX_NUMBER_OF_CCS", "ZE_ENABLE_PCI_ID_DEVICE_ORDER"];
-        for name in views.into_iter().chain(["NEO_FP64_EMULATION", "ZES_ENABLE_SYSMAN"]) {
+        for name in changes_what_is_reported {
             std::env::remove_var(name);
         }
         std::env::set_var("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE");
     }
     let text = zemock_hardware::capture(&zemock_hardware::Loader::find(loader)?)?;
-    crate::print(text.as_bytes())?;
+    crate::console::print(&text)?;
     let description = zemock_topology::Description { name: "the capture".into(), text };
-    crate::source::parse(&description).map(drop).context("the file needs mending by hand")
+    crate::topology_option::parse(&description).map(drop).context("the file needs mending by hand")
 }

@@ -1,14 +1,14 @@
-//! `zemock inject`.
+//! `zemock inject`: applies a fault rule to a node that is running.
 
 use anyhow::{Context, Result, ensure};
 use zemock_topology::FaultRule;
 
-use crate::target::Target;
+use crate::node_option::NodeOption;
 
 #[derive(clap::Args)]
 pub struct Inject {
     #[command(flatten)]
-    target: Target,
+    node: NodeOption,
     /// The keys of a fault rule, as in: effect=lose card=1
     #[arg(required = true, value_name = "KEY=VALUE")]
     rule: Vec<String>,
@@ -16,7 +16,7 @@ pub struct Inject {
 
 impl Inject {
     pub fn run(&self) -> Result<()> {
-        let node = self.target.open()?;
+        let node = self.node.open()?;
         let rules = FaultRule::parse_all(&self.rule.join(","), &node.topology)?;
         ensure!(!rules.is_empty(), "the rule is empty");
         rules

@@ -1,12 +1,13 @@
 //! Puts the embedded library where the dynamic linker can preload it.
 
-use anyhow::{Result, bail, ensure};
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 pub const FILE_NAME: &str = "libzemock.so";
 
@@ -17,8 +18,7 @@ static EMBEDDED: (&[u8], &str) = zemock_embed::cdylib!(zemock);
 ///
 /// This matters because ld.so only warns about a preload that it cannot use, and then runs the program without it.
 pub fn install() -> Result<PathBuf> {
-    // SAFETY: geteuid has no preconditions.
-    let user = unsafe { libc::geteuid() };
+    let user = zemock_os::process::effective_user();
     let mut failures = String::new();
     for folder in folders(user) {
         match install_in(&folder, user) {
@@ -52,9 +52,9 @@ fn install_in(folder: &Path, user: u32) -> Result<PathBuf> {
     }
     let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
     create(folder)?;
-    let found = fs::symlink_metadata(folder)?;
+    let metadata = fs::symlink_metadata(folder)?;
     ensure!(
-        found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0,
+        metadata.is_dir() && metadata.uid() == user && metadata.mode() & 0o022 == 0,
         "it is not private to this user"
     );
 
@@ -64,7 +64,7 @@ fn install_in(folder: &Path, user: u32) -> Result<PathBuf> {
     {
         return Ok(path);
     }
-    zemock_os::FileLimit::get().allow(bytes.len() as u64)?;
+    zemock_os::FileLimit::get().check(bytes.len() as u64)?;
     create(&version)?;
     // Other runs, at this moment or after a power cut, find either no file or all of it.
     let mut file = tempfile::NamedTempFile::new_in(&version)?;

@@ -1,30 +1,42 @@
 //! The `zemock` command.
+//!
+//! Most subcommands have a module of their name. The options that several share are in the modules
+//! `*_option` and `run_options`. The command contains the library, and `library` puts that where a
+//! program can preload it.
 
 mod capture;
-mod child;
+mod console;
 mod doctor;
-mod hardware;
+mod environment;
+mod hardware_option;
 mod inject;
 mod library;
 mod ls;
 mod manual;
-mod node;
-mod presets;
+mod node_option;
+mod program;
 mod run;
-mod source;
-mod startup;
+mod run_node;
+mod run_options;
 mod status;
 mod sweep;
-mod target;
-mod variables;
-mod watch;
+mod topologies;
+mod topology_option;
 
-use anyhow::{Context, Result};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use source::Source;
-use std::io::{self, Write};
-use std::{fmt::Display, path::PathBuf, process::ExitCode};
 
+use console::{print, say};
+use topology_option::TopologyOption;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = zemock_os::startup::before_rust_runtime;
+
+const SCHEMA: &str = include_str!("../../../topology.schema.json");
 const EXAMPLE: &str = "For example, `zemock run -t aurora --check -- ./app` runs a program on six two-tile cards, and reports its bugs.";
 
 /// Virtual Intel GPUs for Level Zero and SYCL programs
@@ -42,12 +54,12 @@ enum Command {
     /// Print the variables that put a shell on a virtual node: eval "$(zemock env)"
     Env {
         #[command(flatten)]
-        source: Source,
+        topology: TopologyOption,
     },
     /// Draw a node, and what the present ZE_* variables leave visible of it
     Ls {
         #[command(flatten)]
-        source: Source,
+        topology: TopologyOption,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -78,49 +90,29 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let printed = |output: Result<Vec<u8>>| print(&output?).map(|_| ExitCode::SUCCESS);
-    let result = match Arguments::parse().command {
-        Command::Run(run) => Ok(run.run()),
-        Command::Status(status) => status.run().map(|()| ExitCode::SUCCESS),
-        Command::Inject(inject) => inject.run().map(|()| ExitCode::SUCCESS),
-        Command::Capture(capture) => capture.run().map(|()| ExitCode::SUCCESS),
-        Command::Doctor(doctor) => doctor.run(),
-        Command::Completions { shell } => {
-            printed(Ok(manual::completions(Arguments::command(), shell)))
-        }
-        Command::Man { folder } => {
-            manual::write_pages(Arguments::command(), &folder).map(|()| ExitCode::SUCCESS)
-        }
-        Command::Sweep(sweep) => sweep.run(),
-        Command::Env { source } => printed(variables::for_shell(&source)),
-        Command::Ls { source, json } => {
-            printed(ls::describe(&source, json).map(String::into_bytes))
-        }
-        Command::Topologies { schema: true, .. } => {
-            printed(Ok(include_bytes!("../../../topology.schema.json").into()))
-        }
-        Command::Topologies { name, .. } => printed(
-            name.map_or(Ok(presets::list()), |name| presets::in_full(&name))
-                .map(String::into_bytes),
-        ),
-    };
-    result.unwrap_or_else(|error| {
+    Arguments::parse().command.run().unwrap_or_else(|error| {
         say(error);
         ExitCode::FAILURE
     })
 }
 
-/// Says whether anyone is still reading.
-fn print(output: &[u8]) -> Result<bool> {
-    match io::stdout().write_all(output) {
-        // A reader such as `head` has seen all it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-        result => result.map(|()| true).context("cannot write to standard output"),
+impl Command {
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(run) => return Ok(run.run()),
+            Self::Sweep(sweep) => return sweep.run(),
+            Self::Doctor(doctor) => return doctor.run(),
+            Self::Status(status) => status.run()?,
+            Self::Inject(inject) => inject.run()?,
+            Self::Capture(capture) => capture.run()?,
+            Self::Man { folder } => manual::write_pages(Arguments::command(), &folder)?,
+            Self::Completions { shell } => print(manual::completions(Arguments::command(), shell))?,
+            Self::Env { topology } => print(environment::for_shell(&topology)?)?,
+            Self::Ls { topology, json } => print(ls::describe(&topology, json)?)?,
+            Self::Topologies { schema: true, .. } => print(SCHEMA)?,
+            Self::Topologies { name: Some(name), .. } => print(topologies::in_full(&name)?)?,
+            Self::Topologies { name: None, .. } => print(topologies::list())?,
+        }
+        Ok(ExitCode::SUCCESS)
     }
-}
-
-/// Tells the user, in one write so that parallel ranks do not mix their lines.
-fn say(message: impl Display) {
-    // With standard error gone there is nobody left to tell.
-    let _ = io::stderr().write_all(format!("zemock: {message:#}\n").as_bytes());
 }

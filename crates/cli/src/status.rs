@@ -1,15 +1,18 @@
-//! `zemock status`.
+//! `zemock status`: shows the memory, load and processes of each tile of a running node.
+//!
+//! The field names of [`Snapshot`] and its parts are the keys of `--json`, so they must not change.
 
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
-use zemock_node::{Node, Pace, Process, Reading};
+use zemock_node::{EngineHealth, Node, Process, Reading};
 use zemock_report::{bytes_text, table};
 use zemock_topology::Tile;
 
-use crate::target::Target;
+use crate::console::print_if_read;
+use crate::node_option::NodeOption;
 
 /// Load is measured over this time, or with `--watch` since the last table.
 const FIRST_INTERVAL: Duration = Duration::from_millis(200);
@@ -19,7 +22,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 #[derive(clap::Args)]
 pub struct Status {
     #[command(flatten)]
-    target: Target,
+    node: NodeOption,
     /// Print JSON, one line each time
     #[arg(long)]
     json: bool,
@@ -48,11 +51,11 @@ struct TileStatus {
     power: f64,
     frequency: f64,
     temperature: f64,
-    processes: Vec<User>,
+    processes: Vec<ProcessStatus>,
 }
 
 #[derive(Serialize)]
-struct User {
+struct ProcessStatus {
     pid: u32,
     name: String,
     memory: u64,
@@ -62,7 +65,7 @@ struct User {
 
 impl Status {
     pub fn run(&self) -> Result<()> {
-        let node = &self.target.open()?;
+        let node = &self.node.open()?;
         anyhow::ensure!(
             !node.topology.is_hardware,
             "node {} runs on real hardware",
@@ -70,7 +73,7 @@ impl Status {
         );
         let topology = node.file.description()?.name;
         let tiles: Vec<_> = node.topology.tiles_among(None, None).collect();
-        let mut readings: Vec<_> = tiles.iter().map(|&tile| node.read(tile)).collect();
+        let mut readings: Vec<_> = tiles.iter().map(|&tile| node.read_sensors(tile)).collect();
         std::thread::sleep(FIRST_INTERVAL);
         loop {
             let processes = node.processes(None);
@@ -88,7 +91,8 @@ impl Status {
                 }
                 false => snapshot.text(),
             };
-            if !(crate::print(text.as_bytes())? && self.watch && node.is_kept()) {
+            let has_reader = print_if_read(text)?;
+            if !(has_reader && self.watch && node.is_in_use()) {
                 return Ok(());
             }
             std::thread::sleep(INTERVAL);
@@ -97,13 +101,14 @@ impl Status {
 }
 
 impl TileStatus {
+    /// Load and power are averages since the reading `last`, which this replaces.
     fn new(node: &Node, tile: Tile, last: &mut Reading, processes: &[Process]) -> Self {
-        let now = node.read(tile);
+        let now = node.read_sensors(tile);
         let last = std::mem::replace(last, now);
         let seconds = Duration::from_nanos(now.time.0 - last.time.0).as_secs_f64();
-        let user = |process: &Process| {
+        let status_of = |process: &Process| {
             let used = Some(process.usage_of(tile)).filter(|used| used.is_used())?;
-            Some(User {
+            Some(ProcessStatus {
                 pid: process.pid(),
                 name: process.name(),
                 memory: used.memory,
@@ -111,19 +116,19 @@ impl TileStatus {
                 bytes_copied: used.engines.iter().map(|engine| engine.bytes_copied).sum(),
             })
         };
-        let processes: Vec<_> = processes.iter().filter_map(user).collect();
+        let processes: Vec<_> = processes.iter().filter_map(status_of).collect();
         let ports = node.topology.ports_among(Some(tile.card), Some(tile.index), None);
         Self {
             card: tile.card,
             tile: tile.index,
-            state: match node.pace(tile) {
+            state: match node.tile_health(tile) {
                 _ if node.card(tile.card).is_lost() => "lost",
-                Pace::Hung => "hung",
-                Pace::Slow(_) => "slow",
-                Pace::Normal => "ok",
+                EngineHealth::Hung => "hung",
+                EngineHealth::Slow(_) => "slow",
+                EngineHealth::Normal => "ok",
             },
             links_down: ports.filter(|&port| !node.is_up(port)).count(),
-            memory_used: processes.iter().map(|user| user.memory).sum(),
+            memory_used: processes.iter().map(|process| process.memory).sum(),
             memory_capacity: node.topology.cards[tile.card].capacity,
             load: ((now.busy - last.busy).as_secs_f64() / seconds).min(1.),
             power: (now.microjoules - last.microjoules) as f64 / 1e6 / seconds,
@@ -137,9 +142,10 @@ impl TileStatus {
 impl Snapshot {
     fn text(&self) -> String {
         let row = |tile: &TileStatus| {
-            let users = tile.processes.iter();
-            let users = users
-                .map(|user| format!("{} {} ({})", user.pid, user.name, bytes_text(user.memory)));
+            let processes = tile.processes.iter();
+            let processes = processes.map(|process| {
+                format!("{} {} ({})", process.pid, process.name, bytes_text(process.memory))
+            });
             [
                 format!("{}.{}", tile.card, tile.tile),
                 match tile.links_down {
@@ -150,7 +156,7 @@ impl Snapshot {
                 format!("{:.0}%", tile.load * 100.),
                 format!("{:.0} W", tile.power),
                 format!("{:.0} C", tile.temperature),
-                users.collect::<Vec<_>>().join(", "),
+                processes.collect::<Vec<_>>().join(", "),
             ]
         };
         let titles = ["TILE", "STATE", "MEMORY", "LOAD", "POWER", "TEMP", "PROCESSES"];

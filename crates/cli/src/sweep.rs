@@ -1,22 +1,26 @@
-//! `zemock sweep`.
+//! `zemock sweep`: tests a program's error handling.
+//!
+//! A first run lists the places from which the program calls the API. Then the program runs once
+//! more for each place, with a fault rule that fails that call, and crashes and hangs are reported.
 
 use std::collections::HashSet;
-use std::ffi::{OsStr, OsString};
-use std::io::IsTerminal;
+use std::ffi::OsString;
+use std::io::{IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use zemock_node::{Choice, Variable};
-use zemock_report::{NOT_CLEAN, Record, Site};
+use zemock_config::{Choice, Config, Variable};
+use zemock_os::child::{ProcessGroup, fatal_signal};
+use zemock_os::startup;
+use zemock_report::{CallSite, ERROR_EXIT_STATUS, Record};
 use zemock_topology::glob_matches;
 
-use crate::node::NodeOptions;
-use crate::source::Source;
-use crate::watch::Watch;
-use crate::{print, say, startup};
+use crate::console::{print, say};
+use crate::run_node::RunNode;
+use crate::run_options::RunOptions;
+use crate::topology_option::TopologyOption;
 
 /// The specification lets any call return these errors. Each goes to the calls that meet it on a card.
 const FAILURES: &[(&str, &[&str])] = &[
@@ -47,13 +51,30 @@ const FAILURES: &[(&str, &[&str])] = &[
 #[derive(clap::Args)]
 pub struct Sweep {
     #[command(flatten)]
-    source: Source,
+    topology: TopologyOption,
     /// When a run counts as hung [default: ten times the run without faults, and at least 5]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: Option<u32>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
+}
+
+/// One call to fail, and the error that it is to give.
+struct Trial {
+    site: CallSite,
+    result: &'static str,
+}
+
+enum Outcome {
+    /// The program ended by itself, with whatever status.
+    Survived,
+    /// The rule never fired, since the program did not make the same calls again.
+    NotReached,
+    Crashed {
+        signal: i32,
+    },
+    Hung,
 }
 
 impl Sweep {
@@ -63,85 +84,101 @@ impl Sweep {
             hardware.choice() == Choice::Off,
             "a sweep needs virtual cards, and {hardware} is set"
         );
-        // What would refuse each trial must not pass for a program that copes.
-        Watch::default().pass_checks(&mut Command::new("zemock"))?;
-        let began = Instant::now();
-        let trials = self.survey()?;
-        let usual = (10 * began.elapsed()).max(Duration::from_secs(5));
-        let timeout = self.timeout.map_or(usual, |seconds| Duration::from_secs(seconds.into()));
-        let (mut troubles, mut missed) = (0, 0);
-        for (number, (site, result)) in trials.iter().enumerate() {
-            let rule = format!("call={},nth={},result={result}", site.function, site.nth);
-            show_progress(&format!("{} of {}: {rule}", number + 1, trials.len()));
-            let arguments = self.arguments(&rule);
-            let trouble = match attempt(&arguments, timeout)?
-                .map(|status| (signal_of(status), status.code()))
-            {
-                None => format!("hung for {} s", timeout.as_secs()),
-                Some((Some(signal), _)) => format!("crashed with signal {signal}"),
-                Some((None, code)) => {
-                    missed += usize::from(code == Some(NOT_CLEAN.into()));
+        // A bad variable would end each trial at once, which must not pass for a program that copes.
+        let config = RunOptions::from(self.topology.clone()).config()?;
+        let start = Instant::now();
+        let trials = self.list_trials(&config)?;
+        let timeout = match self.timeout {
+            Some(seconds) => Duration::from_secs(seconds.into()),
+            None => (10 * start.elapsed()).max(Duration::from_secs(5)),
+        };
+
+        let (count, mut failed, mut missed) = (trials.len(), 0, 0);
+        for (index, trial) in trials.iter().enumerate() {
+            let rule = trial.rule();
+            show_progress(&format!("{} of {count}: {rule}", index + 1));
+            let arguments = self.run_arguments(&rule);
+            let failure = match run_trial(&arguments, timeout)? {
+                Outcome::Survived => continue,
+                Outcome::NotReached => {
+                    missed += 1;
                     continue;
                 }
+                Outcome::Crashed { signal } => format!("crashed with signal {signal}"),
+                Outcome::Hung => format!("hung for {} s", timeout.as_secs()),
             };
-            troubles += 1;
+            failed += 1;
             show_progress("");
-            let from: String = site.stack.iter().map(|frame| format!("  from {frame}\n")).collect();
-            print(
-                format!("{trouble} after {} gave {result}\n{from}  zemock ", site.function)
-                    .as_bytes(),
-            )?;
-            print(&shlex::bytes::try_join(arguments.iter().map(|word| word.as_bytes()))?)?;
-            print(b"\n")?;
+            trial.print_failure(&failure, &arguments)?;
         }
         show_progress("");
-        let count = trials.len();
-        print(
-            format!(
-                "call sites: {count}, crashed or hung: {troubles}, not reached again: {missed}\n"
-            )
-            .as_bytes(),
-        )?;
-        Ok(if troubles == 0 { ExitCode::SUCCESS } else { NOT_CLEAN.into() })
+        print(format!(
+            "call sites: {count}, crashed or hung: {failed}, not reached again: {missed}\n"
+        ))?;
+        Ok(if failed == 0 { ExitCode::SUCCESS } else { ERROR_EXIT_STATUS.into() })
     }
 
-    /// Runs the program as it is, and returns each place that can fail with its error.
-    fn survey(&self) -> Result<Vec<(Site, &'static str)>> {
+    /// Runs the program without faults, to learn which of its calls can fail.
+    fn list_trials(&self, config: &Config) -> Result<Vec<Trial>> {
         let program = &self.command[0];
         let mut command = Command::new(program);
-        let node =
-            NodeOptions::from(self.source.clone()).start(command.args(&self.command[1..]))?.node;
-        zemock_node::pass_variables(silent(command.env(Variable::INTERNAL_SURVEY, "1")))?;
-        let status = command.status();
-        let status = status.with_context(|| format!("cannot run {program:?}"))?;
+        command.args(&self.command[1..]).env(Variable::INTERNAL_CALL_SITES, "1");
+        let node = RunNode::start(config, &mut command)?.node;
+        zemock_config::save_variables(isolate(&mut command))?;
+        let status = command.status().with_context(|| format!("cannot run {program:?}"))?;
         ensure!(
             status.success(),
             "{program:?} fails even without faults ({status}); see why with zemock run"
         );
-        let mut seen = HashSet::new();
-        let trial = |record| {
-            let Record::Called(site) = record else { return None };
-            let is_for_it =
-                |patterns: &[&str]| patterns.iter().any(|it| glob_matches(it, &site.function));
-            let (result, _) = FAILURES.iter().find(|(_, patterns)| is_for_it(patterns))?;
-            // A rule holds for every process.
-            seen.insert((site.function.clone(), site.nth)).then_some((site, *result))
-        };
-        let trials: Vec<_> = node.journal().read()?.into_iter().filter_map(trial).collect();
+
+        // A rule holds for every process, so two that make the same call need one trial.
+        let (mut trials, mut seen) = (Vec::new(), HashSet::new());
+        for record in node.journal().read()? {
+            if let Record::CallSite(site) = record
+                && let Some(result) = failure_of(&site.function)
+                && seen.insert((site.function.clone(), site.nth))
+            {
+                trials.push(Trial { site, result });
+            }
+        }
         ensure!(!trials.is_empty(), "{program:?} made no Level Zero call through zemock");
         Ok(trials)
     }
 
-    fn arguments(&self, rule: &str) -> Vec<OsString> {
-        let topology = self.source.given().into_iter().flat_map(|name| ["-t".into(), name]);
-        let rest =
-            ["--fault", rule, "--"].map(OsString::from).into_iter().chain(self.command.clone());
-        ["run".into()].into_iter().chain(topology).chain(rest).collect()
+    /// The arguments with which `zemock` runs the program under one rule.
+    fn run_arguments(&self, rule: &str) -> Vec<OsString> {
+        let mut arguments = vec![OsString::from("run")];
+        if let Some(topology) = self.topology.given() {
+            arguments.extend(["-t".into(), topology]);
+        }
+        arguments.extend(["--fault", rule, "--"].map(OsString::from));
+        arguments.extend(self.command.iter().cloned());
+        arguments
     }
 }
 
-fn silent(command: &mut Command) -> &mut Command {
-    // Each run has a node of its own.
+impl Trial {
+    fn rule(&self) -> String {
+        format!("call={},nth={},result={}", self.site.function, self.site.nth, self.result)
+    }
+
+    /// Says what happened and where, and gives the command that repeats it.
+    fn print_failure(&self, failure: &str, arguments: &[OsString]) -> Result<()> {
+        let Self { site, result } = self;
+        let stack: String = site.stack.iter().map(|frame| format!("  from {frame}\n")).collect();
+        print(format!("{failure} after {} gave {result}\n{stack}  zemock ", site.function))?;
+        print(shlex::bytes::try_join(arguments.iter().map(|word| word.as_bytes()))?)?;
+        print("\n")
+    }
+}
+
+fn failure_of(function: &str) -> Option<&'static str> {
+    let matches = |patterns: &[&str]| patterns.iter().any(|it| glob_matches(it, function));
+    FAILURES.iter().find(|(_, patterns)| matches(patterns)).map(|&(result, _)| result)
+}
+
+/// Gives a run no terminal, and a node of its own.
+fn isolate(command: &mut Command) -> &mut Command {
     startup::restore_signals(command)
         .stdin(Stdio::null())
         .stdout(Stdio::null())
@@ -149,43 +186,22 @@ fn silent(command: &mut Command) -> &mut Command {
         .env_remove(Variable::NODE)
 }
 
-/// None if it does not end in time.
-fn attempt(arguments: &[impl AsRef<OsStr>], timeout: Duration) -> Result<Option<ExitStatus>> {
+fn run_trial(arguments: &[OsString], timeout: Duration) -> Result<Outcome> {
     let mut command = Command::new(std::env::current_exe()?);
-    // SAFETY: both calls are async-signal-safe.
-    unsafe {
-        silent(&mut command).args(arguments).process_group(0).pre_exec(|| {
-            // In a group of its own, it would miss the interrupt that ends the sweep.
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-            libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-            Ok(())
-        })
-    };
-    let (mut child, start) = (command.spawn()?, Instant::now());
-    while start.elapsed() < timeout {
-        if let Some(status) = child.try_wait()? {
-            return Ok(Some(status));
-        }
-        std::thread::sleep((start.elapsed() / 8).min(Duration::from_millis(50)));
-    }
-    // SAFETY: the child has not been reaped, so the group is still its own.
-    unsafe { libc::killpg(child.id() as i32, libc::SIGKILL) };
-    child.wait()?;
-    Ok(None)
+    let group = ProcessGroup::spawn(isolate(&mut command).args(arguments))?;
+    let Some(status) = group.wait_or_kill(timeout)? else { return Ok(Outcome::Hung) };
+    Ok(match fatal_signal(status) {
+        Some(signal) => Outcome::Crashed { signal },
+        None if status.code() == Some(ERROR_EXIT_STATUS.into()) => Outcome::NotReached,
+        None => Outcome::Survived,
+    })
 }
 
-/// A shell passes on its program's crash as 128 plus the signal.
-fn signal_of(status: ExitStatus) -> Option<i32> {
-    let crashes = [libc::SIGILL, libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV];
-    status
-        .signal()
-        .or(status.code().map(|code| code - 128).filter(|signal| crashes.contains(signal)))
-}
-
+/// On a terminal, each text replaces the last, and an empty one clears the line.
 fn show_progress(text: &str) {
-    if std::io::stderr().is_terminal() {
-        let _ =
-            std::io::Write::write_all(&mut std::io::stderr(), format!("\r\x1b[K{text}").as_bytes());
+    let mut stderr = std::io::stderr();
+    if stderr.is_terminal() {
+        let _ = stderr.write_all(format!("\r\x1b[K{text}").as_bytes());
     } else if !text.is_empty() {
         say(text);
     }

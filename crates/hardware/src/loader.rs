@@ -1,29 +1,16 @@
-//! Opens the real loader, whose name zemock has taken.
+//! Opens the real loader and looks up its functions. That takes care, since zemock has taken the
+//! loader's name, and must never pass for real hardware.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CString, OsStr, c_void};
+use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use zemock_abi::{SONAME, ze_result_t};
+use zemock_os::FileId;
+use zemock_os::dynamic_linker::{Library, path_containing};
 
-use crate::search;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the real Level Zero loader cannot be loaded: {0}")]
-    Unloadable(String),
-    #[error("{0:?} is zemock, and not a real loader; name one with --hardware=PATH")]
-    Mock(PathBuf),
-    #[error("ZE_ENABLE_ALT_DRIVERS names {0:?}, which would forward to itself; name a copy")]
-    Loop(PathBuf),
-    #[error("{0:?} has no {1}")]
-    Missing(PathBuf, String),
-    #[error("the real loader {0:?} found no driver ({1})")]
-    NoDriver(PathBuf, &'static str),
-    #[error("{0} gave {1}")]
-    Call(&'static str, &'static str),
-}
+use crate::{Error, search};
 
 pub struct Loader {
     path: CString,
@@ -46,54 +33,27 @@ impl Loader {
     pub fn verify(&self) -> Result<(), Error> {
         let init = self.symbol("zeInit")?;
         // No real loader defines this itself.
-        if file_of(self.symbol("dlopen")?) == file_of(init) {
+        if path_containing(self.symbol("dlopen")?.addr()) == path_containing(init.addr()) {
             return Err(Error::Mock(self.path().into()));
         }
-        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        let own = file_of(Self::verify as fn(_) -> _ as *mut c_void).and_then(|own| identity(&own));
+        let own = path_containing(Self::verify as fn(_) -> _ as usize).and_then(FileId::at);
         let drivers = std::env::var("ZE_ENABLE_ALT_DRIVERS").unwrap_or_default();
         let looping =
-            drivers.split(',').map(Path::new).find(|it| own.is_some() && identity(it) == own);
+            drivers.split(',').map(Path::new).find(|it| own.is_some() && FileId::at(it) == own);
         looping.map_or(Ok(()), |driver| Err(Error::Loop(driver.into())))
     }
 
     /// The loader is opened each time, and never closed. That works from its own constructors too.
     pub fn symbol(&self, name: &str) -> Result<*mut c_void, Error> {
         let symbol = CString::new(name).unwrap_or_default();
-        // SAFETY: the names are C strings, and `dlopen` has this type. It is taken from the C
-        // library itself, since zemock's own would turn the path into its own name.
-        let found = unsafe {
-            let library = checked(libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY))?;
-            let open = checked(libc::dlsym(library, c"dlopen".as_ptr()));
-            let open =
-                open.or_else(|_| checked(libc::dlsym(libc::RTLD_NEXT, c"dlopen".as_ptr())))?;
-            let open: extern "C" fn(*const c_char, c_int) -> *mut c_void =
-                std::mem::transmute(open);
-            libc::dlsym(checked(open(self.path.as_ptr(), libc::RTLD_LAZY))?, symbol.as_ptr())
-        };
-        checked(found).map_err(|_| Error::Missing(self.path().into(), name.into()))
+        // SAFETY: this is the library that the program would load without zemock. zemock's own
+        // `dlopen` would turn the path into zemock's name.
+        let library = unsafe { Library::open_without_interposers(&self.path) };
+        let library = ManuallyDrop::new(library.map_err(Error::Unloadable)?);
+        library.symbol(&symbol).ok_or_else(|| Error::Missing(self.path().into(), name.into()))
     }
 
-    pub fn found_nothing(&self, result: ze_result_t) -> Error {
+    pub fn no_driver_error(&self, result: ze_result_t) -> Error {
         Error::NoDriver(self.path().into(), result.name().unwrap_or_default())
-    }
-}
-
-pub(crate) fn checked(result: *mut c_void) -> Result<*mut c_void, Error> {
-    if !result.is_null() {
-        return Ok(result);
-    }
-    // SAFETY: the text is null, or a C string that lasts until this thread's next such call.
-    let why =
-        unsafe { libc::dlerror().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy()) };
-    Err(Error::Unloadable(why.unwrap_or_default().into()))
-}
-
-fn file_of(address: *mut c_void) -> Option<PathBuf> {
-    // SAFETY: the structure is plain data, and on success its name is a C string.
-    unsafe {
-        let mut found = std::mem::zeroed::<libc::Dl_info>();
-        let is_known = libc::dladdr(address, &mut found) != 0 && !found.dli_fname.is_null();
-        is_known.then(|| OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
     }
 }

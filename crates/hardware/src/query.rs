@@ -1,4 +1,5 @@
-//! Calls into the real loader, from the one list of functions.
+//! Calls into the real loader: a method of [`Loader`] for each API function, and helpers for the
+//! calling conventions of queries.
 
 #![allow(non_snake_case)]
 
@@ -6,9 +7,8 @@ use std::ffi::{c_char, c_void};
 
 use zemock_abi::*;
 
-use crate::{Error, Loader};
-
-pub type Result<T> = std::result::Result<T, Error>;
+use crate::Loader;
+use crate::error::{Error, Result};
 
 macro_rules! calls {
     ($(fn $name:ident($($argument:ident: $ty:ty $([$length:ident])?),*) -> $outcome:ty;)*) => {
@@ -28,6 +28,7 @@ macro_rules! calls {
 }
 for_each_function!(calls);
 
+/// The name of the function that was called, and its result.
 pub type Call = Result<(&'static str, ze_result_t)>;
 
 pub fn succeeded(call: Call) -> Result<()> {
@@ -39,8 +40,9 @@ pub fn succeeded(call: Call) -> Result<()> {
     }
 }
 
-pub fn value<T>(mut start: T, call: impl FnOnce(*mut T) -> Call) -> Result<T> {
-    succeeded(call(&mut start)).map(|()| start)
+/// Makes a call that fills in one value.
+pub fn value<T>(mut output: T, call: impl FnOnce(*mut T) -> Call) -> Result<T> {
+    succeeded(call(&mut output)).map(|()| output)
 }
 
 /// Asks for the count, and then for that many.
@@ -59,6 +61,7 @@ pub fn text(bytes: &[c_char]) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-pub fn link<T>(next: &mut T) -> *mut c_void {
+/// A structure as the `pNext` of another.
+pub fn as_next<T>(next: &mut T) -> *mut c_void {
     std::ptr::from_mut(next).cast()
 }

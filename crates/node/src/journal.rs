@@ -1,14 +1,17 @@
-//! What the processes of a node have to tell: lines of JSON at the end of its file.
+//! The journal: an append-only log at the end of a node's file, with a [`Record`] as JSON on each
+//! line. Reports are made from it, so it keeps what a process has found even if that is killed.
 
 use std::io;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use zemock_os::FileLimit;
 use zemock_report::Record;
 
-use crate::layout::Header;
-use crate::{Error, FileLimit, Node, NodeFile};
+use crate::error::Error;
+use crate::file::NodeFile;
+use crate::state::Header;
 
 #[derive(Clone)]
 pub struct Journal {
@@ -28,15 +31,15 @@ impl NodeFile {
 impl Journal {
     /// For a process that reports to a run without being on its node.
     pub fn of(file: &Arc<NodeFile>) -> Result<Self, Error> {
-        Ok(Self { file: file.clone(), start: file.header(offset_of!(Header, journal_start))? })
+        Ok(Self { file: file.clone(), start: file.read_header(offset_of!(Header, journal_start))? })
     }
 
-    pub fn is_of(&self, node: &Node) -> bool {
-        self.file.id() == node.file.id()
+    pub fn is_in(&self, file: &NodeFile) -> bool {
+        self.file.id() == file.id()
     }
 
     /// Leaves out all that has been written so far.
-    pub fn hereafter(self) -> io::Result<Self> {
+    pub fn skip_existing(self) -> io::Result<Self> {
         Ok(Self { start: self.file.get()?.metadata()?.len(), ..self })
     }
 

@@ -1,35 +1,43 @@
-//! The state of a running node, which its processes share.
+//! The state of a running node, which all its processes share: memory in use, engine activity,
+//! sysman settings, injected faults, and a journal of what has happened.
 //!
-//! A node is one file with no name in any folder, so it goes away with its last process, however
-//! that ends. The state in it is plain atomics, and the only locks are the kernel's locks on bytes
-//! of the file, which die with their holder. No process waits long for another, which may be stopped.
+//! A node is one memory file with no name in any folder, so it goes away with its last process,
+//! however that ends. The state in it is plain atomics, and the only locks are the kernel's locks on
+//! bytes of the file, which die with their holder. No process waits long for another, which may be
+//! stopped under a debugger.
+//!
+//! A [`NodeFile`] is the open file, a [`Node`] is the file mapped into this process, and a [`Member`]
+//! is a process that has joined the node to use its cards.
 
-mod clock;
-mod directory;
-mod disturb;
+mod discovery;
+mod error;
+mod faults;
 mod file;
-mod inherit;
+mod header;
 mod journal;
 mod layout;
-mod ledger;
-mod lock;
 mod member;
+mod memory;
 mod meter;
+mod name;
 mod node;
-mod output;
-mod variable;
+mod power;
+mod state;
 
-pub use clock::HostTime;
-pub use directory::{Name, running};
-pub use disturb::Pace;
+pub use discovery::running_nodes;
+pub use error::Error;
+pub use faults::EngineHealth;
 pub use file::NodeFile;
-pub use inherit::{Descriptor, pass_variables, recover_variables};
 pub use journal::Journal;
-pub use layout::{CardState, EngineId, PortState, RAS_CATEGORIES, Ras, TileState};
-pub use ledger::{Charge, Shortfall};
+pub use layout::EngineId;
 pub use member::{Member, Process};
-pub use meter::{EngineMeter, Reading};
-pub use node::{Error, MAX_PROCESSES, Node, host_serial};
-pub use output::{OutputFiles, OutputPaths, ReportFile, Timeline, Unwritable};
-pub use variable::{BadValue, Choice, Variable};
-use zemock_os::FileLimit;
+pub use memory::{Charge, OutOfMemory};
+pub use meter::EngineMeter;
+pub use name::NodeName;
+pub use node::{Node, host_serial};
+pub use power::Reading;
+pub use state::{CardState, PortState, RAS_CATEGORIES, RasCounters, TileState};
+pub use zemock_os::HostTime;
+
+/// How many processes a node can have at one time.
+pub const MAX_PROCESSES: usize = 1024;

@@ -7,14 +7,18 @@ use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use zemock_os::HostTime;
 use zemock_report::{EngineUsage, Record, Report, TileUsage, Usage};
 use zemock_topology::Tile;
 
+use crate::error::Error;
 use crate::file::Lock;
-use crate::layout::{EngineUse, Holding, Slot};
-use crate::{EngineId, Error, HostTime, Journal, Node};
+use crate::journal::Journal;
+use crate::layout::EngineId;
+use crate::node::Node;
+use crate::state::{EngineCounters, MemoryCounters, Slot};
 
-/// A slot that is in use.
+/// Any process of the node, seen through its slot.
 #[derive(Clone, Copy)]
 pub struct Process<'a> {
     pub(crate) node: &'a Node,
@@ -29,11 +33,13 @@ pub struct Member {
 }
 
 impl Node {
+    /// Takes the first free slot.
     pub fn join(self: &Arc<Self>) -> Result<Member, Error> {
         let header = self.header();
         let slots = header.slots.load(Relaxed) as usize;
         let name = std::fs::read("/proc/self/comm").unwrap_or_default();
         let name = name.trim_ascii_end();
+        // This frees the slots of dead processes.
         self.processes(None);
         let _threads = self.threads.lock();
         for process in (0..slots).map(|slot| Process { node: self, slot }) {
@@ -43,21 +49,17 @@ impl Node {
             // Another may have come and died since the look above.
             process.clear();
             self.file.try_lock(Lock::Alive(process.slot))?;
-            for (word, bytes) in process.head().name.iter().zip(name.chunks(8)) {
-                word.store(
-                    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-                    Relaxed,
-                );
-            }
-            process.head().joined.store(HostTime::now().0, SeqCst);
+            process.set_name(name);
+            process.state().joined.store(HostTime::now().0, SeqCst);
             header.slots_used.fetch_max(process.slot as u64 + 1, SeqCst);
-            process.head().pid.store(std::process::id(), SeqCst);
+            process.state().pid.store(std::process::id(), SeqCst);
             return Ok(Member { node: self.clone(), slot: process.slot });
         }
         Err(Error::Full(self.file.name.clone(), slots))
     }
 
-    /// Those that are alive. The slots of the others are cleared, unless someone else is at it.
+    /// The processes that are alive. The slots of the others are cleared, unless someone else is at it.
+    /// `own` is this process, whose locks it cannot see.
     pub fn processes(&self, own: Option<&Member>) -> Vec<Process<'_>> {
         let (dead, alive): (Vec<_>, _) = self.slots().partition(|process| process.is_dead(own));
         for process in dead {
@@ -70,6 +72,7 @@ impl Node {
         alive
     }
 
+    /// The report of `journal`, with the work so far of the processes that are still running.
     pub fn report(&self, own: Option<&Member>, journal: &Journal) -> io::Result<Report> {
         self.processes(own);
         // Before the journal is read, since a slot is cleared after its process is entered there.
@@ -87,12 +90,20 @@ impl Node {
 
 impl<'a> Process<'a> {
     pub fn pid(self) -> u32 {
-        self.head().pid.load(SeqCst)
+        self.state().pid.load(SeqCst)
     }
 
     pub fn name(self) -> String {
-        let name = self.head().name.each_ref().map(|word| word.load(Relaxed).to_le_bytes());
+        let name = self.state().name.each_ref().map(|word| word.load(Relaxed).to_le_bytes());
         String::from_utf8_lossy(name.as_flattened()).trim_end_matches('\0').to_owned()
+    }
+
+    fn set_name(self, name: &[u8]) {
+        for (word, chunk) in self.state().name.iter().zip(name.chunks(size_of::<u64>())) {
+            let mut bytes = [0; size_of::<u64>()];
+            bytes[..chunk.len()].copy_from_slice(chunk);
+            word.store(u64::from_le_bytes(bytes), Relaxed);
+        }
     }
 
     /// What it holds now, and has done so far.
@@ -104,7 +115,7 @@ impl<'a> Process<'a> {
 
     /// What the journal is to hold once it has ended.
     pub fn end_record(self) -> Record {
-        Record::Ended { joined: self.head().joined.load(SeqCst), usage: self.usage() }
+        Record::ProcessEnded { joined: self.state().joined.load(SeqCst), usage: self.usage() }
     }
 
     pub fn usage_of(self, tile: Tile) -> TileUsage {
@@ -112,15 +123,15 @@ impl<'a> Process<'a> {
             ordinal: engine.ordinal,
             index: engine.index,
             compute: self.node.computes(engine),
-            launches: self.engine_use(engine).launches.load(Relaxed),
-            bytes_copied: self.engine_use(engine).bytes.load(Relaxed),
+            launches: self.engine_counters(engine).launches.load(Relaxed),
+            bytes_copied: self.engine_counters(engine).bytes.load(Relaxed),
         };
         let engines = self.node.engines(tile).map(engine);
         TileUsage {
             card: tile.card,
             tile: tile.index,
-            memory: self.holding(tile).used.load(Relaxed),
-            peak_memory: self.holding(tile).peak.load(Relaxed),
+            memory: self.memory_counters(tile).used.load(Relaxed),
+            peak_memory: self.memory_counters(tile).peak.load(Relaxed),
             engines: engines.filter(|used| used.launches > 0 || used.bytes_copied > 0).collect(),
         }
     }
@@ -135,24 +146,25 @@ impl<'a> Process<'a> {
         if self.pid() == 0 {
             return;
         }
-        let _no_room = self.node.journal().append(&self.end_record());
+        // If the journal is full, the slot must be freed all the same.
+        let _ = self.node.journal().append(&self.end_record());
         // The pid goes last, so that if this process is killed too, the next one starts over.
         let layout = &self.node.layout;
         self.node
             .clear(layout.slot(self.slot) + offset_of!(Slot, name)..layout.slot(self.slot + 1));
-        self.head().pid.store(0, SeqCst);
+        self.state().pid.store(0, SeqCst);
     }
 
-    fn head(self) -> &'a Slot {
+    fn state(self) -> &'a Slot {
         self.node.at(self.node.layout.slot(self.slot))
     }
 
-    pub(crate) fn holding(self, tile: Tile) -> &'a Holding {
-        self.node.at(self.node.layout.holding(self.slot, tile))
+    pub(crate) fn memory_counters(self, tile: Tile) -> &'a MemoryCounters {
+        self.node.at(self.node.layout.memory_counters(self.slot, tile))
     }
 
-    pub(crate) fn engine_use(self, engine: EngineId) -> &'a EngineUse {
-        self.node.at(self.node.layout.engine_use(self.slot, engine))
+    pub(crate) fn engine_counters(self, engine: EngineId) -> &'a EngineCounters {
+        self.node.at(self.node.layout.engine_counters(self.slot, engine))
     }
 }
 

@@ -6,13 +6,13 @@
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustix::io::Errno;
 
-use crate::above_stdio;
+use crate::descriptor::above_stdio;
 
 /// Tells one file from every other on the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ impl FileId {
         Self { device: metadata.dev(), inode: metadata.ino() }
     }
 
-    /// That of the file to which a path leads, if any.
+    /// The identity of the file to which a path leads, if any.
     pub fn at(path: impl AsRef<Path>) -> Option<Self> {
         fs::metadata(path).ok().as_ref().map(Self::of)
     }
@@ -50,6 +50,7 @@ impl CheckedFd {
         is_ours.then_some(&*self.file).ok_or(Errno::BADF.into())
     }
 
+    /// As [`Self::file`], with an error that a user can understand.
     pub fn get(&self) -> io::Result<BorrowedFd<'_>> {
         let closed =
             |_| io::Error::other("the program has closed the descriptor of zemock's memory");
@@ -62,6 +63,18 @@ impl CheckedFd {
 
     pub fn inode(&self) -> u64 {
         self.id.inode
+    }
+
+    /// Closes the descriptor of a value that cannot be dropped, as after a fork. This is
+    /// async-signal-safe.
+    ///
+    /// # Safety
+    /// The process neither uses nor drops this value again.
+    pub unsafe fn close_in_place(&self) {
+        if let Ok(file) = self.file() {
+            // SAFETY: the caller's contract.
+            unsafe { rustix::io::close(file.as_raw_fd()) };
+        }
     }
 }
 

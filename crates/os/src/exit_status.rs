@@ -1,10 +1,11 @@
-//! Makes a process fail that would otherwise exit with 0.
+//! Makes a process fail that would otherwise exit with 0, so that an error which zemock has found
+//! fails the job even when no `zemock run` is there to do that.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::SeqCst};
 
-/// The process that had the error, or 0. A child inherits this memory, but not the blame.
+/// The process that had the error, or 0. A child inherits this memory, but must not fail for it.
 static FAILED: AtomicU32 = AtomicU32::new(0);
 static STATUS: AtomicU8 = AtomicU8::new(0);
 

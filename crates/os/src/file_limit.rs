@@ -1,4 +1,4 @@
-//! The limit on the size of a file.
+//! Respects `ulimit -f`, which holds for memory files too. Whatever grows a file asks here first.
 
 use std::fs::File;
 use std::io;
@@ -14,7 +14,8 @@ impl FileLimit {
         Self(getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX))
     }
 
-    pub fn allow(self, size: u64) -> io::Result<()> {
+    /// Fails if a file of this size would pass the limit.
+    pub fn check(self, size: u64) -> io::Result<()> {
         let refusal = || format!("the file size limit (ulimit -f) is {} bytes", self.0);
         if size <= self.0 { Ok(()) } else { Err(io::Error::other(refusal())) }
     }
@@ -25,7 +26,7 @@ impl FileLimit {
         const MARGIN: u64 = 64 << 10;
         let limit = Self::get();
         if limit.0 != u64::MAX {
-            limit.allow(file.metadata()?.len() + bytes.len() as u64 + MARGIN)?;
+            limit.check(file.metadata()?.len() + bytes.len() as u64 + MARGIN)?;
         }
         io::Write::write_all(&mut file, bytes)
     }

@@ -1,4 +1,4 @@
-//! Sleeping until a word of memory changes.
+//! Futexes: sleeping until a word of memory changes, within one process or across several.
 
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;

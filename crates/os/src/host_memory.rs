@@ -1,4 +1,5 @@
-//! How much more memory this process can touch before the kernel kills it.
+//! Measures how much more memory this process can touch before the kernel's OOM killer ends it, on
+//! the machine and within its cgroups.
 
 use std::fs::read_to_string;
 use std::path::Path;
@@ -21,8 +22,10 @@ struct Controller {
     usage: &'static str,
     /// The keys in `memory.stat` of what can be dropped.
     caches: [&'static str; 2],
-    /// The same two files for swap, and whether they count memory too.
-    swap: ([&'static str; 2], bool),
+    swap_limit: &'static str,
+    swap_usage: &'static str,
+    /// Whether those two files count memory and swap together.
+    swap_includes_memory: bool,
 }
 
 const CONTROLLERS: [Controller; 2] = [
@@ -32,7 +35,9 @@ const CONTROLLERS: [Controller; 2] = [
         limit: "memory.max",
         usage: "memory.current",
         caches: ["active_file", "inactive_file"],
-        swap: (["memory.swap.max", "memory.swap.current"], false),
+        swap_limit: "memory.swap.max",
+        swap_usage: "memory.swap.current",
+        swap_includes_memory: false,
     },
     Controller {
         mount: "/sys/fs/cgroup/memory",
@@ -40,7 +45,9 @@ const CONTROLLERS: [Controller; 2] = [
         limit: "memory.limit_in_bytes",
         usage: "memory.usage_in_bytes",
         caches: ["total_active_file", "total_inactive_file"],
-        swap: (["memory.memsw.limit_in_bytes", "memory.memsw.usage_in_bytes"], true),
+        swap_limit: "memory.memsw.limit_in_bytes",
+        swap_usage: "memory.memsw.usage_in_bytes",
+        swap_includes_memory: true,
     },
 ];
 
@@ -75,10 +82,13 @@ impl Controller {
         let unused = total.saturating_sub(number(self.usage)?);
         let stat = read("memory.stat")?;
         let caches: u64 = self.caches.iter().filter_map(|key| field(&stat, key)).sum();
-        let ([limit, usage], includes_memory) = self.swap;
-        let swap = number(limit).zip(number(usage)).map_or(u64::MAX, |(limit, usage)| {
-            limit.saturating_sub(usage).saturating_sub(if includes_memory { unused } else { 0 })
-        });
+        let swap = match (number(self.swap_limit), number(self.swap_usage)) {
+            (Some(limit), Some(usage)) if self.swap_includes_memory => {
+                limit.saturating_sub(usage).saturating_sub(unused)
+            }
+            (Some(limit), Some(usage)) => limit.saturating_sub(usage),
+            _ => u64::MAX,
+        };
         Some(Headroom { available: unused + caches + swap.min(free_swap), total, is_cgroup: true })
     }
 }

@@ -1,51 +1,53 @@
-//! Descriptors that are safe to keep in someone else's process.
+//! zemock's raw system calls. Other crates reach Linux and the C library through this one, or through
+//! the standard library.
 //!
-//! A program may run with standard input, output or error closed. The kernel then gives that
-//! number to the next file that is opened, and whatever the program prints lands in the file.
+//! zemock's library is a guest in someone else's process, and that shapes what is here. The
+//! application may close any descriptor, run without standard streams, set tight resource limits,
+//! install signal handlers, or be stopped under a debugger. None of that may harm it or us.
+//!
+//! | Subject | Modules |
+//! |---|---|
+//! | descriptors | [`descriptor`], [`CheckedFd`], [`InheritedFile`], [`procfs`] |
+//! | files | [`memfd`], [`shared_file`], [`file_lock`], [`FileLimit`] |
+//! | memory | [`mapping`], [`sparse`], [`relocate`], [`address_space`], [`host_memory`], [`valgrind`] |
+//! | threads and signals | [`thread`], [`futex`], [`signal`], [`page_fault`], [`DefaultFloatMode`] |
+//! | this process | [`process`], [`exit_status`], [`dynamic_linker`], [`LoadedFile`], [`HostTime`] |
+//! | child processes, for the command | [`child`], [`startup`] |
+//!
+//! Calls go through `rustix` where it has them, and otherwise through `libc`.
 
+pub mod address_space;
+pub mod child;
+pub mod descriptor;
+pub mod dynamic_linker;
 pub mod exit_status;
+pub mod file_lock;
 pub mod futex;
 pub mod host_memory;
 pub mod mapping;
-pub mod own_memory;
+pub mod memfd;
 pub mod page_fault;
+pub mod process;
+pub mod procfs;
 pub mod relocate;
 pub mod shared_file;
+pub mod signal;
 pub mod sparse;
+pub mod startup;
 pub mod thread;
 pub mod valgrind;
 
 mod checked_fd;
+mod clock;
 mod file_limit;
 mod float_mode;
-mod loaded;
+mod inherited_file;
+mod loaded_file;
 
 pub use checked_fd::{CheckedFd, FileId};
+pub use clock::HostTime;
 pub use file_limit::FileLimit;
 pub use float_mode::DefaultFloatMode;
-pub use loaded::LoadedFile;
-
-use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::io::fcntl_dupfd_cloexec;
-
-const FIRST_ABOVE_STDIO: RawFd = 3;
-
-/// Moves a descriptor that came out as 0, 1 or 2 to a higher one, which is closed on exec.
-pub fn above_stdio(fd: OwnedFd) -> io::Result<OwnedFd> {
-    if fd.as_raw_fd() >= FIRST_ABOVE_STDIO {
-        return Ok(fd);
-    }
-    Ok(fcntl_dupfd_cloexec(&fd, FIRST_ABOVE_STDIO)?)
-}
-
-/// An empty file in memory, which can be sealed and is closed on exec.
-pub fn memfd(name: &str) -> io::Result<OwnedFd> {
-    let fd = above_stdio(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?)?;
-    // Another thread may have printed into it while it had a standard number.
-    rustix::fs::ftruncate(&fd, 0)?;
-    rustix::fs::seek(&fd, rustix::fs::SeekFrom::Start(0))?;
-    Ok(fd)
-}
+pub use inherited_file::InheritedFile;
+pub use loaded_file::LoadedFile;
+pub use rustix::io::Errno;

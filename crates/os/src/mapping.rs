@@ -14,10 +14,10 @@ use rustix::process::{Resource, getrlimit};
 use crate::{CheckedFd, FileLimit, memfd};
 
 /// What may be done with a page.
-pub type Rights = mm::ProtFlags;
+pub type Protection = mm::ProtFlags;
 
 pub const PAGE: u64 = 4096;
-pub const READ_WRITE: Rights = Rights::READ.union(Rights::WRITE);
+pub const READ_WRITE: Protection = Protection::READ.union(Protection::WRITE);
 const FIXED_SIZE: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW);
 
 /// Where some bytes start in a memory file.
@@ -30,7 +30,7 @@ pub struct Extent {
 impl Extent {
     /// The start of a new file, which nobody can resize.
     pub fn in_new_file(name: &str, size: u64) -> io::Result<Self> {
-        let file = memfd(name)?;
+        let file = memfd::create(name)?;
         grow_file(file.as_fd(), size)?;
         fcntl_add_seals(&file, FIXED_SIZE)?;
         Ok(Self { file: Arc::new(CheckedFd::new(file)?), offset: 0 })
@@ -42,16 +42,21 @@ impl Extent {
 
     /// # Safety
     /// As for [`map_file`].
-    pub unsafe fn map(&self, address: u64, size: u64, rights: Rights) -> io::Result<()> {
+    pub unsafe fn map(&self, address: u64, size: u64, protection: Protection) -> io::Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { map_file(address, size, rights, self.file.get()?, self.offset) }
+        unsafe { map_file(address, size, protection, self.file.get()?, self.offset) }
     }
 
     /// # Safety
     /// As for [`map_unlocked`].
-    pub unsafe fn map_unlocked(&self, address: u64, size: u64, rights: Rights) -> io::Result<()> {
+    pub unsafe fn map_unlocked(
+        &self,
+        address: u64,
+        size: u64,
+        protection: Protection,
+    ) -> io::Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { map_unlocked(address, size, rights, self.file.get()?, self.offset) }
+        unsafe { map_unlocked(address, size, protection, self.file.get()?, self.offset) }
     }
 }
 
@@ -61,7 +66,7 @@ pub fn has_fixed_size(file: BorrowedFd) -> bool {
 }
 
 pub fn grow_file(file: BorrowedFd, size: u64) -> io::Result<()> {
-    FileLimit::get().allow(size)?;
+    FileLimit::get().check(size)?;
     Ok(ftruncate(file, size)?)
 }
 
@@ -70,20 +75,20 @@ pub fn address_limit() -> Option<u64> {
     getrlimit(Resource::As).current
 }
 
-/// Takes addresses that fault when touched: at `hint` if they are free, and otherwise anywhere.
+/// Reserves addresses that fault when touched: at `hint` if they are free, and otherwise anywhere.
 pub fn reserve(hint: Option<u64>, size: u64, alignment: u64) -> io::Result<u64> {
     let alignment = alignment.max(PAGE);
-    let take = |address: u64, size: u64, flags: MapFlags| {
+    let map = |address: u64, size: u64, flags: MapFlags| {
         let flags = flags | MapFlags::PRIVATE | MapFlags::NORESERVE;
-        // SAFETY: neither way of choosing the address replaces a mapping.
-        unsafe { mm::mmap_anonymous(address as _, size as usize, Rights::empty(), flags) }
+        // SAFETY: without `FIXED`, no mapping is replaced.
+        unsafe { mm::mmap_anonymous(address as _, size as usize, Protection::empty(), flags) }
             .map(|start| start as u64)
     };
-    if let Some(start) = hint.and_then(|hint| take(hint, size, MapFlags::FIXED_NOREPLACE).ok()) {
+    if let Some(start) = hint.and_then(|hint| map(hint, size, MapFlags::FIXED_NOREPLACE).ok()) {
         return Ok(start);
     }
     let padded = size.saturating_add(alignment - PAGE);
-    let whole = take(0, padded, MapFlags::empty()).map_err(|why| match address_limit() {
+    let whole = map(0, padded, MapFlags::empty()).map_err(|why| match address_limit() {
         Some(limit) => {
             io::Error::other(format!("the address space limit (ulimit -v) is {limit} bytes"))
         }
@@ -92,7 +97,7 @@ pub fn reserve(hint: Option<u64>, size: u64, alignment: u64) -> io::Result<u64> 
     let start = whole.next_multiple_of(alignment);
     for (from, to) in [(whole, start), (start + size, whole + padded)] {
         if from < to {
-            // SAFETY: these are the unused ends of what was just taken.
+            // SAFETY: these are the unused ends of what was just reserved.
             unsafe { unmap(from, to - from) }?;
         }
     }
@@ -113,7 +118,7 @@ pub unsafe fn unmap(address: u64, size: u64) -> io::Result<()> {
 pub unsafe fn make_inaccessible(address: u64, size: u64) {
     let flags = MapFlags::FIXED | MapFlags::PRIVATE | MapFlags::NORESERVE;
     // SAFETY: the caller's contract.
-    let _ = unsafe { mm::mmap_anonymous(address as _, size as usize, Rights::empty(), flags) };
+    let _ = unsafe { mm::mmap_anonymous(address as _, size as usize, Protection::empty(), flags) };
 }
 
 /// # Safety
@@ -122,14 +127,14 @@ pub unsafe fn make_inaccessible(address: u64, size: u64) {
 pub unsafe fn map_file(
     address: u64,
     size: u64,
-    rights: Rights,
+    protection: Protection,
     file: BorrowedFd,
     offset: u64,
 ) -> io::Result<()> {
     let flags = MapFlags::SHARED | MapFlags::NORESERVE | MapFlags::FIXED;
     // SAFETY: the caller's contract. Without the advice, a core dump writes every untouched page.
     unsafe {
-        let start = mm::mmap(address as _, size as usize, rights, flags, file, offset)?;
+        let start = mm::mmap(address as _, size as usize, protection, flags, file, offset)?;
         Ok(mm::madvise(start, size as usize, Advice::LinuxDontDump)?)
     }
 }
@@ -142,24 +147,24 @@ pub unsafe fn map_file(
 pub unsafe fn map_unlocked(
     address: u64,
     size: u64,
-    rights: Rights,
+    protection: Protection,
     file: BorrowedFd,
     offset: u64,
 ) -> io::Result<()> {
     // SAFETY: the caller's contract.
     unsafe {
-        map_file(address, size, Rights::empty(), file, offset)?;
+        map_file(address, size, Protection::empty(), file, offset)?;
         unlock(address, size);
-        protect(address, size, rights)
+        protect(address, size, protection)
     }
 }
 
 /// # Safety
-/// The caller owns the range, and has provided for any access that loses its right.
-pub unsafe fn protect(address: u64, size: u64, rights: Rights) -> io::Result<()> {
-    let rights = MprotectFlags::from_bits_retain(rights.bits());
+/// The caller owns the range, and has provided for any access that loses its permission.
+pub unsafe fn protect(address: u64, size: u64, protection: Protection) -> io::Result<()> {
+    let protection = MprotectFlags::from_bits_retain(protection.bits());
     // SAFETY: the caller's contract.
-    Ok(unsafe { mm::mprotect(address as _, size as usize, rights) }?)
+    Ok(unsafe { mm::mprotect(address as _, size as usize, protection) }?)
 }
 
 /// Ends any `mlock` on a range.

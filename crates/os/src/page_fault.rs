@@ -133,19 +133,3 @@ pub fn is_writable(address: u64) -> bool {
     // SAFETY: no value changes, and a bad address gives an error.
     unsafe { libc::syscall(libc::SYS_futex, &unused, operation, 0, 0, word, ADD_ZERO) >= 0 }
 }
-
-/// Runs `work` with all signals blocked but those that a thread's own instructions raise.
-pub fn without_async_signals<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: both sets are plain data that these calls initialise.
-    unsafe {
-        let [mut blocked, mut before] = std::mem::zeroed::<[libc::sigset_t; 2]>();
-        libc::sigfillset(&mut blocked);
-        for own_fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP] {
-            libc::sigdelset(&mut blocked, own_fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        let result = work();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
-    }
-}

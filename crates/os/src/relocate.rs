@@ -13,8 +13,9 @@ use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::FileLimit;
 use crate::futex::{self, Scope};
-use crate::mapping::{Extent, Rights, protect};
+use crate::mapping::{Extent, Protection, protect};
 use crate::page_fault::{self, Disposition, PageFault};
+use crate::signal;
 use crate::sparse::next_data;
 
 /// The old pages are given back after each chunk, so a move needs no more memory than this.
@@ -28,7 +29,7 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 static MOVER: AtomicU32 = AtomicU32::new(0);
 
 /// Makes threads that write to memory while it moves wait for the end of the move.
-pub fn hold_writers() -> io::Result<()> {
+pub fn block_writers_during_moves() -> io::Result<()> {
     page_fault::intercept(wait_for_the_move)
 }
 
@@ -52,14 +53,14 @@ pub struct View {
     pub address: u64,
     pub offset: u64,
     pub size: u64,
-    pub rights: Rights,
+    pub protection: Protection,
 }
 
 /// Whether other threads may touch a block while it moves.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Users {
     Paused,
-    /// Then [`hold_writers`] has been called.
+    /// Then [`block_writers_during_moves`] has been called.
     Running,
 }
 
@@ -75,18 +76,18 @@ pub unsafe fn relocate(
     to: &Extent,
     users: Users,
 ) -> io::Result<()> {
-    FileLimit::get().allow(to.offset + whole.size)?;
+    FileLimit::get().check(to.offset + whole.size)?;
     let views = Views { whole, aliases, users };
     let _moving = MOVING.lock();
     MOVER.store(std::process::id(), SeqCst);
     // A handler on this thread that wrote to the block would wait for ever.
-    page_fault::without_async_signals(|| {
+    signal::without_async_signals(|| {
         GENERATION.fetch_add(1, SeqCst);
         let mut moved = 0;
         let result = views.transfer(whole.size, from, to, &mut moved);
         if result.is_err() {
             let _ = views.transfer(moved, to, from, &mut 0);
-            let _ = views.protect(whole.size, Rights::all());
+            let _ = views.protect(whole.size, Protection::all());
         }
         GENERATION.fetch_add(1, SeqCst);
         futex::wake_all(&GENERATION, Scope::Process);
@@ -111,18 +112,18 @@ impl Views<'_> {
         })
     }
 
-    /// Leaves the first `size` bytes with those of their rights that `mask` has.
-    fn protect(&self, size: u64, mask: Rights) -> io::Result<()> {
+    /// Leaves the first `size` bytes with those of their permissions that `mask` has.
+    fn protect(&self, size: u64, mask: Protection) -> io::Result<()> {
         self.of(0..size).try_for_each(|view| {
             // SAFETY: the range is ours, and a thread that faults on it waits for the move.
-            unsafe { protect(view.address, view.size, view.rights & mask) }
+            unsafe { protect(view.address, view.size, view.protection & mask) }
         })
     }
 
     /// Moves the first `size` bytes, and counts in `moved` how many have been.
     fn transfer(&self, size: u64, from: &Extent, to: &Extent, moved: &mut u64) -> io::Result<()> {
         let (source, destination) = (from.file.get()?, to.file.get()?);
-        self.protect(size, Rights::READ)?;
+        self.protect(size, Protection::READ)?;
         let mut data = next_data(from, 0..size)?;
         while *moved < size {
             // A chunk starts with its first data, so untouched memory costs nothing.
@@ -138,12 +139,14 @@ impl Views<'_> {
                     data = next_data(from, data.end..size)?;
                 }
             }
-            for View { address, offset, size, rights } in self.of(*moved..end) {
+            for View { address, offset, size, protection } in self.of(*moved..end) {
                 // SAFETY: the range is ours, and the file now has its values.
                 unsafe {
                     match self.users {
-                        Users::Paused => to.advanced(offset).map_unlocked(address, size, rights),
-                        Users::Running => to.advanced(offset).map(address, size, rights),
+                        Users::Paused => {
+                            to.advanced(offset).map_unlocked(address, size, protection)
+                        }
+                        Users::Running => to.advanced(offset).map(address, size, protection),
                     }
                 }?;
             }

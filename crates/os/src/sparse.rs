@@ -1,5 +1,6 @@
-//! Which pages of a memory file cost the host anything. Even reading an untouched one gives it a
-//! frame, so fills and copies ask here first.
+//! Finds the holes in memory files. A virtual card may have far more memory than its host, which
+//! works only while untouched pages stay unallocated. Even a read allocates a page, so large fills and
+//! copies ask here first.
 
 use std::ops::Range;
 
@@ -8,7 +9,7 @@ use rustix::io::Errno;
 
 use crate::mapping::{Extent, PAGE, drop_pages};
 
-const PAGES_PER_QUESTION: usize = 1024;
+const PAGES_PER_QUERY: usize = 1024;
 
 /// Whether nothing has touched `size` bytes at `extent`, which are then all zero.
 pub fn is_hole(extent: &Extent, size: u64) -> bool {
@@ -19,7 +20,7 @@ pub fn is_hole(extent: &Extent, size: u64) -> bool {
 }
 
 /// Whether every page of `size` bytes at `extent` has been touched.
-pub fn is_solid(extent: &Extent, size: u64) -> bool {
+pub fn has_no_holes(extent: &Extent, size: u64) -> bool {
     let hole = extent.file.get().and_then(|file| Ok(seek(file, SeekFrom::Hole(extent.offset))?));
     hole.is_ok_and(|hole| hole >= extent.offset + size)
 }
@@ -40,8 +41,8 @@ pub fn next_data(base: &Extent, within: Range<u64>) -> std::io::Result<Range<u64
 fn for_each_run(addresses: Range<u64>, mut visit: impl FnMut(Range<u64>, bool)) {
     let (mut next, end) = (addresses.start.next_multiple_of(PAGE), addresses.end / PAGE * PAGE);
     while next < end {
-        let mut pages = [1; PAGES_PER_QUESTION];
-        let pages = &mut pages[..PAGES_PER_QUESTION.min(((end - next) / PAGE) as usize)];
+        let mut pages = [1; PAGES_PER_QUERY];
+        let pages = &mut pages[..PAGES_PER_QUERY.min(((end - next) / PAGE) as usize)];
         // SAFETY: the answer is one byte for each page.
         unsafe { libc::mincore(next as _, pages.len() * PAGE as usize, pages.as_mut_ptr()) };
         for run in pages.chunk_by(|one, other| one & 1 == other & 1) {
@@ -53,7 +54,7 @@ fn for_each_run(addresses: Range<u64>, mut visit: impl FnMut(Range<u64>, bool)) 
 }
 
 /// How many bytes of a range are on pages that have no frame.
-pub fn missing(start: *const u8, size: u64) -> u64 {
+pub fn non_resident_bytes(start: *const u8, size: u64) -> u64 {
     let mut bytes = 0;
     for_each_run(start as u64..start as u64 + size, |run, is_resident| {
         bytes += if is_resident { 0 } else { run.end - run.start };

@@ -1,9 +1,9 @@
-//! Threads: starting our own, and telling whether the application's could still act.
+//! Starts zemock's own threads, and tells the deadlock check whether the application's are all blocked.
 
 use std::{fmt, fs, io};
 
-use crate::page_fault::without_async_signals;
-use crate::{own_memory, valgrind};
+use crate::signal::without_async_signals;
+use crate::{address_space, valgrind};
 
 const FUTEX_COMMAND: u64 = 0x7f;
 /// Our threads run the application's functions too, and this is what those get on a main thread.
@@ -42,13 +42,15 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()>
 
 /// If each thread but those in `apart_from` sleeps until another wakes it, this gives a text that
 /// changes whenever one of them has run.
-pub fn all_asleep(apart_from: &[ThreadId]) -> Option<String> {
+pub fn snapshot_if_all_blocked(apart_from: &[ThreadId]) -> Option<String> {
     let mut state = String::new();
     for entry in fs::read_dir("/proc/self/task").ok()? {
         let entry = entry.ok()?;
         let thread = ThreadId(entry.file_name().to_str()?.parse().ok()?);
         if !apart_from.contains(&thread) {
-            awaits_a_thread(&fs::read_to_string(entry.path().join("syscall")).ok()?)?;
+            if !waits_for_another_thread(&fs::read_to_string(entry.path().join("syscall")).ok()?)? {
+                return None;
+            }
             let status = fs::read_to_string(entry.path().join("status")).ok()?;
             state.extend(status.lines().filter(|line| line.contains("ctxt_switches")));
         }
@@ -56,8 +58,9 @@ pub fn all_asleep(apart_from: &[ThreadId]) -> Option<String> {
     Some(state)
 }
 
-/// A futex wait with no time limit, on memory that no other process has.
-fn awaits_a_thread(call: &str) -> Option<()> {
+/// Whether a line of `/proc/PID/syscall` shows a futex wait with no timeout, on memory that no other
+/// process has. None if it shows no futex call.
+fn waits_for_another_thread(call: &str) -> Option<bool> {
     let arguments = call.strip_prefix(&format!("{} ", libc::SYS_futex))?;
     let mut numbers = arguments
         .split(' ')
@@ -67,6 +70,6 @@ fn awaits_a_thread(call: &str) -> Option<()> {
     let waits =
         [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&((operation & FUTEX_COMMAND) as i32));
     let is_private = operation & libc::FUTEX_PRIVATE_FLAG as u64 != 0
-        || own_memory::mapping_at(address).is_some_and(|mapping| mapping.is_private);
-    (waits && timeout == 0 && is_private).then_some(())
+        || address_space::mapping_at(address).is_some_and(|mapping| mapping.is_private);
+    Some(waits && timeout == 0 && is_private)
 }

@@ -5,25 +5,25 @@ static TLS_TABLES: std::sync::Mutex<Vec<usize>> = std::sync::Mutex::new(Vec::new
 /// The numbers of valgrind's client requests.
 #[derive(Clone, Copy)]
 enum Request {
-    IsRunning = 0x1001,
-    Forbid = 0x4d43_0000,
-    Allow = 0x4d43_0002,
+    RunningOnValgrind = 0x1001,
+    MakeNoAccess = 0x4d43_0000,
+    MakeDefined = 0x4d43_0002,
 }
 
 pub fn is_running() -> bool {
-    ask(Request::IsRunning, 0, 0) != 0
+    client_request(Request::RunningOnValgrind, 0, 0) != 0
 }
 
 /// From now on an access is an error, and the search for leaks passes over the range.
-pub fn forbid(start: u64, size: u64) {
-    ask(Request::Forbid, start, size);
+pub fn make_no_access(start: u64, size: u64) {
+    client_request(Request::MakeNoAccess, start, size);
 }
 
-pub fn allow(start: u64, size: u64) {
-    ask(Request::Allow, start, size);
+pub fn make_defined(start: u64, size: u64) {
+    client_request(Request::MakeDefined, start, size);
 }
 
-fn ask(request: Request, start: u64, size: u64) -> u64 {
+fn client_request(request: Request, start: u64, size: u64) -> u64 {
     let (words, mut answer) = ([request as u64, start, size, 0, 0, 0], 0);
     // SAFETY: the rotations add up to two whole turns, so a processor changes only its flags.
     // Valgrind knows the sequence, and reads the six words.
@@ -44,9 +44,8 @@ pub(crate) fn keep_tls_reachable() {
         let table: usize;
         // SAFETY: every thread has a control block, and the word is never used as a pointer.
         unsafe { std::arch::asm!("mov {}, fs:[8]", out(reg) table, options(nostack, readonly)) };
-        TLS_TABLES
-            .lock()
-            .into_iter()
-            .for_each(|mut tables| tables.push(table.wrapping_sub(HEADER)));
+        if let Ok(mut tables) = TLS_TABLES.lock() {
+            tables.push(table.wrapping_sub(HEADER));
+        }
     }
 }

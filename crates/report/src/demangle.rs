@@ -1,4 +1,4 @@
-//! C++ names as messages show them.
+//! Turns the mangled C++ names of kernels and stack frames into short readable ones.
 
 const MAX_NAME: usize = 400;
 

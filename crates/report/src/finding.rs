@@ -1,12 +1,11 @@
-//! A mistake that `--check` has found.
+//! A mistake that `--check` has found in the application. The field names are the keys of the JSON
+//! report, so they must not change.
 
 use std::fmt;
 
-use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
-use crate::table::printable;
+use crate::text::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -44,7 +43,7 @@ pub struct Location {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AllocationFacts {
+pub struct AllocationDetails {
     /// As in "the device allocation of 100 bytes at 0x…".
     pub description: String,
     pub address: String,
@@ -65,9 +64,10 @@ pub struct Finding {
     pub source: Option<String>,
     /// The application's own frames, innermost first.
     pub stack: Vec<String>,
-    pub allocation: Option<AllocationFacts>,
+    pub allocation: Option<AllocationDetails>,
     pub device: Option<Location>,
     pub notes: Vec<String>,
+    /// How often it happened, in the processes `pids`.
     pub count: u64,
     pub pids: Vec<u32>,
 }
@@ -91,6 +91,7 @@ impl Finding {
         }
     }
 
+    /// The finding as it is printed.
     pub fn lines(&self) -> Vec<String> {
         let severity = if self.severity == Severity::Error { "error" } else { "warning" };
         let mut lines = vec![format!("{severity}[{}]: {}", self.kind, self.message)];
@@ -114,36 +115,5 @@ impl Finding {
         );
         add("note:", &self.notes);
         lines.iter().map(|line| printable(line)).collect()
-    }
-}
-
-/// Hides the findings of a kind whose text holds a pattern.
-pub struct Suppression {
-    kind: Option<Kind>,
-    pattern: WildMatch,
-}
-
-impl Suppression {
-    /// Reads `KIND` or `KIND:PATTERN`, separated by semicolons. `*` is any kind.
-    pub fn parse_all(text: &str) -> Result<Vec<Self>, String> {
-        let parse = |rule: &str| {
-            let (kind, pattern) = rule.split_once(':').unwrap_or((rule, ""));
-            let kind = kind.trim().to_lowercase();
-            let known = || Kind::deserialize(kind.as_str().into_deserializer());
-            let refused = |why: serde::de::value::Error| {
-                format!(
-                    "in the suppression {rule:?}: {}",
-                    why.to_string().replace("variant", "kind")
-                )
-            };
-            let kind = (kind != "*").then(known).transpose().map_err(refused)?;
-            Ok(Self { kind, pattern: WildMatch::new(&format!("*{}*", pattern.trim())) })
-        };
-        text.split(';').filter(|rule| !rule.trim().is_empty()).map(parse).collect()
-    }
-
-    pub fn hides(&self, finding: &Finding) -> bool {
-        self.kind.is_none_or(|kind| kind == finding.kind)
-            && self.pattern.matches(&finding.lines().join("\n"))
     }
 }

@@ -1,4 +1,8 @@
-//! What the processes of a run record in their node's journal, and how that is shown.
+//! The results of a run, as data, text and JSON.
+//!
+//! Each process appends [`Record`]s to its node's journal: the [`Finding`]s of `--check`, what became
+//! of fault rules, and which engines it used. A [`Report`] sums up a journal, and is what `--report`
+//! writes and `--summary` prints. This crate opens no file.
 
 #![forbid(unsafe_code)]
 
@@ -6,19 +10,19 @@ mod demangle;
 mod finding;
 mod record;
 mod report;
-mod rules;
-mod table;
+mod rule_history;
+mod suppression;
+mod text;
+mod usage;
 
 pub use demangle::demangle;
-pub use finding::{AllocationFacts, Finding, Kind, Location, Severity, Suppression};
-pub use record::{EngineUsage, Record, Site, TileUsage, Usage, engine_name};
+pub use finding::{AllocationDetails, Finding, Kind, Location, Severity};
+pub use record::{CallSite, Record};
 pub use report::Report;
-pub use rules::Rules;
-pub use table::{bytes_text, table};
+pub use rule_history::RuleHistory;
+pub use suppression::Suppression;
+pub use text::{bytes_text, table};
+pub use usage::{EngineUsage, TileUsage, Usage, engine_name};
 
-/// The exit status of a run that zemock has something against.
-pub const NOT_CLEAN: u8 = 66;
-
-/// A variable and its value. SYCL's pool would put small allocations side by side in one of ours,
-/// and hide their ends. This leaves it nothing to pool; removing it would break `async_malloc`.
-pub const NO_POOLING: [&std::ffi::CStr; 2] = [c"UR_L0_USM_ALLOCATOR", c"1;0;0"];
+/// The exit status after an error that `--check` found, or a fault rule that never fired.
+pub const ERROR_EXIT_STATUS: u8 = 66;

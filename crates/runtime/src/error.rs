@@ -111,9 +111,3 @@ macro_rules! ensure {
         }
     };
 }
-
-impl From<zemock_node::BadValue> for Error {
-    fn from(why: zemock_node::BadValue) -> Self {
-        error!(Uninitialized, "{why}")
-    }
-}

@@ -81,7 +81,7 @@ impl FaultInjector {
             "a process can have at most {MAX_FAULT_RULES} fault rules"
         );
         for rule in new {
-            self.journal.append(&Record::Armed(rule.text.clone())).map_err(unrecorded)?;
+            self.journal.append(&Record::RuleArmed(rule.text.clone())).map_err(unrecorded)?;
             self.push(&mut rules, rule);
         }
         Ok(())
@@ -100,7 +100,7 @@ impl FaultInjector {
         let (mut rules, count) = (self.rules.write(), self.member.node().injections());
         let records = self.member.node().journal().read().unwrap_or_default();
         let injected = records.into_iter().filter_map(|record| match record {
-            Record::Injected(text) => Some(text),
+            Record::RuleInjected(text) => Some(text),
             _ => None,
         });
         for text in injected.take(count as usize).skip(self.adopted.swap(count, Relaxed) as usize) {
@@ -164,13 +164,13 @@ impl FaultInjector {
 
     fn fire(&self, Armed { rule, has_fired, .. }: &Armed, tiles: &[Tile]) -> Result<()> {
         if !has_fired.swap(true, Relaxed) {
-            let _no_room = self.journal.append(&Record::Fired(rule.text.clone()));
+            let _no_room = self.journal.append(&Record::RuleFired(rule.text.clone()));
         }
         let loss = (rule.result == Some(ZE_RESULT_ERROR_DEVICE_LOST)).then_some(Effect::Lose);
         rule.effect
             .into_iter()
             .chain(loss)
-            .for_each(|effect| self.member.node().disturb(effect, tiles));
+            .for_each(|effect| self.member.node().apply_effect(effect, tiles));
         // The user asked for this error, so it is not printed.
         let text = || format!("injected by the fault rule {:?}", rule.text).into();
         let error =

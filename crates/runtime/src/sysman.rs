@@ -182,7 +182,7 @@ impl<T> Part<T> {
     }
 
     pub fn readings(&self) -> impl Iterator<Item = Reading> {
-        self.tiles().into_iter().map(|tile| self.card.node().read(tile))
+        self.tiles().into_iter().map(|tile| self.card.node().read_sensors(tile))
     }
 }
 
@@ -232,7 +232,7 @@ impl ManagedCard {
             std::array::from_fn(|bit| if kept(bit) { subscription.seen[bit] } else { now[bit] });
         *subscription = Subscription { events, seen };
         // A thread that is listening may have nothing left to wait for.
-        self.node().announce();
+        self.node().notify_change();
     }
 
     /// The new events of each card, once there are any, the time is up, or none is subscribed to.
@@ -250,7 +250,7 @@ impl ManagedCard {
             {
                 return new;
             }
-            node.await_change(changes, left);
+            node.wait_for_change(changes, left);
         }
     }
 

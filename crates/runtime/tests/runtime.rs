@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use zemock_abi::*;
 use zemock_exec::Address;
-use zemock_node::{Name, Node};
+use zemock_node::{Node, NodeName};
 use zemock_runtime::memory::{Placement, Request};
 use zemock_runtime::observer::*;
 use zemock_runtime::operation::Transfer;
@@ -24,7 +24,8 @@ impl Fixture {
     fn new(options: Options) -> Self {
         let description = Description::read("max1550".as_ref()).expect("a preset");
         let topology = Arc::new(description.parse(std::iter::empty()).expect("a valid preset"));
-        let node = Node::create(Name::of_this("test"), &description, &topology, 1).expect("a node");
+        let node = Node::create(NodeName::for_this_process("test"), &description, &topology, 1)
+            .expect("a node");
         let member = node.join().expect("a free slot");
         let runtime =
             Runtime::new(&topology, &Environment::from(|_| None), member, node.journal(), options);

@@ -8,27 +8,30 @@ use zemock_node::NodeFile;
 use zemock_runtime::{Result, ensure};
 
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
-/// The run's, and the node's if that is another.
+/// The node files to close in a child: the run's, and this process's if that is another.
 static FILES: [OnceLock<Arc<NodeFile>>; 2] = [OnceLock::new(), OnceLock::new()];
 
 /// From now on, a fork leaves the child without a driver.
-pub(crate) fn watch() {
+pub(crate) fn install_handler() {
     extern "C" fn in_child() {
         if !IS_FORKED.swap(true, Relaxed) {
-            // SAFETY: every later call is refused, so nothing uses the files again.
-            FILES
-                .iter()
-                .filter_map(OnceLock::get)
-                .for_each(|file| unsafe { file.close_in_child() });
+            for file in FILES.iter().filter_map(OnceLock::get) {
+                // SAFETY: every later call is refused, so nothing uses the file again.
+                unsafe { file.close_in_child() };
+            }
         }
     }
     // SAFETY: the handler is async-signal-safe, and the library is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    unsafe { zemock_os::process::on_fork_in_child(in_child) };
 }
 
 /// Otherwise a child would keep the node running.
 pub(crate) fn close_in_children(file: &Arc<NodeFile>) {
-    FILES.iter().any(|place| place.set(file.clone()).is_ok());
+    for place in &FILES {
+        if place.set(file.clone()).is_ok() {
+            break;
+        }
+    }
 }
 
 #[inline]

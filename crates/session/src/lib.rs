@@ -12,24 +12,27 @@ mod dump;
 mod membership;
 mod outputs;
 mod role;
-mod settings;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use zemock_abi::Show;
 use zemock_check::{Argument, CallLog, CallSites, Checks, FanOut, Findings, Tracer};
+use zemock_config::{Config, Variable, Variables, recover_variables};
 use zemock_exec::builtin;
-use zemock_node::{HostTime, Variable};
+use zemock_os::HostTime;
+use zemock_output::OutputPaths;
 use zemock_report::Record;
+use zemock_runtime::message::say;
 use zemock_runtime::observer::Observer;
 use zemock_runtime::{Error, Options, Result, Runtime, ensure, error};
-use zemock_topology::{DEFAULT_PRESET, Description, Environment, FaultRule, Topology};
+use zemock_topology::{Description, Environment, FaultRule, Preset, Topology};
 
 use membership::Run;
 use outputs::Outputs;
 pub use role::Role;
-use settings::Settings;
 
 pub struct Session {
     pub runtime: Arc<Runtime>,
@@ -45,94 +48,83 @@ impl Session {
     /// The environment is read here and not at load, because clients set it just before their first
     /// init call. `can_forward` says whether the library has the feature `hardware`.
     pub fn start(can_forward: bool) -> Result<Self> {
-        fork::watch();
+        fork::install_handler();
         let role = Role::find();
-        let run = Run::find().filter(|_| role != Role::Behind);
+        let mut variables = Variables::from_environment();
+        recover_variables(&mut variables);
+        let run = Run::find(&variables).filter(|_| role != Role::DriverBehindForwarder);
         if let Some(run) = run.as_ref().filter(|_| role == Role::Mock) {
             ensure!(
                 !run.wants_hardware(),
                 Uninitialized,
                 "this run is for real hardware, but the process has lost ZEMOCK_HARDWARE"
             );
-            run.announce_arrival();
+            run.record_init();
         }
         ensure!(
             role != Role::Forwarder || can_forward,
             Uninitialized,
             "ZEMOCK_HARDWARE is set, but this library was built without the cargo feature `hardware`"
         );
-        let refused = |why| error!(Uninitialized, "{why}");
+
+        // All that the user has asked for is checked before any file is changed.
+        let topology_file = topology_file(&variables);
+        let config = Config::parse(&variables.filter(|it| role.uses(it))).map_err(init_error)?;
         let description = match role {
             Role::Forwarder => Description::of_hardware(),
-            _ => Description::read(&Variable::TOPOLOGY.get().unwrap_or(DEFAULT_PRESET.into()))
-                .map_err(refused)?,
+            _ => Description::read(config.topology_or_default()).map_err(init_error)?,
         };
-        let topology = Arc::new(description.parse(builtin::names()).map_err(refused)?);
-        let rules = Variable::FAULT.text().filter(|_| role != Role::Behind).unwrap_or_default();
-        let rules = FaultRule::parse_all(&rules, &topology).map_err(refused)?;
-        let name = Variable::NODE.parsed()?.filter(|_| role != Role::Forwarder);
-        let settings = Settings::read(role)?;
-        let dumps = settings.dump.as_deref().map(dump::open).transpose()?;
+        let topology = Arc::new(description.parse(builtin::names()).map_err(init_error)?);
+        let rules = FaultRule::parse_all(&config.fault, &topology).map_err(init_error)?;
+        let inputs = topology_file.as_deref().map(|file| (file, "the topology"));
+        let paths = OutputPaths::new(&config, inputs.as_slice()).map_err(init_error)?;
 
-        let member = membership::join(run.as_ref(), name.as_ref(), &description, &topology)?;
-        let journal =
-            run.as_ref().map_or_else(|| member.node().journal(), |run| run.journal.clone());
-        let command = run.as_ref().map(|run| run.descriptor);
-        let outputs = Outputs::open(
-            settings.paths,
-            settings.summarises,
-            member.clone(),
-            journal.clone(),
-            command,
-        )?;
-        let outputs = Arc::new(outputs);
-        let checks = settings.checks.then(|| {
+        let dumps = config.dump.as_deref().map(dump::open).transpose()?;
+        let member = membership::join(run.as_ref(), config.node.as_ref(), &description, &topology)?;
+        let files = paths.open(say).map_err(init_error)?;
+        let outputs = Arc::new(Outputs::new(files, config.summary, member.clone(), run.as_ref()));
+        let checks = config.check.then(|| {
             pooling::turn_off();
-            Checks::new(Findings::new(outputs.clone(), settings.suppressions))
+            Checks::new(Findings::new(outputs.clone(), config.suppress))
         });
-        let tracer = outputs.timeline().map(|it| Tracer::new(it.clone(), member.process().name()));
+        let tracer = outputs.trace().map(|file| Tracer::new(file.clone(), member.process().name()));
+
         let options = Options {
             observer: combine(checks.as_ref(), tracer.clone()),
-            memory: if checks.is_some() {
-                zemock_check::MEMORY_OPTIONS
-            } else {
-                Default::default()
-            },
-            shuffle: settings.shuffle,
-            interpret_only: !settings.compiles,
+            memory: if config.check { zemock_check::MEMORY_OPTIONS } else { Default::default() },
+            shuffle: config.shuffle,
+            interpret_only: !config.native,
             dumps,
         };
-        let on_this_host = name.map(|_| with_host_serial(&topology));
-        let environment = Environment::from(|name| std::env::var_os(name));
-        let runtime = Runtime::new(
+        let on_this_host = config.node.map(|_| with_host_serial(&topology));
+        let runtime = Arc::new(Runtime::new(
             on_this_host.as_ref().unwrap_or(&topology),
-            &environment,
+            &Environment::from(|name| std::env::var_os(name)),
             member,
-            journal,
+            outputs.journal.clone(),
             options,
-        );
-        let runtime = Arc::new(runtime);
+        ));
         runtime.faults().arm_at_start(topology.faults.iter().cloned().chain(rules))?;
-        checks.iter().for_each(|checks| checks.attach(&runtime));
+        if let Some(checks) = &checks {
+            checks.attach(&runtime);
+        }
         if run.is_none() {
             outputs.write_report();
         }
-        let (log, call_sites) =
-            (settings.log.map(|pattern| CallLog { pattern }), settings.lists_call_sites);
         Ok(Self {
             runtime,
             run,
             outputs,
             checks,
             tracer,
-            log,
-            call_sites: call_sites.then(CallSites::default),
+            log: config.log.map(|pattern| CallLog { pattern }),
+            call_sites: config.call_sites.then(CallSites::default),
         })
     }
 
     /// Whether a call needs more than its body: fault rules, the log, the trace or `zemock sweep`.
     #[inline]
-    pub fn watches_calls(&self) -> bool {
+    pub fn intercepts_calls(&self) -> bool {
         self.runtime.faults().are_armed()
             || self.log.is_some()
             || self.tracer.is_some()
@@ -141,7 +133,7 @@ impl Session {
 
     pub fn call_begins(&self, function: &'static str) {
         if let Some(site) = self.call_sites.as_ref().and_then(|sites| sites.count(function)) {
-            self.outputs.record(&Record::Called(site));
+            self.outputs.record(&Record::CallSite(site));
         }
     }
 
@@ -155,8 +147,12 @@ impl Session {
     ) {
         if self.tracer.is_some() || self.log.is_some() {
             let result = CallLog::result_text(result);
-            self.tracer.iter().for_each(|tracer| tracer.call(function, start, &result));
-            self.log.iter().for_each(|log| log.print(function, arguments, &result, is_success));
+            if let Some(tracer) = &self.tracer {
+                tracer.call(function, start, &result);
+            }
+            if let Some(log) = &self.log {
+                log.print(function, arguments, &result, is_success);
+            }
         }
     }
 
@@ -166,8 +162,10 @@ impl Session {
     }
 
     /// Tells the command that the program has reached its real devices.
-    pub fn announce_arrival(&self) {
-        self.run.iter().for_each(Run::announce_arrival);
+    pub fn record_init(&self) {
+        if let Some(run) = &self.run {
+            run.record_init();
+        }
     }
 
     /// Called as the process ends. `handles` counts, by their kind, those that are left. Nothing is
@@ -181,6 +179,18 @@ impl Session {
     }
 }
 
+/// Makes the init call fail.
+fn init_error(why: impl Display) -> Error {
+    error!(Uninitialized, "{why}")
+}
+
+/// The topology's path, unless it is a preset.
+fn topology_file(variables: &Variables) -> Option<PathBuf> {
+    let name = variables.get(Variable::TOPOLOGY)?;
+    Preset::named(&name.to_string_lossy()).is_err().then(|| name.into())
+}
+
+/// One observer that stands for all, or none if there is nothing to observe.
 fn combine(checks: Option<&Checks>, tracer: Option<Arc<Tracer>>) -> Option<Arc<dyn Observer>> {
     let checks = checks.iter().flat_map(|checks| checks.observers()).cloned();
     let all = FanOut(checks.chain(tracer.map(|tracer| tracer as _)).collect());

@@ -1,46 +1,57 @@
-//! Where a process's findings go: standard error, the run's journal, the report file and the exit
-//! status. A process that has no `zemock run` above it also does here what that would do at its end.
+//! Sends a process's findings where they belong: to standard error, the run's journal, the report
+//! file and the exit status. A process that has no `zemock run` above it also does here what that
+//! command would do at its end.
 
 use std::io;
 use std::sync::{Arc, Once};
 
 use zemock_check::Sink;
-use zemock_node::{Descriptor, Journal, Member, NodeFile, OutputFiles, OutputPaths, Timeline};
-use zemock_os::exit_status;
-use zemock_report::{Finding, NOT_CLEAN, Record, Report, Rules, Severity};
+use zemock_node::{Journal, Member, NodeFile};
+use zemock_os::{InheritedFile, exit_status};
+use zemock_output::{OutputFiles, ReportFile, TraceFile};
+use zemock_report::{ERROR_EXIT_STATUS, Finding, Record, Report, RuleHistory, Severity};
 use zemock_runtime::message::{say, say_all};
-use zemock_runtime::{Result, error};
+
+use crate::membership::Run;
 
 pub struct Outputs {
     files: OutputFiles,
-    summarises: bool,
+    prints_summary: bool,
     member: Member,
-    journal: Journal,
-    /// The way to the `zemock run` that this process descends from.
-    command: Option<Descriptor>,
+    /// The run's, or else that of this process's node.
+    pub journal: Journal,
+    /// Where to find the node of the `zemock run` that this process descends from.
+    run_node: Option<InheritedFile>,
     journal_failed: Once,
 }
 
 impl Outputs {
-    pub fn open(
-        paths: OutputPaths,
-        summarises: bool,
+    pub fn new(
+        files: OutputFiles,
+        prints_summary: bool,
         member: Member,
-        journal: Journal,
-        command: Option<Descriptor>,
-    ) -> Result<Self> {
-        let files = paths.open(say).map_err(|why| error!(Uninitialized, "{why}"))?;
-        Ok(Self { files, summarises, member, journal, command, journal_failed: Once::new() })
+        run: Option<&Run>,
+    ) -> Self {
+        Self {
+            files,
+            prints_summary,
+            journal: run.map_or_else(|| member.node().journal(), |run| run.journal.clone()),
+            member,
+            run_node: run.map(|run| run.node),
+            journal_failed: Once::new(),
+        }
     }
 
-    pub fn timeline(&self) -> Option<&Arc<Timeline>> {
-        self.files.timeline.as_ref()
+    pub fn trace(&self) -> Option<&Arc<TraceFile>> {
+        self.files.trace.as_ref()
     }
 
     /// Runs `write` on the journal's file, which is opened anew if the program has closed it.
     fn with_journal<T>(&self, write: impl Fn(&NodeFile) -> io::Result<T>) -> io::Result<T> {
-        write(&self.journal.file)
-            .or_else(|why| write(&self.command.and_then(NodeFile::reach).ok_or(why)?))
+        write(&self.journal.file).or_else(|why| {
+            let reopened = self.run_node.and_then(NodeFile::open_inherited);
+            write(&reopened.ok_or(why)?)
+        })
     }
 
     pub fn record(&self, record: &Record) {
@@ -56,68 +67,78 @@ impl Outputs {
 
     /// Keeps the file current, in case this process and the command are both killed.
     pub fn write_report(&self) {
-        self.files.report.iter().for_each(|file| file.write(|| self.report()).unwrap_or_else(say));
+        if let Some(file) = &self.files.report {
+            file.write(|| self.report()).unwrap_or_else(say);
+        }
     }
 
     pub fn close(&self) {
         let node = self.member.node();
-        if !self.journal.is_of(node) {
+        // On the journal's own node, whoever frees this process's slot writes the record.
+        if !self.journal.is_in(&node.file) {
             self.record(&self.member.process().end_record());
         }
+        let is_left_to_the_run = |file: &ReportFile| file.is_inherited() && self.run_node.is_some();
         if let Some(report) = &self.files.report
-            && !(report.is_inherited() && self.command.is_some())
+            && !is_left_to_the_run(report)
         {
             self.write_report();
             report.close().unwrap_or_else(say);
         }
-        self.files.timeline.iter().for_each(|timeline| timeline.close().unwrap_or_else(say));
-        if self.command.is_none() && node.leave() {
-            self.conclude_for_the_node();
+        if let Some(trace) = &self.files.trace {
+            trace.close().unwrap_or_else(say);
+        }
+        if self.run_node.is_none() && node.release() {
+            self.print_node_results();
         }
     }
 
-    /// The last process of a node that has no command speaks for all.
-    fn conclude_for_the_node(&self) {
-        for never_fired in Rules::new(&self.journal.read().unwrap_or_default()).idle(&[], true) {
-            exit_status::fail(NOT_CLEAN);
-            say(never_fired);
+    /// The last process of a node that has no command prints the results of all.
+    fn print_node_results(&self) {
+        let rules = RuleHistory::new(&self.journal.read().unwrap_or_default());
+        for message in rules.never_fired(&[], true) {
+            exit_status::fail(ERROR_EXIT_STATUS);
+            say(message);
         }
-        if let Ok(report) = self.report() {
-            report
-                .verdict()
-                .filter(|_| report.count(Severity::Error) > 0)
-                .into_iter()
-                .for_each(say);
-            report.summary().lines().filter(|_| self.summarises).for_each(say);
+        let Ok(report) = self.report() else { return };
+        if report.count(Severity::Error) > 0
+            && let Some(totals) = report.totals()
+        {
+            say(totals);
         }
+        if self.prints_summary {
+            report.summary().lines().for_each(say);
+        }
+    }
+
+    /// Says whether a `zemock run` is still there, and has been told to fail.
+    fn fail_the_run(&self) -> bool {
+        let Some(run_node) = self.run_node else { return false };
+        let record = Record::RunFailed(run_node.to_string());
+        self.with_journal(|file| file.append(&record).map(|()| file.has_command())).unwrap_or(false)
     }
 }
 
 impl Sink for Outputs {
     /// The command fails the run if it can be told, and otherwise this process does.
     fn fail(&self) {
-        let tell = |way: Descriptor| {
-            self.with_journal(|file| {
-                file.append(&Record::Erred(way.to_string())).map(|()| file.has_command())
-            })
-        };
-        if !matches!(self.command.map(tell), Some(Ok(true))) {
-            exit_status::fail(NOT_CLEAN);
+        if !self.fail_the_run() {
+            exit_status::fail(ERROR_EXIT_STATUS);
         }
     }
 
     fn show(&self, number: usize, finding: Finding) {
         say_all(finding.lines());
-        self.record(&Record::Found { number, finding: finding.into() });
+        self.record(&Record::Finding { number, finding: finding.into() });
         self.write_report();
     }
 
     fn repeated(&self, number: usize, count: u64) {
-        self.record(&Record::Repeated { pid: std::process::id(), number, count });
+        self.record(&Record::FindingRepeated { pid: std::process::id(), number, count });
     }
 
     fn terminate(&self) {
         self.close();
-        exit_status::exit_at_once(NOT_CLEAN);
+        exit_status::exit_at_once(ERROR_EXIT_STATUS);
     }
 }

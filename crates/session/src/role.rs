@@ -1,16 +1,20 @@
-//! Whose answers this library gives. A run that asks for a card must never pass on the mock.
+//! Decides whether this library answers calls itself or forwards them to real hardware. A run that
+//! asks for a real card must never pass on the mock.
 
 use zemock_abi::SONAME;
-use zemock_node::{Choice, Variable};
+use zemock_config::{Choice, Variable};
 use zemock_os::LoadedFile;
+use zemock_os::dynamic_linker::Library;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
+    /// It answers every call from virtual cards.
     Mock,
     /// It stands in for the loader, and `ZEMOCK_HARDWARE` asks for the real one.
     Forwarder,
-    /// It is a driver under a loader that another zemock forwards to. That one sees to the calls.
-    Behind,
+    /// It is a driver under a real loader, to which another copy of zemock forwards. That copy
+    /// traces the calls and applies the fault rules.
+    DriverBehindForwarder,
 }
 
 impl Role {
@@ -18,18 +22,23 @@ impl Role {
         match Variable::HARDWARE.choice() {
             Choice::Off => Self::Mock,
             _ if is_the_loader() => Self::Forwarder,
-            _ => Self::Behind,
+            _ => Self::DriverBehindForwarder,
+        }
+    }
+
+    /// Whether a library in this role acts on a variable.
+    pub(crate) fn uses(self, variable: Variable) -> bool {
+        match self {
+            Self::Mock => true,
+            Self::Forwarder => variable.acts_on_calls(),
+            Self::DriverBehindForwarder => !variable.acts_on_calls(),
         }
     }
 }
 
 /// The loader's name goes to the first library that has it.
 fn is_the_loader() -> bool {
-    let base_of = |address: usize| LoadedFile::holding(address).map(|file| file.base);
-    // SAFETY: the names are C strings, and nothing is loaded.
-    let init = unsafe {
-        let first = libc::dlopen(SONAME.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        libc::dlsym(first, c"zeInit".as_ptr())
-    };
-    base_of(init.addr()) == base_of(is_the_loader as fn() -> bool as usize)
+    let base_of = |address: usize| LoadedFile::containing(address).map(|file| file.base);
+    let init = Library::if_loaded(SONAME).and_then(|loader| loader.symbol(c"zeInit"));
+    init.is_some_and(|init| base_of(init.addr()) == base_of(is_the_loader as fn() -> bool as usize))
 }

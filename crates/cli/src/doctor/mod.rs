@@ -1,78 +1,89 @@
-//! `zemock doctor`, and the same causes after a run that went without a GPU.
+//! `zemock doctor`: says why a program would see no virtual GPU. `zemock run` looks for the same
+//! causes after a program has gone without one.
 
+mod executable;
 mod loader;
-mod program;
 mod selector;
 mod variables;
-
-pub use variables::misspellings;
 
 use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use zemock_topology::{Environment, Topology, View};
 
-use crate::source::Source;
+use crate::console::print;
+use crate::topology_option::TopologyOption;
+use crate::{environment, library, program};
+pub use variables::misspellings;
 
 #[derive(clap::Args)]
 pub struct Doctor {
     #[command(flatten)]
-    source: Source,
+    topology: TopologyOption,
     /// A program to look at. It is not run
     program: Option<OsString>,
 }
 
 impl Doctor {
     pub fn run(&self) -> Result<ExitCode> {
-        let (topology, program) = (self.source.load()?, self.program.as_deref());
-        let program = program.map(program::find).transpose()?;
-        let view = view(&topology);
-        let mut problems = of_settings(&topology, &view);
-        let mut notes = if problems.is_empty() { view.notes.clone() } else { Vec::new() };
-        problems.extend(variables::refusals(&topology));
-        notes.extend(misspellings());
-        problems.extend(program.as_deref().and_then(program::obstacle));
-        notes.extend(program.as_deref().and_then(program::own_loader));
-        // Before our library takes the loader's name in this process.
-        let as_driver = crate::variables::inherited(loader::DRIVERS).is_some();
-        if as_driver { &mut problems } else { &mut notes }.extend(loader::faults());
-        problems.extend(crate::library::install().err().map(|why| format!("{why:#}")));
-
-        let count: usize = view.drivers.iter().map(|driver| driver.devices.len()).sum();
-        let verdict = problems
-            .is_empty()
-            .then(|| format!("ok: nothing hides the node; visible devices: {count}\n"));
-        let lines = |kind, texts: &[String]| {
-            texts.iter().map(|it| format!("{kind}: {it}\n")).collect::<String>()
+        let topology = self.topology.load()?;
+        let find = |name| {
+            program::find_file(name).with_context(|| format!("there is no program {name:?}"))
         };
-        let text =
-            lines("problem", &problems) + &lines("note", &notes) + &verdict.unwrap_or_default();
-        crate::print(text.as_bytes())?;
+        let file = self.program.as_deref().map(find).transpose()?;
+        let view = view(&topology);
+
+        let mut problems = hidden_devices(&topology, &view);
+        let mut notes = if problems.is_empty() { view.notes.clone() } else { Vec::new() };
+        problems.extend(variables::problems(&topology));
+        notes.extend(misspellings());
+        if let Some(file) = &file {
+            problems.extend(executable::problem(file));
+            notes.extend(executable::own_loader(file));
+        }
+        // The loader is checked before our library takes its name in this process.
+        match environment::get(loader::DRIVERS) {
+            Some(_) => problems.extend(loader::problems()),
+            None => notes.extend(loader::problems()),
+        }
+        problems.extend(library::install().err().map(|why| format!("{why:#}")));
+
+        let mut text = String::new();
+        text.extend(problems.iter().map(|problem| format!("problem: {problem}\n")));
+        text.extend(notes.iter().map(|note| format!("note: {note}\n")));
+        if problems.is_empty() {
+            let count: usize = view.drivers.iter().map(|driver| driver.devices.len()).sum();
+            text += &format!("ok: nothing hides the node; visible devices: {count}\n");
+        }
+        print(text)?;
         Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-/// What is known to have kept `program` from the node.
+/// What is known to have kept a program from the node.
 pub fn causes(topology: &Topology, program: &OsStr) -> Vec<String> {
-    let file = program::find(program).ok();
-    let of_file = file.and_then(|file| program::obstacle(&file).or(program::own_loader(&file)));
-    of_settings(topology, &view(topology)).into_iter().chain(of_file).collect()
+    let mut causes = hidden_devices(topology, &view(topology));
+    if let Some(file) = program::find_file(program) {
+        causes.extend(executable::problem(&file).or(executable::own_loader(&file)));
+    }
+    causes
 }
 
-/// For a program that did reach the node, and failed. The library speaks of the mask itself.
+/// For a program that did reach the node, and failed. The library has explained any affinity mask.
 pub fn selector_cause(topology: &Topology) -> Option<String> {
     let view = view(topology);
-    selector::obstacle(topology, &view).filter(|_| !view.drivers.is_empty())
+    selector::problem(topology, &view).filter(|_| !view.drivers.is_empty())
 }
 
 fn view(topology: &Topology) -> View {
     View::new(topology, &Environment::from(|name| std::env::var_os(name)))
 }
 
-fn of_settings(topology: &Topology, view: &View) -> Vec<String> {
+/// Why the environment leaves no device visible, if it does.
+fn hidden_devices(topology: &Topology, view: &View) -> Vec<String> {
     match view.drivers.is_empty() {
         true => view.notes.clone(),
-        false => Vec::from_iter(selector::obstacle(topology, view)),
+        false => Vec::from_iter(selector::problem(topology, view)),
     }
 }

@@ -1,13 +1,14 @@
-//! SYCL's `ONEAPI_DEVICE_SELECTOR`: terms such as `level_zero:0,1`, separated by `;`.
+//! Checks whether SYCL's `ONEAPI_DEVICE_SELECTOR` hides every virtual GPU. Its value is terms such as
+//! `level_zero:0,1`, separated by `;`.
 
 use zemock_topology::{Device, Family, Topology, View};
 
-use crate::variables::inherited;
+use crate::environment;
 
 const VARIABLE: &str = "ONEAPI_DEVICE_SELECTOR";
 
-pub fn obstacle(topology: &Topology, view: &View) -> Option<String> {
-    let value = inherited(VARIABLE)?.to_string_lossy().into_owned();
+pub fn problem(topology: &Topology, view: &View) -> Option<String> {
+    let value = environment::get(VARIABLE)?.to_string_lossy().into_owned();
     let all = view.drivers.iter().flat_map(|driver| &driver.devices).map(|&id| &view[id]);
     let gpus: Vec<_> = all.filter(|it| topology.cards[it.card].family != Family::Npu).collect();
     let lower = value.to_lowercase();
@@ -15,25 +16,25 @@ pub fn obstacle(topology: &Topology, view: &View) -> Option<String> {
     let (discards, accepts): (Vec<_>, Vec<_>) = terms.partition(|term| term.starts_with('!'));
     // Discards alone leave all the rest.
     let is_left = |(index, gpu): (usize, &&Device)| {
-        let parts = gpu.sub_devices.len();
-        (accepts.is_empty() || accepts.iter().any(|term| names(term, index, parts)))
-            && !discards.iter().any(|term| names(&term[1..], index, 0))
+        let sub_devices = gpu.sub_devices.len();
+        (accepts.is_empty() || accepts.iter().any(|term| selects(term, index, sub_devices)))
+            && !discards.iter().any(|term| selects(&term[1..], index, 0))
     };
     (!gpus.iter().enumerate().any(is_left)).then(|| {
-        let parts: usize = gpus.iter().map(|gpu| gpu.sub_devices.len()).sum();
+        let sub_devices: usize = gpus.iter().map(|gpu| gpu.sub_devices.len()).sum();
         let count = gpus.len();
-        format!("{VARIABLE}={value:?} leaves SYCL none of {count} GPUs with {parts} sub-devices; try \"level_zero:*\"")
+        format!("{VARIABLE}={value:?} leaves SYCL none of {count} GPUs with {sub_devices} sub-devices; try \"level_zero:*\"")
     })
 }
 
-/// Whether a term names this device, or one of its `parts`.
-fn names(term: &str, index: usize, parts: usize) -> bool {
+/// Whether a term selects the GPU of this index, or one of its sub-devices.
+fn selects(term: &str, index: usize, sub_devices: usize) -> bool {
     let (backend, devices) = term.split_once(':').unwrap_or((term, ""));
-    let is_it = |device: &str| {
+    let selects_this = |device: &str| {
         let mut path = device.trim().split('.');
         let is_root = |root| matches!(root, "*" | "gpu") || root.parse() == Ok(index);
         path.next().is_some_and(is_root)
-            && path.next().is_none_or(|part| part.parse().unwrap_or(0) < parts)
+            && path.next().is_none_or(|part| part.parse().unwrap_or(0) < sub_devices)
     };
-    matches!(backend, "*" | "level_zero") && devices.split(',').any(is_it)
+    matches!(backend, "*" | "level_zero") && devices.split(',').any(selects_this)
 }

@@ -1,24 +1,22 @@
-//! Mistakes in zemock's own variables.
+//! Checks zemock's own variables for bad values and misspelt names.
 
-use std::process::Command;
-
-use anyhow::Result;
-use zemock_node::{Name, Variable};
+use zemock_config::{Config, Variable};
 use zemock_topology::{FaultRule, Topology};
 
-use crate::hardware::Hardware;
-use crate::watch::Watch;
+use crate::hardware_option::HardwareOption;
+use crate::run_options::checked_variables;
 
-/// What `zemock run` would refuse.
-pub fn refusals(topology: &Topology) -> Vec<String> {
-    let faults = Variable::FAULT.text().unwrap_or_default();
-    let verdicts: [Result<()>; 4] = [
-        Hardware::default().choice().map(drop),
-        Watch::default().pass_checks(&mut Command::new("zemock")).map(drop),
-        Variable::NODE.parsed::<Name>().map(drop).map_err(Into::into),
-        FaultRule::parse_all(&faults, topology).map(drop).map_err(Into::into),
-    ];
-    verdicts.into_iter().filter_map(|verdict| Some(format!("{:#}", verdict.err()?))).collect()
+/// Each value that `zemock run` would refuse.
+pub fn problems(topology: &Topology) -> Vec<String> {
+    let variables = checked_variables();
+    let check = |variable: Variable| -> anyhow::Result<()> {
+        let config = Config::parse(&variables.clone().filter(|other| other == variable))?;
+        FaultRule::parse_all(&config.fault, topology)?;
+        Ok(())
+    };
+    let of_hardware = HardwareOption::default().choice().err();
+    let of_others = Variable::ALL.iter().filter_map(|&variable| check(variable).err());
+    of_hardware.into_iter().chain(of_others).map(|why| format!("{why:#}")).collect()
 }
 
 /// Scripts have variables of their own with our prefix, so only near misses count.

@@ -1,8 +1,9 @@
-//! The listing for programs. Keys may be added within a version, never changed or removed.
+//! The output of `zemock ls --json`. Keys may be added within a version, never changed or removed.
 
-use super::Listing;
 use serde_json::{Map, Value, json};
 use zemock_topology::{Card, DeviceId, Driver, KernelRule, QueueGroup, VisibleDriver};
+
+use super::Listing;
 
 pub fn document(listing: &Listing) -> Value {
     let Listing { name, topology, environment, view } = listing;

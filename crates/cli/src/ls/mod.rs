@@ -1,11 +1,12 @@
-//! `zemock ls`.
+//! `zemock ls`: shows a topology, and the devices that a program would see of it in this environment.
 
 mod json;
 mod tree;
 
-use crate::source::Source;
 use anyhow::Result;
 use zemock_topology::{Environment, Topology, View};
+
+use crate::topology_option::TopologyOption;
 
 /// A node, and what this environment sees of it.
 struct Listing {
@@ -15,11 +16,11 @@ struct Listing {
     view: View,
 }
 
-pub fn describe(source: &Source, as_json: bool) -> Result<String> {
-    let topology = source.load()?;
+pub fn describe(option: &TopologyOption, as_json: bool) -> Result<String> {
+    let topology = option.load()?;
     let environment = Environment::from(|name| std::env::var_os(name));
     let view = View::new(&topology, &environment);
     let listing =
-        Listing { name: source.name().to_string_lossy().into_owned(), topology, environment, view };
+        Listing { name: option.name().to_string_lossy().into_owned(), topology, environment, view };
     Ok(if as_json { format!("{:#}\n", json::document(&listing)) } else { tree::draw(&listing) })
 }

@@ -1,8 +1,9 @@
-//! The listing for people.
+//! The output of `zemock ls`, drawn as trees.
 
-use super::Listing;
 use termtree::Tree;
 use zemock_topology::{Card, DeviceId, size_text};
+
+use super::Listing;
 
 pub fn draw(listing: &Listing) -> String {
     let Listing { name, topology, environment, view } = listing;

@@ -10,7 +10,7 @@ use crate::statuses::with_ending;
 use crate::{User, assert_refused, outcome, printed};
 
 /// Each way to name an output: a script that the file's name and then a program are to follow.
-const WAYS: [&str; 4] = [
+const LAUNCHERS: [&str; 4] = [
     r#""$ZEMOCK" run --report="#,
     r#""$ZEMOCK" run --trace="#,
     r#"eval "$("$ZEMOCK" env)"; ZEMOCK_REPORT="#,
@@ -33,10 +33,10 @@ fn programs_and_inputs_are_spared() {
     let files = "cp ending elf; chmod -x elf; echo '#!/bin/sh' > script; echo '[ -f x ]' > plain; \
         chmod +x plain; ln -s plain link; \"$ZEMOCK\" topologies max1550 > node.toml";
     printed(&mut user.shell(files));
-    for way in WAYS {
+    for start in LAUNCHERS {
         for file in ["elf", "script", "plain", "link", "node.toml"] {
             let before = fs::read(user.path(file)).unwrap();
-            let script = format!("export ZEMOCK_TOPOLOGY=node.toml; {way}{file} ./ending");
+            let script = format!("export ZEMOCK_TOPOLOGY=node.toml; {start}{file} ./ending");
             let run = outcome(&mut user.shell(&script));
             assert!(run.code != Some(0) && run.stderr.contains(": it is "), "{script}: {run:?}");
             assert_eq!(fs::read(user.path(file)).unwrap(), before, "{script}");
@@ -63,15 +63,15 @@ fn a_refused_run_truncates_nothing() {
         );
         assert_eq!(read(&user, "kept"), "text", "{rest}");
     }
-    let script = format!("{}kept ZEMOCK_SHUFFLE=x ./ending", WAYS[2]);
+    let script = format!("{}kept ZEMOCK_SHUFFLE=x ./ending", LAUNCHERS[2]);
     assert_eq!((outcome(&mut user.shell(&script)).code, &*read(&user, "kept")), (Some(3), "text"));
 }
 
 #[test]
 fn links_and_modes_stay_what_they_are() {
-    for way in WAYS {
+    for start in LAUNCHERS {
         let Some(user) = with_ending() else { return };
-        let write = |name| printed(&mut user.shell(&format!("{way}{name} ./ending")));
+        let write = |name| printed(&mut user.shell(&format!("{start}{name} ./ending")));
         printed(&mut user.shell("ln -s new dangling"));
         write("dangling");
         assert_whole(&read(&user, "new"));
@@ -81,8 +81,8 @@ fn links_and_modes_stay_what_they_are() {
         write("dangling");
         assert_whole(&read(&user, "hard"));
         let file = fs::metadata(user.path("new")).unwrap();
-        assert!(user.path("dangling").is_symlink(), "{way}");
-        assert_eq!((file.mode() & 0o777, file.nlink()), (0o700, 2), "{way}");
+        assert!(user.path("dangling").is_symlink(), "{start}");
+        assert_eq!((file.mode() & 0o777, file.nlink()), (0o700, 2), "{start}");
     }
 }
 
@@ -97,9 +97,10 @@ fn a_writable_file_needs_no_writable_folder() {
         return;
     }
     printed(&mut user.shell("mkdir shut; touch shut/out; chmod 555 shut"));
-    for way in WAYS {
+    for start in LAUNCHERS {
         printed(
-            user.shell(&format!(r#"{launcher} sh -c "$0""#)).arg(format!("{way}shut/out ./ending")),
+            user.shell(&format!(r#"{launcher} sh -c "$0""#))
+                .arg(format!("{start}shut/out ./ending")),
         );
         assert_whole(&read(&user, "shut/out"));
     }
@@ -113,12 +114,12 @@ fn a_pipe_gets_one_document() {
     let through_fifo = |script: String| {
         printed(&mut user.shell(&format!("cat fifo & ({script}) > printed 2>&1; wait")))
     };
-    for way in WAYS {
-        assert_whole(&through_fifo(format!("export ZEMOCK_CHECK=1; {way}fifo ./ending err")));
+    for start in LAUNCHERS {
+        assert_whole(&through_fifo(format!("export ZEMOCK_CHECK=1; {start}fifo ./ending err")));
     }
-    for way in &WAYS[..2] {
+    for start in &LAUNCHERS[..2] {
         let script = "--check sh -c './ending err; ./ending err _exit; kill -9 $$'";
-        assert_whole(&through_fifo(format!("{way}fifo {script}")));
+        assert_whole(&through_fifo(format!("{start}fifo {script}")));
     }
     assert!(fs::metadata(user.path("fifo")).unwrap().file_type().is_fifo());
 }
@@ -126,8 +127,8 @@ fn a_pipe_gets_one_document() {
 #[test]
 fn an_output_that_is_standard_output_follows_what_was_printed() {
     let Some(user) = with_ending() else { return };
-    for way in WAYS {
-        printed(&mut user.shell(&format!("(echo first; {way}/proc/self/fd/1 ./ending) > out")));
+    for start in LAUNCHERS {
+        printed(&mut user.shell(&format!("(echo first; {start}/proc/self/fd/1 ./ending) > out")));
         let text = read(&user, "out").replace("main handler destructor", "");
         assert_whole(text.strip_prefix("first\n").unwrap());
     }

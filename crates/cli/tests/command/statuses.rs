@@ -25,7 +25,7 @@ fn allows(user: &User, launcher: &str) -> bool {
     is_allowed
 }
 
-/// The script starts a program that errs, and drops its status.
+/// The script starts a program that makes a mistake, and drops its status.
 #[track_caller]
 fn assert_reaches_the_command(user: &User, script: &str) {
     let options = "run --check --summary --report r.json --trace t.json sh -c";

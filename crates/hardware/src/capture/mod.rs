@@ -1,20 +1,20 @@
-//! Writes what the real drivers say as a topology file.
+//! `zemock capture`: writes what the real drivers report as a topology file.
 
-mod answers;
-mod keys;
+mod device_table;
+mod probe;
 
 use std::collections::BTreeSet;
 
 use zemock_abi::ZE_API_VERSION_CURRENT;
 
 use crate::Loader;
-use crate::query::Result;
-use answers::{Card, Driver};
+use crate::error::Result;
+use probe::{Card, Driver};
 
 /// The environment must show whole cards, and all of them.
 pub fn capture(loader: &Loader) -> Result<String> {
     loader.verify()?;
-    let drivers = answers::drivers(loader)?;
+    let drivers = probe::drivers(loader)?;
     let cards = || drivers.iter().flat_map(|driver| &driver.cards);
     // A simulated driver gives all its cards one address, or none.
     let has_addresses =
@@ -28,9 +28,9 @@ pub fn capture(loader: &Loader) -> Result<String> {
             .cards
             .iter()
             .zip(&planes)
-            .map(|(card, planes)| (keys::of(card), card, planes))
+            .map(|(card, planes)| (device_table::text_of(card), card, planes))
             .collect();
-        for alike in cards.chunk_by(|one, other| one.0 == other.0) {
+        for alike in cards.chunk_by(|(one, ..), (other, ..)| one == other) {
             file += &format!("\n[[driver.device]]\ncount = {}\n", alike.len());
             if has_addresses {
                 let addresses: Vec<_> =

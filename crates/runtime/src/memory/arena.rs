@@ -62,14 +62,14 @@ impl Arena {
         let mut state = self.state.lock();
         if let Some(start) = state.take_cached(size, alignment) {
             drop(state);
-            valgrind::allow(start, size);
+            valgrind::make_defined(start, size);
             // SAFETY: the range is mapped, and is now ours alone.
             unsafe { (start as *mut u8).write_bytes(0, size as usize) };
             return Ok(start);
         }
         loop {
             if let Some(start) = state.free.take(size + RED_ZONE, alignment) {
-                valgrind::allow(start, size);
+                valgrind::make_defined(start, size);
                 return Ok(start);
             }
             if let Err(why) = state.grow(size + RED_ZONE + alignment)
@@ -82,9 +82,9 @@ impl Arena {
 
     /// Takes back a block that nothing in this process refers to any more.
     pub fn give(&self, start: u64, size: u64) {
-        valgrind::forbid(start, size);
+        valgrind::make_no_access(start, size);
         let is_worth_caching = (SMALL + 1..=LARGE_CACHE / 4).contains(&size)
-            && self.extent(start).is_some_and(|extent| sparse::is_solid(&extent, size));
+            && self.extent(start).is_some_and(|extent| sparse::has_no_holes(&extent, size));
         let mut state = self.state.lock();
         let mut evicted = Vec::new();
         if self.quarantine > 0 {
@@ -132,7 +132,7 @@ impl Arena {
             while let Some(data) =
                 sparse::next_data(&extent, next..size).ok().filter(|_| next < size)
             {
-                valgrind::forbid(start + next, data.start - next);
+                valgrind::make_no_access(start + next, data.start - next);
                 next = data.end;
             }
         }
@@ -181,9 +181,10 @@ impl State {
     fn grow(&mut self, at_least: u64) -> io::Result<()> {
         let file = match &self.file {
             Some(file) => file.clone(),
-            None => {
-                self.file.insert(CheckedFd::new(zemock_os::memfd("zemock-memory")?)?.into()).clone()
-            }
+            None => self
+                .file
+                .insert(CheckedFd::new(zemock_os::memfd::create("zemock-memory")?)?.into())
+                .clone(),
         };
         let file = file.get()?;
         // Under a limit, one small block must not hold on to much of what there is.
@@ -200,7 +201,7 @@ impl State {
         });
         // SAFETY: as above.
         let offset = offset.inspect_err(|_| unsafe { unmap_segment(start, size) })?;
-        valgrind::forbid(start, size);
+        valgrind::make_no_access(start, size);
         self.segments.insert(start, (size, offset));
         self.free.give(start, size);
         Ok(())

@@ -44,7 +44,7 @@ impl FilePermit {
     pub fn take(&self) -> Option<Self> {
         const MAX_FILES: u64 = 256;
         let taken = Arc::strong_count(&self.0) as u64 - 1;
-        (taken < MAX_FILES.min(shared_file::descriptor_limit() / 16)).then(|| self.clone())
+        (taken < MAX_FILES.min(zemock_os::descriptor::limit() / 16)).then(|| self.clone())
     }
 }
 
@@ -195,7 +195,8 @@ impl Block {
             None => (home, new_file(self.size)?),
             Some(file) => (Extent { file, offset: 0 }, home),
         };
-        let whole = View { address: self.start, offset: 0, size: self.size, rights: READ_WRITE };
+        let whole =
+            View { address: self.start, offset: 0, size: self.size, protection: READ_WRITE };
         // SAFETY: the caller's contract, and the bytes that a block has left are zero.
         unsafe { relocate(whole, aliases, &from, &to, users) }?;
         *own_file = own_file.is_none().then_some(to.file);

@@ -88,7 +88,7 @@ impl Exports {
         }
         // Two for each put, which keeps up with it even though some are still in use.
         for _ in 0..2 {
-            if state.idle.len() as u64 > MAX_IDLE.min(shared_file::descriptor_limit() / 16)
+            if state.idle.len() as u64 > MAX_IDLE.min(zemock_os::descriptor::limit() / 16)
                 && let Some(block) = state.idle.pop_front().and_then(|oldest| oldest.upgrade())
                 && let Some(file) = block.own_file()
             {
@@ -134,7 +134,7 @@ fn share(block: &Block, file: &CheckedFd) -> io::Result<RawFd> {
             let descriptor = Arc::new(CheckedFd::new(shared_file::share(file.get()?)?)?);
             // The block's own descriptor outlasts a client that closes this one. That is a luxury
             // once they run short.
-            if descriptor.get()?.as_raw_fd() as u64 > shared_file::descriptor_limit() / 8 {
+            if descriptor.get()?.as_raw_fd() as u64 > zemock_os::descriptor::limit() / 8 {
                 block.set_own_file(descriptor.clone());
             }
             SharedFd { descriptor, count: 0 }
@@ -156,7 +156,8 @@ impl Opened {
     /// Maps a handle's memory, at a new address each time.
     pub fn new(handle: IpcHandle, alignment: u64) -> Result<Self> {
         // Exported files have a fixed size, which tells them from the application's own.
-        let local = shared_file::borrow(handle.descriptor).ok().filter(|&fd| has_fixed_size(fd));
+        let local =
+            zemock_os::descriptor::borrow(handle.descriptor).ok().filter(|&fd| has_fixed_size(fd));
         let local = local.and_then(|fd| Some((fd, shared_file::status(fd).ok()?)));
         // Like Intel's driver, we go by the descriptor if the client has changed it.
         let is_replaced = |export: &Export| {
@@ -194,7 +195,7 @@ impl Opened {
 /// Maps the memory of a descriptor: one that we exported, or any other that can be mapped.
 pub fn import(descriptor: RawFd, size: u64, alignment: u64) -> Result<Block> {
     let open = || {
-        let fd = shared_file::borrow(descriptor)?;
+        let fd = zemock_os::descriptor::borrow(descriptor)?;
         if !shared_file::status(fd)?.is_regular {
             return Err(io::Error::other("it is not memory"));
         }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use zemock_abi::*;
 use zemock_exec::{Access, Address, Fault, Memory, Region};
+use zemock_os::address_space;
 use zemock_os::mapping::PAGE;
-use zemock_os::own_memory;
 
 use super::allocation::Allocation;
 use super::manager::MemoryManager;
@@ -75,7 +75,7 @@ impl Memory for KernelMemory {
 
 /// The readable mapping of the application's own that holds `address`.
 fn system_region(address: Address) -> Option<Region> {
-    let mapping = own_memory::mapping_at(address.0).filter(|mapping| mapping.is_readable)?;
+    let mapping = address_space::mapping_at(address.0).filter(|mapping| mapping.is_readable)?;
     let (start, size) = (mapping.addresses.start, mapping.addresses.end - mapping.addresses.start);
     // SAFETY: an application that hands a kernel its own memory keeps it mapped meanwhile.
     Some(unsafe {

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::{RwLock, RwLockReadGuard};
 use zemock_abi::*;
 use zemock_exec::Address;
+use zemock_os::address_space;
 use zemock_os::mapping::PAGE;
-use zemock_os::own_memory;
 use zemock_os::relocate::{self, Users};
 use zemock_topology::Stage;
 
@@ -153,7 +153,7 @@ impl MemoryManager {
                 ensure!(is_whole, InvalidArgument, "{size} bytes at {start} are not whole pages");
                 let is_its_own = self.is_system_memory(start)
                     && !self.table.overlaps(start, size)
-                    && own_memory::looks_mapped(start.0, size);
+                    && address_space::looks_mapped(start.0, size);
                 ensure!(
                     is_its_own,
                     InvalidArgument,
@@ -232,7 +232,7 @@ impl MemoryManager {
     fn change_file(&self, block: &Block) -> io::Result<()> {
         let Some(visibility) = block.visibility_if_movable() else { return Ok(()) };
         let users = match visibility == Visibility::HostToo || self.has_host_kernels.load(Relaxed) {
-            true => relocate::hold_writers().map(|()| Users::Running)?,
+            true => relocate::block_writers_during_moves().map(|()| Users::Running)?,
             false => Users::Paused,
         };
         let _paused = self.commands.write();

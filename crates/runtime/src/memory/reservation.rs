@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use zemock_abi::*;
 use zemock_exec::Address;
-use zemock_os::mapping::{self, PAGE, READ_WRITE, Rights};
+use zemock_os::mapping::{self, PAGE, Protection, READ_WRITE};
 use zemock_os::relocate::View;
 
 use super::allocation::Allocation;
@@ -138,9 +138,9 @@ impl Reservations {
     pub(super) fn with_views_of<T>(&self, block: &Block, work: impl FnOnce(&[View]) -> T) -> T {
         let state = self.state.lock();
         let views = state.mapped.values().filter_map(|Mapping(mapping)| {
-            let ((its_block, offset), rights) =
-                (mapping.block(), rights_of(mapping.access()).ok()?);
-            let view = View { address: mapping.address.0, offset, size: mapping.size, rights };
+            let ((its_block, offset), protection) =
+                (mapping.block(), protection_of(mapping.access()).ok()?);
+            let view = View { address: mapping.address.0, offset, size: mapping.size, protection };
             (std::ptr::eq(&**its_block, block) && !mapping.is_remote).then_some(view)
         });
         work(&views.collect::<Vec<_>>())
@@ -227,20 +227,20 @@ fn ensure_whole_pages(size: u64) -> Result<()> {
 }
 
 fn set_access(mapping: &Allocation, access: Access) -> Result<()> {
-    let rights = rights_of(access)?;
+    let protection = protection_of(access)?;
     if let Some(extent) = mapping.extent().filter(|_| !mapping.is_remote) {
         // SAFETY: the range is within a reservation, and is this mapping's.
-        unsafe { extent.map(mapping.address.0, mapping.size, rights) }
+        unsafe { extent.map(mapping.address.0, mapping.size, protection) }
             .map_err(|why| error!(OutOfHostMemory, "the host cannot map {mapping}: {why}"))?;
     }
     mapping.set_access(access);
     Ok(())
 }
 
-fn rights_of(access: Access) -> Result<Rights> {
+fn protection_of(access: Access) -> Result<Protection> {
     match access {
-        ZE_MEMORY_ACCESS_ATTRIBUTE_NONE => Ok(Rights::empty()),
-        ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY => Ok(Rights::READ),
+        ZE_MEMORY_ACCESS_ATTRIBUTE_NONE => Ok(Protection::empty()),
+        ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY => Ok(Protection::READ),
         ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE => Ok(READ_WRITE),
         other => Err(error!(InvalidEnumeration, "{} is not an access attribute", other.0)),
     }

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 use zemock_abi::*;
 use zemock_exec::Address;
 use zemock_os::mapping::PAGE;
-use zemock_os::{own_memory, sparse};
+use zemock_os::{address_space, sparse};
 
 use super::allocation::Allocation;
 use super::table::Table;
@@ -50,7 +50,7 @@ impl Span {
 
     pub(super) fn in_system_memory(address: Address, size: u64, role: &str) -> Result<Self> {
         ensure!(
-            own_memory::looks_mapped(address.0, size),
+            address_space::looks_mapped(address.0, size),
             caused by Misuse::BadAccess(address),
             InvalidArgument,
             "the {role}, {size} bytes at {address}, is not mapped"
@@ -155,7 +155,7 @@ impl Span {
         let mut bytes = 0;
         self.each(offset, size, |piece, start, _, size| {
             if !(writes_zeros && piece.is_sparse()) {
-                bytes += sparse::missing(start, size as u64);
+                bytes += sparse::non_resident_bytes(start, size as u64);
             }
         });
         bytes

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use zemock_exec::EngineLocation;
-use zemock_node::{EngineId, EngineMeter, HostTime, Pace};
+use zemock_node::{EngineHealth, EngineId, EngineMeter, HostTime};
 use zemock_topology::Port;
 
 use crate::device::Device;
@@ -54,17 +54,17 @@ impl Engine {
     }
 
     /// Whether an injected fault has slowed or stopped it.
-    pub(super) fn pace(&self) -> Pace {
-        self.meters[0].pace()
+    pub(super) fn health(&self) -> EngineHealth {
+        self.meters[0].health()
     }
 
     pub(super) fn count_busy_time(&self, from: HostTime, to: HostTime) {
-        self.meters.iter().for_each(|meter| meter.was_busy(from, to));
+        self.meters.iter().for_each(|meter| meter.record_busy(from, to));
     }
 
     /// A fill has no source.
     pub(crate) fn count_copy(&self, from: Option<&Span>, to: &Span, bytes: u64) {
-        self.meters[0].copied(bytes);
+        self.meters[0].record_copy(bytes);
         if let Some(from) = from {
             self.count_traffic(from.allocations().next(), bytes, Direction::Read);
         }
@@ -72,7 +72,7 @@ impl Engine {
     }
 
     pub(crate) fn count_launch(&self, arguments: &[Arc<Allocation>], work_items: u64) {
-        self.meters[0].launched();
+        self.meters[0].record_launch();
         let reads = arguments.iter().map(|it| (it, Direction::Read));
         for (allocation, direction) in
             reads.chain(arguments.last().map(|it| (it, Direction::Write)))

@@ -124,7 +124,7 @@ impl Scheduler {
                     return;
                 }
                 scheduler.streams().into_iter().for_each(Stream::unpark);
-                member.node().await_change(seen, None);
+                member.node().wait_for_change(seen, None);
             }
         }));
         Ok(())
@@ -196,7 +196,7 @@ impl Scheduler {
         self.is_shut_down.store(true, SeqCst);
         for CardStreams { card, .. } in &self.cards {
             self.cancel_work(card);
-            card.node().announce();
+            card.node().notify_change();
         }
         self.workers.shut_down();
         self.blocking.shut_down();

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use zemock_exec::{Fault, Task, TaskStatus};
-use zemock_node::{HostTime, Pace};
+use zemock_node::{EngineHealth, HostTime};
 
 use super::{Outcome, Stream};
 use crate::observer::ExecutionObserver;
@@ -122,7 +122,7 @@ impl ScheduledTask {
         let progress = if card.is_lost() {
             card.explain_loss_by_the_node();
             None
-        } else if stream.engine.pace() == Pace::Hung {
+        } else if stream.engine.health() == EngineHealth::Hung {
             return self.schedule(Some(Instant::now() + LONGEST_SLEEP));
         } else {
             stream.resume_task(now, &mut *self.task, &**operation, observer.as_deref())

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use zemock_node::{HostTime, Pace};
+use zemock_node::{EngineHealth, HostTime};
 
 use super::Scheduler;
 use super::command::{Command, Operation};
@@ -256,9 +256,9 @@ impl Stream {
     /// The first command has nothing left to wait for.
     fn start_or_delay(&self, state: &mut State) -> Action {
         let (first, seed) = (&state.entries[0], self.scheduler.shuffle_seed);
-        let delay = match self.engine.pace() {
-            Pace::Hung => return Action::Sleep(None),
-            Pace::Slow(delay) if first.command.operation.is_some() => Some(delay),
+        let delay = match self.engine.health() {
+            EngineHealth::Hung => return Action::Sleep(None),
+            EngineHealth::Slow(delay) if first.command.operation.is_some() => Some(delay),
             _ => seed.and_then(|seed| shuffle::delay(seed, first)),
         };
         if let Some(delay) = delay {
@@ -359,7 +359,7 @@ impl Runnable for Stream {
                 Action::Sleep(until) => {
                     self.is_parked.store(true, SeqCst);
                     until.into_iter().for_each(|time| self.wake_at(time));
-                    until.is_none() && self.engine.pace() != Pace::Hung
+                    until.is_none() && self.engine.health() != EngineHealth::Hung
                 }
                 Action::Fail => {
                     self.engine.device.card.explain_loss_by_the_node();

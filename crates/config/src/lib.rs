@@ -1,0 +1,29 @@
+//! The options of a run, which the command and the library read by the same rules.
+//!
+//! Every option is a `ZEMOCK_*` environment variable, because that is all that reaches a library
+//! inside another program. A process takes one snapshot of them, as [`Variables`]. The command lays
+//! its own options over that, and [`Config::parse`] turns the result into typed values.
+//!
+//! To add a variable, list it in `variable.rs`, give it a field in `config.rs`, and describe it in
+//! docs/command.md.
+
+#![forbid(unsafe_code)]
+
+mod config;
+mod recovery;
+mod variable;
+mod variables;
+
+use std::ffi::CStr;
+
+pub use config::{Config, InheritedOutput};
+pub use recovery::{recover_variables, save_variables};
+pub use variable::{Choice, Variable};
+pub use variables::{Error, Variables};
+
+/// SYCL's variable for its memory pool, which `--check` sets to [`NO_POOLING`].
+pub const SYCL_POOL_VARIABLE: &CStr = c"UR_L0_USM_ALLOCATOR";
+
+/// SYCL's pool would put small allocations side by side in one of ours, and hide their ends. This
+/// value leaves it nothing to pool; removing the pool would break `async_malloc`.
+pub const NO_POOLING: &CStr = c"1;0;0";
