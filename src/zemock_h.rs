@@ -51,7 +51,7 @@ impl Api {
         let needed = size_of::<zemock_counters_t>();
         ensure!(size >= needed, InvalidSize, "counters->size is {size}, and not {needed}");
         let mut counters = zemock_counters_t { size, ..Default::default() };
-        let all = || member.node().topology.tiles_among(None, None).collect();
+        let all = || member.node().topology.select_tiles(None, None).collect();
         for used in device
             .map_or_else(all, |device| device.tiles())
             .iter()

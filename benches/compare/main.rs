@@ -29,7 +29,7 @@ fn main() {
         if (chosen.is_empty() || chosen.iter().any(|it| it == name))
             && let Err(missing) = run()
         {
-            println!("\nSkipped {name}: {}", missing.excuse());
+            println!("\nSkipped {name}: {}", missing.skip_reason());
         }
     }
 }

@@ -28,7 +28,7 @@ fn trial(
     test: impl FnOnce() -> Result<Completion> + Send + 'static,
 ) -> Trial {
     Trial::ignorable_test(name, || {
-        Ok(test().unwrap_or_else(|missing| Completion::ignored_with(missing.excuse())))
+        Ok(test().unwrap_or_else(|missing| Completion::ignored_with(missing.skip_reason())))
     })
 }
 

@@ -1,4 +1,4 @@
-//! The release archive.
+//! Builds the release archive: the command, the library, the header, packaging files and docs.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,9 @@
-//! The Level Zero 1.17 types under their C names, and the one list of its functions.
+//! The C interface of Level Zero 1.17 in Rust: its types under their C names, and the list of its
+//! functions.
+//!
+//! `cargo xtask abi` writes `generated/` from Intel's headers. The macros `for_each_function!` and
+//! `for_each_table!` hand the list to a macro of the caller's, and that is how the exports, the dispatch
+//! tables and the calls into a real loader are made.
 
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
 
@@ -19,7 +24,7 @@ mod generated {
 
 pub use generated::types::*;
 pub use loader::*;
-pub use show::{Page, Show};
+pub use show::{Printer, Show};
 pub use zemock::*;
 
 /// The tracing layer's callbacks, which we never read.

@@ -1,4 +1,4 @@
-//! What the loader offers beside the API proper.
+//! The types and the name of the Level Zero loader itself, which are no part of the API's headers.
 
 use std::ffi::c_char;
 

@@ -1,4 +1,4 @@
-//! What each kind of C declaration becomes.
+//! The macros in which `generated/types.rs` is written: one for each kind of C declaration.
 
 /// Handles are integers here because nothing may follow one without checking it first.
 macro_rules! handle {
@@ -8,8 +8,8 @@ macro_rules! handle {
         pub struct $name(pub usize);
 
         impl crate::Show for $name {
-            fn show(&self, page: &mut crate::Page) {
-                page.put(format_args!("{:#x}", self.0));
+            fn show(&self, printer: &mut crate::Printer) {
+                printer.put(format_args!("{:#x}", self.0));
             }
 
             fn handle(&self) -> Option<usize> {
@@ -35,10 +35,10 @@ macro_rules! named_values {
         }
 
         impl crate::Show for $name {
-            fn show(&self, page: &mut crate::Page) {
+            fn show(&self, printer: &mut crate::Printer) {
                 match self.name() {
-                    Some(name) => page.text += name,
-                    None => page.put(format_args!("{:#x}", self.0)),
+                    Some(name) => printer.text += name,
+                    None => printer.put(format_args!("{:#x}", self.0)),
                 }
             }
         }
@@ -61,17 +61,17 @@ macro_rules! flags {
 }
 
 macro_rules! record {
-    (@show struct $self:ident $page:ident $($field:ident)*) => {
-        $page.record(&[$((stringify!($field), &$self.$field)),*])
+    (@show struct $self:ident $printer:ident $($field:ident)*) => {
+        $printer.record(&[$((stringify!($field), &$self.$field)),*])
     };
-    (@show union $self:ident $page:ident $($field:ident)*) => {
-        $page.text += "{...}"
+    (@show union $self:ident $printer:ident $($field:ident)*) => {
+        $printer.text += "{...}"
     };
     ($keyword:tt $name:ident { $($field:ident: $ty:ty,)* }) => {
         impl crate::Show for $name {
             #[inline]
-            fn show(&self, page: &mut crate::Page) {
-                record!(@show $keyword self page $($field)*);
+            fn show(&self, printer: &mut crate::Printer) {
+                record!(@show $keyword self printer $($field)*);
             }
         }
 

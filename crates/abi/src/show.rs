@@ -1,38 +1,45 @@
-//! Arguments as text.
+//! Prints the arguments of API calls, for `ZEMOCK_LOG`.
+//!
+//! The application's pointers may be invalid, so they are followed only through a function that can fail.
 
 use std::ffi::{c_char, c_void};
 use std::fmt::Write;
 
-/// Of an array or a string, and the depth of pointers.
+/// How many elements of an array are shown.
 const MAX_ELEMENTS: usize = 8;
+/// How many bytes of a string.
 const MAX_TEXT: usize = 256;
+/// How many pointers in a row are followed.
 const MAX_DEPTH: usize = 3;
 
+/// A C type that can be printed.
 pub trait Show {
-    fn show(&self, page: &mut Page);
+    fn show(&self, printer: &mut Printer);
 
     /// How a pointer to `length` of these is shown.
-    fn show_at(address: usize, length: usize, page: &mut Page)
+    fn show_at(address: usize, length: usize, printer: &mut Printer)
     where
         Self: Sized,
     {
         let mut value = std::mem::MaybeUninit::<Self>::zeroed();
-        page.follow(address, length, size_of::<Self>(), &mut |page, bytes| {
+        printer.follow(address, length, size_of::<Self>(), &mut |printer, bytes| {
             // SAFETY: these are as many bytes as the type has, and any are valid for a C type
             // other than `bool`, which shows itself.
             unsafe {
                 value.as_mut_ptr().cast::<u8>().copy_from(bytes.as_ptr(), size_of::<Self>());
-                value.assume_init_ref().show(page);
+                value.assume_init_ref().show(printer);
             }
         });
     }
 
+    /// The value, if the type is a handle.
     fn handle(&self) -> Option<usize> {
         None
     }
 }
 
-pub struct Page {
+/// Collects the text of one call.
+pub struct Printer {
     pub text: String,
     /// Fills the buffer from an address, unless that cannot be read.
     read: fn(usize, &mut [u8]) -> bool,
@@ -43,7 +50,7 @@ pub struct Page {
     depth: usize,
 }
 
-impl Page {
+impl Printer {
     pub fn new(read: fn(usize, &mut [u8]) -> bool, has_outputs: bool) -> Self {
         Self { text: String::new(), read, has_outputs, length: 1, depth: 0 }
     }
@@ -55,7 +62,8 @@ impl Page {
     }
 
     pub fn put(&mut self, text: std::fmt::Arguments) {
-        let _infallible = self.text.write_fmt(text);
+        // Writing to a string cannot fail.
+        let _ = self.text.write_fmt(text);
     }
 
     pub(crate) fn record(&mut self, fields: &[(&str, &dyn Show)]) {
@@ -81,9 +89,9 @@ impl Page {
             return self.put(format_args!("{address:#x}"));
         }
         self.depth += 1;
-        self.list(length, bytes.chunks(size), |page, bytes| {
-            page.length = 0;
-            show(page, bytes)
+        self.list(length, bytes.chunks(size), |printer, bytes| {
+            printer.length = 0;
+            show(printer, bytes)
         });
         self.depth -= 1;
     }
@@ -110,8 +118,8 @@ impl Page {
 macro_rules! displayed {
     ($($type:ty),*) => {$(
         impl Show for $type {
-            fn show(&self, page: &mut Page) {
-                page.put(format_args!("{self}"));
+            fn show(&self, printer: &mut Printer) {
+                printer.put(format_args!("{self}"));
             }
         }
     )*};
@@ -119,72 +127,72 @@ macro_rules! displayed {
 displayed!(u8, u16, u32, u64, usize, i32, i64, f32, f64);
 
 impl Show for () {
-    fn show(&self, _: &mut Page) {}
+    fn show(&self, _: &mut Printer) {}
 }
 
 impl Show for bool {
-    fn show(&self, page: &mut Page) {
-        page.put(format_args!("{self}"));
+    fn show(&self, printer: &mut Printer) {
+        printer.put(format_args!("{self}"));
     }
 
-    fn show_at(address: usize, length: usize, page: &mut Page) {
-        u8::show_at(address, length, page);
+    fn show_at(address: usize, length: usize, printer: &mut Printer) {
+        u8::show_at(address, length, printer);
     }
 }
 
 impl Show for c_void {
-    fn show(&self, _: &mut Page) {}
+    fn show(&self, _: &mut Printer) {}
 
-    fn show_at(address: usize, _: usize, page: &mut Page) {
-        page.put(format_args!("{address:#x}"));
+    fn show_at(address: usize, _: usize, printer: &mut Printer) {
+        printer.put(format_args!("{address:#x}"));
     }
 }
 
 impl Show for c_char {
-    fn show(&self, page: &mut Page) {
-        page.put(format_args!("{self}"));
+    fn show(&self, printer: &mut Printer) {
+        printer.put(format_args!("{self}"));
     }
 
-    fn show_at(address: usize, _: usize, page: &mut Page) {
-        let read = page.read;
+    fn show_at(address: usize, _: usize, printer: &mut Printer) {
+        let read = printer.read;
         let byte = |address| {
             let mut byte = [0];
             read(address, &mut byte).then_some(byte[0])
         };
         match byte(address) {
-            Some(_) => page.quoted((address..).map_while(byte)),
-            None => c_void::show_at(address, 0, page),
+            Some(_) => printer.quoted((address..).map_while(byte)),
+            None => c_void::show_at(address, 0, printer),
         }
     }
 }
 
 impl<T: Show> Show for *const T {
-    fn show(&self, page: &mut Page) {
-        T::show_at(self.addr(), page.length, page);
+    fn show(&self, printer: &mut Printer) {
+        T::show_at(self.addr(), printer.length, printer);
     }
 }
 
 impl<T: Show> Show for *mut T {
-    fn show(&self, page: &mut Page) {
-        match page.has_outputs {
-            true => T::show_at(self.addr(), page.length, page),
-            false => c_void::show_at(self.addr(), 0, page),
+    fn show(&self, printer: &mut Printer) {
+        match printer.has_outputs {
+            true => T::show_at(self.addr(), printer.length, printer),
+            false => c_void::show_at(self.addr(), 0, printer),
         }
     }
 }
 
 /// A pointer to a function.
 impl<F> Show for Option<F> {
-    fn show(&self, page: &mut Page) {
-        page.text += if self.is_some() { "function" } else { "0x0" };
+    fn show(&self, printer: &mut Printer) {
+        printer.text += if self.is_some() { "function" } else { "0x0" };
     }
 }
 
 impl<T: Show + 'static, const N: usize> Show for [T; N] {
-    fn show(&self, page: &mut Page) {
+    fn show(&self, printer: &mut Printer) {
         match (self as &dyn std::any::Any).downcast_ref::<[c_char; N]>() {
-            Some(text) => page.quoted(text.iter().map(|byte| byte.cast_unsigned())),
-            None => page.list(N, self.iter(), |page, item| item.show(page)),
+            Some(text) => printer.quoted(text.iter().map(|byte| byte.cast_unsigned())),
+            None => printer.list(N, self.iter(), |printer, item| item.show(printer)),
         }
     }
 }
@@ -192,8 +200,8 @@ impl<T: Show + 'static, const N: usize> Show for [T; N] {
 macro_rules! opaque {
     ($($type:ident),*) => {$(
         impl Show for crate::$type {
-            fn show(&self, page: &mut Page) {
-                page.text += "{...}";
+            fn show(&self, printer: &mut Printer) {
+                printer.text += "{...}";
             }
         }
     )*};

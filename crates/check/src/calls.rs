@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use parking_lot::Mutex;
-use zemock_abi::{Page, Show};
+use zemock_abi::{Printer, Show};
 use zemock_os::address_space::try_read;
 use zemock_os::thread::ThreadId;
 use zemock_report::CallSite;
@@ -30,20 +30,20 @@ pub struct CallLog {
 impl CallLog {
     /// What a call has returned, as the log and the trace show it.
     pub fn result_text(result: &dyn Show) -> String {
-        let mut page = Page::new(try_read, false);
-        page.argument(result, None);
-        page.text
+        let mut printer = Printer::new(try_read, false);
+        printer.argument(result, None);
+        printer.text
     }
 
     /// Outputs are shown only if the call has succeeded.
     pub fn print(&self, function: &str, arguments: &[Argument], result: &str, is_success: bool) {
         if glob_matches(&self.pattern, function) {
-            let mut page = Page::new(try_read, is_success);
+            let mut printer = Printer::new(try_read, is_success);
             for (index, Argument { name, value, length }) in arguments.iter().enumerate() {
-                page.put(format_args!("{}{name}=", if index > 0 { ", " } else { "" }));
-                page.argument(*value, *length);
+                printer.put(format_args!("{}{name}=", if index > 0 { ", " } else { "" }));
+                printer.argument(*value, *length);
             }
-            say(format_args!("[{}] {function}({}) = {result}", ThreadId::current(), page.text));
+            say(format_args!("[{}] {function}({}) = {result}", ThreadId::current(), printer.text));
         }
     }
 }

@@ -72,7 +72,7 @@ impl Status {
             node.file.name
         );
         let topology = node.file.description()?.name;
-        let tiles: Vec<_> = node.topology.tiles_among(None, None).collect();
+        let tiles: Vec<_> = node.topology.select_tiles(None, None).collect();
         let mut readings: Vec<_> = tiles.iter().map(|&tile| node.read_sensors(tile)).collect();
         std::thread::sleep(FIRST_INTERVAL);
         loop {
@@ -117,7 +117,7 @@ impl TileStatus {
             })
         };
         let processes: Vec<_> = processes.iter().filter_map(status_of).collect();
-        let ports = node.topology.ports_among(Some(tile.card), Some(tile.index), None);
+        let ports = node.topology.select_ports(Some(tile.card), Some(tile.index), None);
         Self {
             card: tile.card,
             tile: tile.index,

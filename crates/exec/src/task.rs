@@ -17,7 +17,6 @@ use std::time::{Duration, Instant};
 use crate::batch::{self, Batch, StorageLayout};
 use crate::code::{Body, Code};
 use crate::fault::{ExecResult, Fault};
-use crate::handlers::write_to_stdout;
 use crate::lanes::Isa;
 use crate::machine::{BatchStatus, LaunchPlan, Recorder};
 use crate::{Task, TaskStatus};
@@ -148,7 +147,7 @@ impl BatchTask {
         // SAFETY: the batch was prepared for this plan, and `next_chunks` gives what fits in it.
         let status = unsafe { batch::runner(*isa)(batch, plan, code, start, recorder, fuel) };
         if !batch.context.output.is_empty() {
-            write_to_stdout(&std::mem::take(&mut batch.context.output));
+            zemock_os::c_stdout::write(&std::mem::take(&mut batch.context.output));
         }
         let status = status?;
         *running = matches!(status, BatchStatus::OutOfFuel);

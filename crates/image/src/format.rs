@@ -1,6 +1,6 @@
-//! Between the bytes of a texel and the four values that a kernel sees.
+//! Image formats: converts between the bytes of a texel and the four values that a kernel sees.
 
-use crate::Number;
+use crate::NumericFormat;
 
 /// The bits of four floats or four integers.
 pub type Texel = [u32; 4];
@@ -59,7 +59,7 @@ impl Channels {
 
 /// What a kernel sees in one of its four components.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Select {
+pub enum Swizzle {
     Red,
     Green,
     Blue,
@@ -70,7 +70,7 @@ pub enum Select {
     Depth,
 }
 
-impl Select {
+impl Swizzle {
     pub const RGBA: [Self; 4] = [Self::Red, Self::Green, Self::Blue, Self::Alpha];
     pub const RGB: [Self; 4] = [Self::Red, Self::Green, Self::Blue, Self::One];
 
@@ -87,14 +87,14 @@ impl Select {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
     channels: Channels,
-    number: Number,
-    swizzle: [Select; 4],
+    number: NumericFormat,
+    swizzle: [Swizzle; 4],
     data_type: u32,
 }
 
 impl Format {
-    pub fn new(channels: Channels, number: Number, swizzle: [Select; 4]) -> Option<Self> {
-        use {Channels::*, Number::*};
+    pub fn new(channels: Channels, number: NumericFormat, swizzle: [Swizzle; 4]) -> Option<Self> {
+        use {Channels::*, NumericFormat::*};
         // In the order of OpenCL's constants.
         let index = match (channels, number) {
             (Plain { count: 0 | 5.., .. }, _) => return None,
@@ -124,7 +124,7 @@ impl Format {
         self.channels
     }
 
-    pub fn number(self) -> Number {
+    pub fn number(self) -> NumericFormat {
         self.number
     }
 
@@ -136,8 +136,8 @@ impl Format {
     /// What `get_image_channel_order` returns. For a swizzle that OpenCL has no name for, that is
     /// `CL_INVALID_VALUE`, as with Intel's driver.
     pub fn order(self) -> u32 {
-        use Select::{Alpha as A, Blue as B, Depth, Green as G, One, Red as R, Zero};
-        let is_srgb = self.number == Number::Srgb;
+        use Swizzle::{Alpha as A, Blue as B, Depth, Green as G, One, Red as R, Zero};
+        let is_srgb = self.number == NumericFormat::Srgb;
         let index = match (self.channels, self.swizzle) {
             (Channels::Yuyv, _) => return 0x4076,
             (Channels::Uyvy, _) => return 0x4077,
@@ -171,7 +171,7 @@ impl Format {
                 Some((channel, (first, bits))) => {
                     self.number.for_channel(channel).decode((stored >> first) as u32, bits)
                 }
-                None if matches!(select, Select::One | Select::Alpha) => self.number.one(),
+                None if matches!(select, Swizzle::One | Swizzle::Alpha) => self.number.one(),
                 None => 0,
             }
         })

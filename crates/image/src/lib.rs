@@ -1,13 +1,15 @@
-//! Images as kernels see them. This says which bytes a texel has and what they mean, and leaves
-//! it to the caller to reach them. Results have the same bits on every host.
+//! Images as kernels see them: texel formats, the layout of texels in memory, and sampling.
+//!
+//! This crate says which bytes a texel has and what they mean. The caller reaches those bytes, through
+//! [`Bytes`]. Results have the same bits on every host.
 #![forbid(unsafe_code)]
 
 mod format;
-mod number;
+mod numeric_format;
 mod sampler;
 mod surface;
 
-pub use format::{Channels, Format, Select, Texel};
-pub use number::Number;
+pub use format::{Channels, Format, Swizzle, Texel};
+pub use numeric_format::NumericFormat;
 pub use sampler::{Addressing, Sampler};
 pub use surface::{Bytes, Kind, Misuse, Surface};

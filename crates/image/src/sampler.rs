@@ -1,4 +1,4 @@
-//! Addressing and filtering.
+//! Samplers: reads an image at floating-point coordinates, with an addressing mode and a filter.
 
 use crate::{Bytes, Surface, Texel};
 
@@ -19,7 +19,7 @@ pub struct Sampler {
     pub is_normalized: bool,
 }
 
-/// A texel's index along one axis, or none for the border, and its share in the result.
+/// A texel's index along one axis, or none for the border, and its weight in the result.
 type Tap = (Option<u32>, f32);
 
 const UNUSED: Tap = (None, 0.0);
@@ -49,7 +49,7 @@ impl Sampler {
                 *taps = self.taps(at[axis], size);
             }
         }
-        // A neighbour with no share is left out, since it may be infinite.
+        // A neighbour with no weight is left out, since it may be infinite.
         let corners = (0..1 << used).filter_map(|corner: usize| {
             let [(x, a), (y, b), (z, c)] = [0, 1, 2].map(|axis| axes[axis][corner >> axis & 1]);
             (a * b * c != 0.0).then(|| match (x, y, z) {
@@ -58,11 +58,11 @@ impl Sampler {
             })
         });
         let mut sum = [0.0; 4];
-        for (texel, share) in corners {
+        for (texel, weight) in corners {
             if !self.is_linear {
                 return texel;
             }
-            sum.iter_mut().zip(texel).for_each(|(sum, bits)| *sum += share * f32::from_bits(bits));
+            sum.iter_mut().zip(texel).for_each(|(sum, bits)| *sum += weight * f32::from_bits(bits));
         }
         sum.map(f32::to_bits)
     }
@@ -81,9 +81,9 @@ impl Sampler {
             return [(self.address(at.floor() as i64, size), 1.0), UNUSED];
         }
         let first = (at - 0.5).floor();
-        let share = at - 0.5 - first;
+        let weight = at - 0.5 - first;
         let first = first as i64;
-        [(self.address(first, size), 1.0 - share), (self.address(first + 1, size), share)]
+        [(self.address(first, size), 1.0 - weight), (self.address(first + 1, size), weight)]
     }
 
     fn address(self, index: i64, size: u32) -> Option<u32> {

@@ -1,4 +1,4 @@
-//! Where texels lie, and access to one of them.
+//! The layout of an image in memory, and reads and writes of single texels by integer coordinates.
 
 use std::fmt;
 
@@ -7,25 +7,25 @@ use crate::{Channels, Format, Texel};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Buffer,
-    Line,
-    LineArray,
-    Plane,
-    PlaneArray,
-    Volume,
+    Image1D,
+    Image1DArray,
+    Image2D,
+    Image2DArray,
+    Image3D,
 }
 
 impl Kind {
     /// How many coordinates name a texel. An array's layer is the last of them.
     pub fn coordinates(self) -> usize {
         match self {
-            Self::Buffer | Self::Line => 1,
-            Self::LineArray | Self::Plane => 2,
-            Self::PlaneArray | Self::Volume => 3,
+            Self::Buffer | Self::Image1D => 1,
+            Self::Image1DArray | Self::Image2D => 2,
+            Self::Image2DArray | Self::Image3D => 3,
         }
     }
 
     pub fn is_array(self) -> bool {
-        matches!(self, Self::LineArray | Self::PlaneArray)
+        matches!(self, Self::Image1DArray | Self::Image2DArray)
     }
 }
 
@@ -33,11 +33,11 @@ impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Buffer => "buffer image",
-            Self::Line => "1D image",
-            Self::LineArray => "1D image array",
-            Self::Plane => "2D image",
-            Self::PlaneArray => "2D image array",
-            Self::Volume => "3D image",
+            Self::Image1D => "1D image",
+            Self::Image1DArray => "1D image array",
+            Self::Image2D => "2D image",
+            Self::Image2DArray => "2D image array",
+            Self::Image3D => "3D image",
         })
     }
 }

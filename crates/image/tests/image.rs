@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use zemock_image::{Addressing::*, Channels::*, Number::*, Select::*, *};
+use zemock_image::{Addressing::*, Channels::*, NumericFormat::*, Swizzle::*, *};
 
 struct Memory(Vec<u8>);
 
@@ -22,8 +22,8 @@ fn plain(bits: u8, count: u8) -> Channels {
     Plain { bits, count }
 }
 
-fn rgba(channels: Channels, number: Number) -> Format {
-    Format::new(channels, number, Select::RGBA).expect("kernels take this format")
+fn rgba(channels: Channels, number: NumericFormat) -> Format {
+    Format::new(channels, number, Swizzle::RGBA).expect("kernels take this format")
 }
 
 fn floats(values: [f32; 4]) -> Texel {
@@ -36,7 +36,7 @@ fn all_formats() -> Vec<Format> {
     let layouts = plain.chain([R10G10B10A2, B5G6R5, B5G5R5A1, Nv12, Yuyv, Yvyu, Uyvy, Vyuy]);
     let numbers = [Unsigned, Signed, Unorm, Snorm, Srgb, Float];
     let formats =
-        layouts.flat_map(|it| numbers.map(|number| Format::new(it, number, Select::RGBA)));
+        layouts.flat_map(|it| numbers.map(|number| Format::new(it, number, Swizzle::RGBA)));
     formats.flatten().collect()
 }
 
@@ -103,7 +103,7 @@ fn what_was_read_is_written_back_unchanged() {
 
 #[test]
 fn each_mode_addresses_and_filters() {
-    let line = surface(Kind::Line, [4, 1, 1], rgba(plain(32, 1), Float));
+    let line = surface(Kind::Image1D, [4, 1, 1], rgba(plain(32, 1), Float));
     let memory = Memory([10f32, 20.0, 30.0, 40.0].map(f32::to_le_bytes).concat());
     let at = [-1.25, -0.25, 0.0, 1.25, 3.75, 4.0, 5.5];
     for (addressing, is_linear, expected) in [
@@ -136,8 +136,8 @@ fn slices_blend_and_layers_do_not() {
         }
         f32::from_bits(sampler.sample(&surface, &memory, at)[0])
     };
-    assert_eq!(red(Kind::Volume, [1.0, 0.75, 1.25]), 0.5 + 0.5 + 3.0);
-    let layers = [-3.0, 0.5, 0.6, 9.0].map(|layer| red(Kind::PlaneArray, [1.0, 0.75, layer]));
+    assert_eq!(red(Kind::Image3D, [1.0, 0.75, 1.25]), 0.5 + 0.5 + 3.0);
+    let layers = [-3.0, 0.5, 0.6, 9.0].map(|layer| red(Kind::Image2DArray, [1.0, 0.75, layer]));
     assert_eq!(layers, [1.0, 1.0, 5.0, 5.0]);
 }
 
@@ -151,7 +151,7 @@ fn neighbours_share_their_chroma() {
         (Nv12, vec![0, 255, 51, 102]),
     ] {
         let (pair, mut memory) =
-            (surface(Kind::Plane, [2, 1, 1], rgba(channels, Unorm)), Memory(bytes));
+            (surface(Kind::Image2D, [2, 1, 1], rgba(channels, Unorm)), Memory(bytes));
         let seen = [0, 1].map(|x| pair.read(&memory, [x, 0, 0]));
         assert_eq!(seen, [0.0, 1.0].map(|y| Ok(floats([0.4, y, 0.2, 1.0]))), "{channels:?}");
         assert_eq!(pair.write(&mut memory, [0; 3], [0; 4]), Err(Misuse::SharedChroma));
@@ -163,7 +163,7 @@ fn no_access_leaves_the_extent() {
     use Kind::*;
     let (mut rng, formats) = (seeded(), all_formats());
     for round in 0..30_000 {
-        let kind = [Buffer, Line, LineArray, Plane, PlaneArray, Volume][round % 6];
+        let kind = [Buffer, Image1D, Image1DArray, Image2D, Image2DArray, Image3D][round % 6];
         let used = kind.coordinates();
         let size = std::array::from_fn(|axis| if axis < used { rng.random_range(1..6) } else { 1 });
         let surface = surface(kind, size, formats[rng.random_range(0..formats.len())]);

@@ -21,7 +21,7 @@ pub fn float_to_float<S: Real, T: Real>(value: S, rounding: Rounding) -> T {
     } else {
         T::narrow(T::Work::of(exact))
     };
-    redirect(nearest, nearest.to_f64() < exact, nearest.to_f64() > exact, rounding)
+    apply_rounding_mode(nearest, nearest.to_f64() < exact, nearest.to_f64() > exact, rounding)
 }
 
 #[inline(always)]
@@ -30,8 +30,9 @@ pub fn int_to_float<S: Integer, T: Real>(value: S, rounding: Rounding) -> T {
         return float_to_float(value.to_double(), rounding);
     }
     let (nearest, exact) = (value.to_double(), value.to_wide());
-    let directed =
-        |rounding| redirect(nearest, (nearest as i128) < exact, nearest as i128 > exact, rounding);
+    let directed = |rounding| {
+        apply_rounding_mode(nearest, (nearest as i128) < exact, nearest as i128 > exact, rounding)
+    };
     if T::BITS == 64 {
         T::from_f64(directed(rounding))
     } else if T::BITS == 32 && rounding == Rounding::NearestEven {
@@ -70,7 +71,7 @@ pub fn float_to_int<S: Real, T: Integer>(value: S, rounding: Rounding) -> T {
 /// Moves a result that was rounded to nearest, and so fell `below` or `above` the exact value, to
 /// its neighbour if the mode asks for the other side.
 #[inline(always)]
-fn redirect<T: Real>(nearest: T, below: bool, above: bool, rounding: Rounding) -> T {
+fn apply_rounding_mode<T: Real>(nearest: T, below: bool, above: bool, rounding: Rounding) -> T {
     let bits = nearest.to_raw();
     let negative = bits >> (T::BITS - 1) != 0;
     let (too_small, too_large) = if negative { (above, below) } else { (below, above) };

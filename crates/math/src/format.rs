@@ -1,4 +1,5 @@
-//! The floating-point formats.
+//! The floating-point types of kernels (half, bfloat16, float and double) behind one trait, so that
+//! each function is written once.
 
 /// A floating-point type of a kernel. Narrowing rounds to nearest, ties to even, and only once.
 pub trait Real: Copy + Default + 'static {

@@ -1,4 +1,5 @@
-//! Scalar arithmetic of OpenCL kernels.
+//! The arithmetic of kernels: OpenCL's built-in functions, conversions and `printf`, on one value at a
+//! time.
 //!
 //! Nothing here panics or depends on the host: results have the same bits on every machine, apart
 //! from the sign and payload of a NaN. What is marked `#[inline(always)]` has no branch, so a loop

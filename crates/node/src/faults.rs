@@ -89,7 +89,7 @@ impl Node {
     }
 
     fn apply(&self, rule: &FaultRule) {
-        let tiles: Vec<_> = self.topology.tiles_among(rule.card, rule.tile).collect();
+        let tiles: Vec<_> = self.topology.select_tiles(rule.card, rule.tile).collect();
         if let Some(effect) = rule.effect {
             self.apply_effect(effect, &tiles);
         }
@@ -110,7 +110,7 @@ impl Node {
     }
 
     fn apply_to_tile(&self, effect: Effect, tile: Tile) {
-        let ports = |peer| self.topology.ports_among(Some(tile.card), Some(tile.index), peer);
+        let ports = |peer| self.topology.select_ports(Some(tile.card), Some(tile.index), peer);
         let memory = ZES_RAS_ERROR_CATEGORY_EXP_MEMORY_ERRORS;
         match effect {
             Effect::Lose => {}
@@ -147,7 +147,7 @@ impl Node {
         // The closure never refuses.
         let _ = state.health.fetch_update(SeqCst, SeqCst, |health| Some((health | 1) + 1));
         state.is_ecc_off.store(state.is_ecc_off_pending.load(Relaxed), Relaxed);
-        for tile in self.topology.tiles_among(Some(card), None) {
+        for tile in self.topology.select_tiles(Some(card), None) {
             self.set_delay(tile, None, 0);
             self.set_memory_damaged(tile, false);
             self.count_errors(tile, true, ZES_RAS_ERROR_CATEGORY_EXP_RESET, 1);

@@ -108,7 +108,7 @@ impl<'a> Process<'a> {
 
     /// What it holds now, and has done so far.
     pub fn usage(self) -> Usage {
-        let tiles = self.node.topology.tiles_among(None, None).map(|tile| self.usage_of(tile));
+        let tiles = self.node.topology.select_tiles(None, None).map(|tile| self.usage_of(tile));
         let tiles = tiles.filter(TileUsage::is_used).collect();
         Usage { pid: self.pid(), name: self.name(), tiles }
     }

@@ -58,7 +58,7 @@ impl Node {
     /// Like a card's firmware, this takes no more than the default.
     pub fn set_power_limit(&self, card: usize, level: usize, milliwatts: u32) {
         // The time up to now is accounted under the old limit.
-        for tile in self.topology.tiles_among(Some(card), None) {
+        for tile in self.topology.select_tiles(Some(card), None) {
             self.read_sensors(tile);
         }
         let limit = milliwatts.min(self.default_power_limits(card)[level]);

@@ -7,7 +7,7 @@
 //!
 //! | Subject | Modules |
 //! |---|---|
-//! | descriptors | [`descriptor`], [`CheckedFd`], [`InheritedFile`], [`procfs`] |
+//! | descriptors | [`descriptor`], [`CheckedFd`], [`InheritedFile`], [`procfs`], [`c_stdout`] |
 //! | files | [`memfd`], [`shared_file`], [`file_lock`], [`FileLimit`] |
 //! | memory | [`mapping`], [`sparse`], [`relocate`], [`address_space`], [`host_memory`], [`valgrind`] |
 //! | threads and signals | [`thread`], [`futex`], [`signal`], [`page_fault`], [`DefaultFloatMode`] |
@@ -17,6 +17,7 @@
 //! Calls go through `rustix` where it has them, and otherwise through `libc`.
 
 pub mod address_space;
+pub mod c_stdout;
 pub mod child;
 pub mod descriptor;
 pub mod dynamic_linker;

@@ -64,7 +64,7 @@ impl Device {
         let (node, from, to) = (self.card.node(), self.card.index, peer.card.index);
         let flags = node.topology.peer_flags(from, to);
         // With every link down, PCI still gives access.
-        let mut ports = node.topology.ports_among(Some(from), None, Some(to)).peekable();
+        let mut ports = node.topology.select_ports(Some(from), None, Some(to)).peekable();
         let is_cut_off = ports.peek().is_some() && !ports.any(|port| node.is_up(port));
         if is_cut_off { flags & !ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS } else { flags }
     }

@@ -158,7 +158,7 @@ impl FaultInjector {
             None if rule.result.is_some() && (rule.card.is_some() || rule.tile.is_some()) => {
                 Tiles::new()
             }
-            None => self.member.node().topology.tiles_among(rule.card, rule.tile).collect(),
+            None => self.member.node().topology.select_tiles(rule.card, rule.tile).collect(),
         }
     }
 

@@ -292,7 +292,8 @@ impl Parts {
         };
         let sensors = [ZES_TEMP_SENSORS_GLOBAL, ZES_TEMP_SENSORS_GPU, ZES_TEMP_SENSORS_MEMORY];
         let errors = [ZES_RAS_ERROR_TYPE_CORRECTABLE, ZES_RAS_ERROR_TYPE_UNCORRECTABLE];
-        let ports = |tile: Tile| node.topology.ports_among(Some(tile.card), Some(tile.index), None);
+        let ports =
+            |tile: Tile| node.topology.select_ports(Some(tile.card), Some(tile.index), None);
         Self {
             // An integrated GPU has no memory of its own to list.
             memory: on(card, tiles().filter(|_| is_discrete), |_| [Memory]),

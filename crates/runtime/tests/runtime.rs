@@ -27,8 +27,13 @@ impl Fixture {
         let node = Node::create(NodeName::for_this_process("test"), &description, &topology, 1)
             .expect("a node");
         let member = node.join().expect("a free slot");
-        let runtime =
-            Runtime::new(&topology, &Environment::from(|_| None), member, node.journal(), options);
+        let runtime = Runtime::new(
+            &topology,
+            &Environment::from_lookup(|_| None),
+            member,
+            node.journal(),
+            options,
+        );
         let driver =
             runtime.start_drivers(DriverKinds { gpu: true, npu: false }).expect("a GPU")[0];
         let context = runtime.create_context(driver, Vec::new()).expect("a context");

@@ -99,7 +99,7 @@ impl Session {
         let on_this_host = config.node.map(|_| with_host_serial(&topology));
         let runtime = Arc::new(Runtime::new(
             on_this_host.as_ref().unwrap_or(&topology),
-            &Environment::from(|name| std::env::var_os(name)),
+            &Environment::of_this_process(),
             member,
             outputs.journal.clone(),
             options,

@@ -237,11 +237,11 @@ impl Kind {
         use zemock_image::Kind::*;
         Self::Image(match (Dim::from_u32(dimensions), arrayed, multisampled) {
             (Some(Dim::DimBuffer), 0, 0) => Buffer,
-            (Some(Dim::Dim1D), 0, 0) => Line,
-            (Some(Dim::Dim1D), 1, 0) => LineArray,
-            (Some(Dim::Dim2D), 0, 0) => Plane,
-            (Some(Dim::Dim2D), 1, 0) => PlaneArray,
-            (Some(Dim::Dim3D), 0, 0) => Volume,
+            (Some(Dim::Dim1D), 0, 0) => Image1D,
+            (Some(Dim::Dim1D), 1, 0) => Image1DArray,
+            (Some(Dim::Dim2D), 0, 0) => Image2D,
+            (Some(Dim::Dim2D), 1, 0) => Image2DArray,
+            (Some(Dim::Dim3D), 0, 0) => Image3D,
             _ => return Self::Opaque(Op::TypeImage),
         })
     }

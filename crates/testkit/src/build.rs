@@ -1,4 +1,4 @@
-//! Programs and SPIR-V modules, built once for each content.
+//! Builds test programs and SPIR-V modules, and caches them by a hash of their sources and flags.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -1,5 +1,7 @@
-//! Finds the toolchains that tests need, and builds with them. For tests only: anything but a
-//! missing toolchain is a panic.
+//! Support for zemock's own tests: finds the compilers and runtimes that they need, and builds test
+//! programs with them.
+//!
+//! A missing toolchain gives [`Missing`], which skips the test. Any other failure is a panic.
 
 mod build;
 
@@ -19,7 +21,7 @@ pub type Result<T> = std::result::Result<T, Missing>;
 impl Missing {
     /// Why the test is skipped. With `CI` set nothing may be, so this fails the test.
     #[track_caller]
-    pub fn excuse(self) -> String {
+    pub fn skip_reason(self) -> String {
         assert!(std::env::var_os("CI").is_none(), "CI is set, and this test needs {}", self.0);
         format!("needs {}", self.0)
     }
@@ -31,16 +33,14 @@ pub fn or_skip<T>(found: Result<T>) -> Option<T> {
     let skip = |missing: Missing| {
         let test = std::thread::current().name().unwrap_or_default().to_owned();
         // Past the harness, which hides what a passing test prints.
-        let _ = writeln!(std::io::stderr(), "skipped {test}: {}", missing.excuse());
+        let _ = writeln!(std::io::stderr(), "skipped {test}: {}", missing.skip_reason());
     };
     found.map_err(skip).ok()
 }
 
 /// The first of these programs that is on `PATH`.
 pub fn program(names: &[&str]) -> Result<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let places = |name| std::env::split_paths(&path).map(move |folder| folder.join(name));
-    names.iter().flat_map(places).find(|file| file.is_file()).ok_or(Missing(names.join(" or ")))
+    names.iter().find_map(|name| which::which(name).ok()).ok_or(Missing(names.join(" or ")))
 }
 
 /// A file of the oneAPI prefix that `ZEMOCK_TEST_ONEAPI` names, or else of the one with `icpx`.

@@ -1,8 +1,12 @@
-//! A physical card.
+//! A physical card as the topology describes it: its tiles, memory, engines and links. What a program
+//! sees of it depends on the environment, and is a [`crate::Device`].
 
-use crate::{PciAddress, PciSpeed, Properties, Stage, Sysman};
 use std::fmt;
+
 use zemock_abi::*;
+
+use crate::reader::{Entry, Result};
+use crate::{PciAddress, PciSpeed, Properties, Stage, Sysman};
 
 /// One PCI device. Its tiles are all alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,7 +31,7 @@ pub struct Card {
     /// Where a program learns that it has asked for more than `capacity`.
     pub out_of_memory: Stage,
     pub sysman: Sysman,
-    /// Tells the card from its like on another host. It is 0 unless the node has a name.
+    /// Tells the card from the same one on another host. It is 0 unless the node has a name.
     pub serial: u32,
     /// The groups of a tile with all its c-slices exposed.
     pub queue_groups: Vec<QueueGroup>,
@@ -75,13 +79,15 @@ pub enum Family {
 }
 
 impl Family {
-    pub(crate) const NAMES: [(&str, Self); 5] = [
-        ("xe-lp", Self::XeLp),
-        ("xe-hpg", Self::XeHpg),
-        ("xe-hpc", Self::XeHpc),
-        ("xe2", Self::Xe2),
-        ("npu", Self::Npu),
-    ];
+    pub(crate) fn read(entry: Entry) -> Result<Self> {
+        entry.choice([
+            ("xe-lp", Self::XeLp),
+            ("xe-hpg", Self::XeHpg),
+            ("xe-hpc", Self::XeHpc),
+            ("xe2", Self::Xe2),
+            ("npu", Self::Npu),
+        ])
+    }
 
     /// Whether `zesInit` succeeds after `zeInit` has run with `ZES_ENABLE_SYSMAN=1`.
     pub fn mixes_sysman_modes(self) -> bool {
@@ -98,8 +104,9 @@ pub enum Peers {
 }
 
 impl Peers {
-    pub(crate) const NAMES: [(&str, Self); 3] =
-        [("none", Self::None), ("pcie", Self::Pcie), ("xe-link", Self::XeLink)];
+    pub(crate) fn read(entry: Entry) -> Result<Self> {
+        entry.choice([("none", Self::None), ("pcie", Self::Pcie), ("xe-link", Self::XeLink)])
+    }
 }
 
 /// The fields of `ze_command_queue_group_properties_t`.
@@ -118,7 +125,7 @@ impl QueueGroup {
         self.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0
     }
 
-    pub(crate) fn exposing(self, cslices: u32) -> Self {
+    pub(crate) fn with_cslices(self, cslices: u32) -> Self {
         Self { numQueues: if self.follows_cslices { cslices } else { self.numQueues }, ..self }
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! Each function names its counterpart there. Where the driver would abort, these refuse with a reason.
 
-use crate::{Card, Family};
 use std::{collections::BTreeSet, ffi::OsString, fmt};
+
+use crate::{Card, Family};
 
 const HIERARCHY: &str = "ZE_FLAT_DEVICE_HIERARCHY";
 const MASK: &str = "ZE_AFFINITY_MASK";
@@ -42,8 +43,12 @@ impl fmt::Display for Hierarchy {
 }
 
 impl Environment {
-    /// Takes the variables from `lookup`, as in `Environment::from(|name| std::env::var_os(name))`.
-    pub fn from(lookup: impl Fn(&str) -> Option<OsString>) -> Self {
+    pub fn of_this_process() -> Self {
+        Self::from_lookup(|name| std::env::var_os(name))
+    }
+
+    /// Takes the value of each variable from `lookup`.
+    pub fn from_lookup(lookup: impl Fn(&str) -> Option<OsString>) -> Self {
         let values = [HIERARCHY, MASK, CCS, PCI_ORDER, FP64_EMULATION]
             .into_iter()
             .filter_map(|name| Some((name, lookup(name)?)));
@@ -80,7 +85,7 @@ impl Environment {
     /// `comparePciIdBusNumber`: whether an integrated GPU may come before a discrete one.
     pub(crate) fn pci_order(&self, notes: &mut Vec<String>) -> bool {
         let Some(value) = self.get(PCI_ORDER) else { return false };
-        let (_, digits) = signed(value);
+        let (_, digits) = split_sign(value);
         if !digits.starts_with(|c: char| c.is_ascii_digit()) {
             notes.push(format!("{PCI_ORDER}={value:?} is ignored: it takes a number, such as 1"));
         }
@@ -103,7 +108,7 @@ impl Environment {
                 Hierarchy::Composite => select_from_cards(entry, cards),
                 Hierarchy::Flat | Hierarchy::Combined => select_from_tiles(entry, cards, hierarchy),
             };
-            match selection.ok_or_else(|| aborts(MASK, mask, entry))? {
+            match selection.ok_or_else(|| malformed(MASK, mask, entry))? {
                 Selection::Tiles(card, tiles) => left[card].extend(tiles),
                 Selection::Nothing(why) => {
                     notes.push(format!("{MASK} entry {entry:?} is ignored: {why}"))
@@ -129,13 +134,14 @@ impl Environment {
                         card.properties.name
                     ));
                 };
-                let number = |text| c_number(text).ok_or_else(|| aborts(CCS, value, entry));
+                let number =
+                    |text| parse_c_number(text).ok_or_else(|| malformed(CCS, value, entry));
                 if number(target)? as usize == index {
                     counts.push(number(count)?);
                 }
             }
         } else if value.bytes().all(|byte| byte.is_ascii_digit()) {
-            counts.push(c_number(value).ok_or_else(|| aborts(CCS, value, value))?);
+            counts.push(parse_c_number(value).ok_or_else(|| malformed(CCS, value, value))?);
         } else {
             return Err(format!(
                 "{CCS}={value:?} is refused: {} takes one number, as in 2",
@@ -152,7 +158,7 @@ impl Environment {
     pub(crate) fn explain_cslices(&self, cards: &[&Card], notes: &mut Vec<String>) {
         for entry in self.ccs().into_iter().flat_map(|value| value.split_terminator(',')) {
             let (target, count) = match entry.split_once(':') {
-                Some((target, count)) => (c_number(target), count),
+                Some((target, count)) => (parse_c_number(target), count),
                 None => (None, entry),
             };
             let named = cards
@@ -162,9 +168,9 @@ impl Environment {
             match named.map(|(card, _)| card.cslices).min() {
                 None => notes.push(format!(
                     "{CCS} entry {entry:?} is ignored: it counts the cards left after the mask, and {}",
-                    range("card", cards.len())
+                    valid_range("card", cards.len())
                 )),
-                Some(most) if c_number(count) > Some(most) => {
+                Some(most) if parse_c_number(count) > Some(most) => {
                     notes.push(format!("{CCS} entry {entry:?} is cut down to the {most} that a tile has"));
                 }
                 Some(_) => {}
@@ -186,19 +192,19 @@ enum Selection {
 /// An entry under COMPOSITE: `card` or `card.tile`. `None` if the driver aborts on it.
 fn select_from_cards(entry: &str, cards: &[&Card]) -> Option<Selection> {
     let mut parts = entry.split_terminator('.');
-    let index = c_number(parts.next()?)? as usize;
+    let index = parse_c_number(parts.next()?)? as usize;
     let Some(card) = cards.get(index) else {
         return Some(Selection::Nothing(format!(
             "under COMPOSITE a number means a card, and {}",
-            range("card", cards.len())
+            valid_range("card", cards.len())
         )));
     };
     let Some(tile) = parts.next() else { return Some(Selection::Tiles(index, 0..card.tiles)) };
-    let tile = c_number(tile)?;
+    let tile = parse_c_number(tile)?;
     if tile >= card.tiles {
         return Some(Selection::Nothing(format!(
             "on card {index} {}",
-            range("tile", card.tiles as usize)
+            valid_range("tile", card.tiles as usize)
         )));
     }
     match parts.count() {
@@ -211,7 +217,7 @@ fn select_from_cards(entry: &str, cards: &[&Card]) -> Option<Selection> {
 /// An entry under FLAT or COMBINED: a tile, counted across the node. `None` if the driver aborts on it.
 fn select_from_tiles(entry: &str, cards: &[&Card], hierarchy: Hierarchy) -> Option<Selection> {
     let mut parts = entry.split_terminator('.');
-    let index = c_number(parts.next()?)? as usize;
+    let index = parse_c_number(parts.next()?)? as usize;
     let mut tiles = cards
         .iter()
         .enumerate()
@@ -223,34 +229,35 @@ fn select_from_tiles(entry: &str, cards: &[&Card], hierarchy: Hierarchy) -> Opti
         )),
         (None, None) => Selection::Nothing(format!(
             "under {hierarchy} a number means a tile, and {}",
-            range("tile", total)
+            valid_range("tile", total)
         )),
         (Some((card, tile)), None) => Selection::Tiles(card, tile..tile + 1),
     })
 }
 
-fn range(thing: &str, count: usize) -> String {
+/// The end of a sentence about a number that is too large.
+fn valid_range(thing: &str, count: usize) -> String {
     match count {
         1 => format!("there is only {thing} 0"),
         _ => format!("there are only {thing}s 0 to {}", count - 1),
     }
 }
 
-fn aborts(name: &str, value: &str, entry: &str) -> Refusal {
+fn malformed(name: &str, value: &str, entry: &str) -> Refusal {
     format!(
         "{name}={value:?} has the malformed entry {entry:?}, on which Intel's driver aborts the process"
     )
 }
 
 /// Whether a C library would take the number in `text` as negative, and the text after its blanks and sign.
-fn signed(text: &str) -> (bool, &str) {
+fn split_sign(text: &str) -> (bool, &str) {
     let text = text.trim_start_matches([' ', '\t', '\n', '\x0b', '\x0c', '\r']);
     (text.starts_with('-'), text.strip_prefix(['-', '+']).unwrap_or(text))
 }
 
 /// The low 32 bits of `std::stoul(text, nullptr, 0)`, or `None` where that throws.
-fn c_number(text: &str) -> Option<u32> {
-    let (negative, text) = signed(text);
+fn parse_c_number(text: &str) -> Option<u32> {
+    let (negative, text) = split_sign(text);
     let (radix, text) = match text.as_bytes() {
         [b'0', b'x' | b'X', digit, ..] if digit.is_ascii_hexdigit() => (16, &text[2..]),
         [b'0', ..] => (8, text),

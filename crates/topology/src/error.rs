@@ -1,4 +1,4 @@
-//! Why a topology is refused.
+//! Why a topology or a fault rule is refused, and suggestions for misspelt names.
 
 use std::{io, path::PathBuf};
 

@@ -1,12 +1,13 @@
-//! The links between tiles, as `zeFabricEdgeGetExp` reports them.
+//! The tiles of a node and the links between them, as `zeFabricEdgeGetExp` and sysman report them.
+//!
+//! Xe Link joins tiles of different cards that are in the same *plane*.
 
-use crate::reader::{Entry, Result};
-use crate::{Device, MAX_TILES, Peers, Topology};
+use crate::{Device, Peers, Topology};
 
-/// The way from one device to another.
+/// The route from one device to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Link {
-    /// Between the tiles of a card.
+    /// Between the tiles of a card, by Intel's multi-die fabric interface.
     Mdfi,
     /// Bytes per nanosecond, summed over the pairs of tiles that are linked.
     XeLink {
@@ -66,7 +67,7 @@ impl Port {
 
 impl Topology {
     /// All tiles, or those with the given numbers.
-    pub fn tiles_among(
+    pub fn select_tiles(
         &self,
         card: Option<usize>,
         tile: Option<u32>,
@@ -79,13 +80,13 @@ impl Topology {
 
     /// The ports of such tiles that lead to `peer`, or to any card. A tile has one for each other
     /// card in its plane.
-    pub fn ports_among(
+    pub fn select_ports(
         &self,
         card: Option<usize>,
         tile: Option<u32>,
         peer: Option<usize>,
     ) -> impl Iterator<Item = Port> {
-        self.tiles_among(card, tile).flat_map(move |near| {
+        self.select_tiles(card, tile).flat_map(move |near| {
             let peers = peer.map_or(0..self.cards.len(), |peer| peer..peer + 1);
             peers.filter(move |&peer| self.are_linked(near.card, peer)).filter_map(move |card| {
                 let plane = self.cards[near.card].planes[near.index as usize];
@@ -100,7 +101,7 @@ impl Topology {
         one != other && near.driver == far.driver && near.peers.min(far.peers) == Peers::XeLink
     }
 
-    /// The way between two devices, over the ports that are up.
+    /// The route between two devices, over the ports that are up.
     pub fn link(&self, from: &Device, to: &Device, is_up: impl Fn(Port) -> bool) -> Option<Link> {
         if from.card == to.card {
             return from.tiles.iter().all(|tile| !to.tiles.contains(tile)).then_some(Link::Mdfi);
@@ -108,7 +109,7 @@ impl Topology {
         let bandwidth =
             self.cards[from.card].link_bandwidth.min(self.cards[to.card].link_bandwidth);
         let ports =
-            self.ports_among(Some(from.card), None, Some(to.card)).filter(|&port| is_up(port));
+            self.select_ports(Some(from.card), None, Some(to.card)).filter(|&port| is_up(port));
         let ends =
             |Port { near, far }| (from.tiles.contains(&near.index), to.tiles.contains(&far.index));
         let ends: Vec<_> = ports.map(ends).collect();
@@ -119,30 +120,4 @@ impl Topology {
             direct => Some(Link::XeLink { bandwidth: bandwidth * direct }),
         }
     }
-}
-
-/// The key `planes`: for each of `count` cards, the plane of each of its tiles.
-pub(crate) fn planes(entry: Option<Entry>, count: usize, tiles: u32) -> Result<Vec<Vec<u32>>> {
-    let Some(entry) = entry else { return Ok(vec![(0..tiles).collect(); count]) };
-    if entry.items().len() != count
-        || entry.items().any(|card| card.items().len() != tiles as usize)
-    {
-        return Err(entry.error(format_args!(
-            "must have {count} lists, one for each card, of {tiles} planes, one for each tile"
-        )));
-    }
-    entry.items().map(planes_of_card).collect()
-}
-
-/// A tile has one port for each card, so a second tile in its plane would get a link with one end.
-fn planes_of_card(card: Entry) -> Result<Vec<u32>> {
-    let mut planes = Vec::new();
-    for item in card.items() {
-        let plane = item.integer(0..=MAX_TILES - 1)?;
-        if planes.contains(&plane) {
-            return Err(item.error(format_args!("puts two tiles of one card in plane {plane}")));
-        }
-        planes.push(plane);
-    }
-    Ok(planes)
 }

@@ -1,12 +1,12 @@
 //! `[[kernel]]` rules, which run a builtin in place of an application's kernel.
 
-use crate::reader::{Entry, Result};
 use std::time::Duration;
-use wildmatch::WildMatch;
+
+use crate::reader::{Entry, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelRule {
-    /// The key `match`: a pattern for [`glob_matches`].
+    /// The key `match`: a pattern for [`crate::glob_matches`].
     pub pattern: String,
     /// The name of a builtin, spelled as the caller of [`crate::Topology::parse`] spells it.
     pub run: String,
@@ -29,9 +29,4 @@ impl KernelRule {
         };
         Ok(Self { pattern: pattern.text()?.to_owned(), run: run.to_owned(), duration })
     }
-}
-
-/// Whether all of `name` fits `pattern`, where `*` stands for any text and `?` for any one character.
-pub fn glob_matches(pattern: &str, name: &str) -> bool {
-    WildMatch::new(pattern).matches(name)
 }

@@ -1,39 +1,53 @@
-//! Topology files, and what an environment sees of them.
+//! Topologies: which drivers and cards a virtual node has, and which of them a program sees.
 //!
-//! [`Description::parse`] turns a preset or a TOML file into a validated node. [`View::new`] applies the variables that
-//! Intel's driver reads, and gives the drivers and devices that a program then enumerates.
+//! Two steps lead from a file to devices, and neither has any state:
+//!
+//! 1. [`Description::parse`] turns a preset or a TOML file into a validated [`Topology`].
+//! 2. [`View::new`] applies the variables that Intel's driver reads, such as `ZE_AFFINITY_MASK`, and
+//!    gives the drivers and devices that a program then enumerates.
+//!
+//! A card's numbers are data, in the files under `topologies/`, which `preset.rs` lists. The keys of a
+//! device are read in `load/model.rs`, `properties.rs` and `sysman.rs`. The JSON Schema follows from
+//! that code, by way of [`Schema`].
 
 #![forbid(unsafe_code)]
 
 mod card;
+mod constraint;
+mod description;
 mod environment;
 mod error;
 mod fabric;
 mod fault;
+mod glob;
 mod kernel;
 mod load;
-mod model;
+mod notation;
 mod pci;
 mod preset;
 mod properties;
 mod reader;
-mod shape;
+mod schema;
+mod stage;
 mod sysman;
 mod topology;
 mod view;
 
 pub use card::{Card, Family, Peers, QueueGroup, Uuid};
+pub use constraint::ValueType;
+pub use description::Description;
 pub use environment::{Environment, Hierarchy};
 pub use error::Error;
 pub use fabric::{Link, Port, Tile};
-pub use fault::{Effect, FaultRule, MAX_FAULT_RULES, Schedule, Stage, Trigger, draw};
-pub use kernel::{KernelRule, glob_matches};
-pub use load::Description;
+pub use fault::{Effect, FaultRule, MAX_FAULT_RULES, Schedule, Trigger, splitmix64};
+pub use glob::glob_matches;
+pub use kernel::KernelRule;
+pub use notation::size_text;
 pub use pci::{PciAddress, PciSpeed};
 pub use preset::{DEFAULT_PRESET, PRESETS, Preset};
 pub use properties::Properties;
-pub use reader::size_text;
-pub use shape::{Form, Shape};
+pub use schema::Schema;
+pub use stage::Stage;
 pub use sysman::{Pinned, Sysman};
 pub use topology::{Driver, Topology};
 pub use view::{Device, DeviceId, View, VisibleDriver};

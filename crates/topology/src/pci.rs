@@ -1,7 +1,9 @@
 //! Where a card sits on the PCI bus, and how fast its link is.
 
-use crate::reader::{Entry, Result, digits};
 use std::fmt;
+
+use crate::notation::digits;
+use crate::reader::{Entry, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PciAddress {
@@ -31,7 +33,7 @@ impl PciAddress {
     }
 
     /// Ascending addresses for the cards that a file gives none.
-    pub(crate) fn slots() -> impl Iterator<Item = Self> {
+    pub(crate) fn default_addresses() -> impl Iterator<Item = Self> {
         let buses = |domain| {
             (0x10..=0xf0).step_by(0x10).map(move |bus| Self { domain, bus, device: 0, function: 0 })
         };

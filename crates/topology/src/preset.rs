@@ -1,7 +1,7 @@
-//! The topologies that are compiled in.
+//! The presets: topology files under `topologies/` that are compiled in, and known by their names.
 
 use crate::error::{Error, hint};
-use crate::reader::Source;
+use crate::reader::Document;
 
 /// What is used when nobody names a topology.
 pub const DEFAULT_PRESET: &str = "max1550";
@@ -53,7 +53,7 @@ impl Preset {
         self.text.lines().next().unwrap_or_default().trim_start_matches("# ")
     }
 
-    pub(crate) fn source(&self) -> Source<'static> {
-        Source::new(self.name, self.text)
+    pub(crate) fn document(&self) -> Document<'static> {
+        Document::new(self.name, self.text)
     }
 }

@@ -1,7 +1,9 @@
 //! What a device answers to the `zeDeviceGet*Properties` calls, under the specification's field names.
 
-use crate::reader::{Entry, Result, Table, dotted, packed_version};
 use zemock_abi::*;
+
+use crate::notation::{dotted, packed_version};
+use crate::reader::{Entry, Result, Table};
 
 /// Declares each property once: its field, its key in a topology file, and how its value is read.
 macro_rules! properties {

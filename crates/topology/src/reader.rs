@@ -1,26 +1,35 @@
-//! Reads TOML values so that every complaint carries its file, line and key.
+//! Reads TOML values so that every error carries its file, line and key.
+//!
+//! A derived deserializer would not do: keys have any letter case, a lone value stands for a list, and
+//! what is valid depends on the model and on other values.
 
-use crate::error::{Error, hint};
-use crate::shape::{Form, Note, Survey};
-use serde::Deserialize;
 use std::{fmt::Display, ops::RangeInclusive, time::Duration};
+
+use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
+
+use crate::constraint::{Constraint, ConstraintLog, ValueType};
+use crate::error::{Error, hint};
+use crate::notation::size_text;
+
+/// How many characters of the user's text an error repeats.
+const MAX_SHOWN: usize = 80;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// The text of a topology, and what messages call it.
 #[derive(Clone, Copy)]
-pub(crate) struct Source<'a> {
+pub(crate) struct Document<'a> {
     pub name: &'a str,
     pub text: &'a str,
-    /// Learns what each value is expected to be.
-    pub survey: Option<&'a Survey>,
+    /// Records what each value is expected to be, when a schema is being made.
+    pub log: Option<&'a ConstraintLog>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> Document<'a> {
     pub fn new(name: &'a str, text: &'a str) -> Self {
-        Self { name, text, survey: None }
+        Self { name, text, log: None }
     }
 
     /// Parses the text and hands its top-level table to `read`.
@@ -31,7 +40,7 @@ impl<'a> Source<'a> {
             self.error(offset, format!("{} in {}", error.message(), quoted(line.trim())))
         })?;
         let root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
-        read(Entry { source: self, key: "the file", value: &root })
+        read(Entry { document: self, key: "the file", value: &root })
     }
 
     fn line(self, offset: usize) -> usize {
@@ -45,7 +54,7 @@ impl<'a> Source<'a> {
 
 /// The user's text within a message: escaped, and cut if it would drown the rest.
 fn quoted(text: &str) -> String {
-    match text.char_indices().nth(80) {
+    match text.char_indices().nth(MAX_SHOWN) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
     }
@@ -54,7 +63,7 @@ fn quoted(text: &str) -> String {
 /// A value and where it was written.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry<'a> {
-    source: Source<'a>,
+    document: Document<'a>,
     key: &'a str,
     value: &'a Spanned<DeValue<'a>>,
 }
@@ -62,30 +71,26 @@ pub(crate) struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// An error that reads as the key followed by `problem`.
     pub fn error(self, problem: impl Display) -> Error {
-        self.source.error(self.value.span().start, format!("{} {problem}", self.key))
+        self.document.error(self.value.span().start, format!("{} {problem}", self.key))
     }
 
     /// An error that says what the value must be, and what it is.
     pub fn expected(self, what: impl Display) -> Error {
-        let found = match self.value.get_ref() {
+        let actual = match self.value.get_ref() {
             DeValue::String(text) => quoted(text),
             DeValue::Table(_) => "a table".to_owned(),
             DeValue::Array(_) => "a list".to_owned(),
-            _ => self
-                .source
-                .text
-                .get(self.value.span())
-                .unwrap_or_default()
-                .chars()
-                .take(80)
-                .collect(),
+            _ => {
+                let written = self.document.text.get(self.value.span()).unwrap_or_default();
+                written.chars().take(MAX_SHOWN).collect()
+            }
         };
-        self.error(format_args!("must be {what}, not {found}"))
+        self.error(format_args!("must be {what}, not {actual}"))
     }
 
-    fn note(self, note: impl FnOnce() -> Note) {
-        if let Some(survey) = self.source.survey {
-            survey.add(self.value, note());
+    fn record(self, constraint: impl FnOnce() -> Constraint) {
+        if let Some(log) = self.document.log {
+            log.add(self.value, constraint());
         }
     }
 
@@ -118,13 +123,13 @@ impl<'a> Entry<'a> {
     }
 
     pub fn text(self) -> Result<&'a str> {
-        self.note(|| Note::Is(Form::Text));
+        self.record(|| Constraint::Type(ValueType::Text));
         self.as_text().ok_or_else(|| self.expected("text in quotes"))
     }
 
     /// Text in a form of its own, which `parse` knows and `what` describes.
     pub fn text_as<T>(self, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T> {
-        self.note(|| Note::Is(Form::Described(what.into())));
+        self.record(|| Constraint::Type(ValueType::Described(what.into())));
         self.as_text().and_then(|text| parse(text.trim())).ok_or_else(|| self.expected(what))
     }
 
@@ -133,21 +138,23 @@ impl<'a> Entry<'a> {
         range: RangeInclusive<T>,
     ) -> Result<T> {
         let wide = |end: &T| (*end).try_into().unwrap_or_default();
-        self.note(|| Note::Is(Form::Integer(wide(range.start())..=wide(range.end()))));
+        self.record(|| {
+            Constraint::Type(ValueType::Integer(wide(range.start())..=wide(range.end())))
+        });
         self.scalar().filter(|number| range.contains(number)).ok_or_else(|| {
             self.expected(format_args!("a whole number from {} to {}", range.start(), range.end()))
         })
     }
 
     pub fn real(self, range: RangeInclusive<f64>) -> Result<f64> {
-        self.note(|| Note::Is(Form::Real(range.clone())));
+        self.record(|| Constraint::Type(ValueType::Real(range.clone())));
         self.scalar().filter(|number| range.contains(number)).ok_or_else(|| {
             self.expected(format_args!("a number from {} to {}", range.start(), range.end()))
         })
     }
 
     pub fn boolean(self) -> Result<bool> {
-        self.note(|| Note::Is(Form::Boolean));
+        self.record(|| Constraint::Type(ValueType::Boolean));
         self.scalar().ok_or_else(|| self.expected("true or false"))
     }
 
@@ -160,7 +167,7 @@ impl<'a> Entry<'a> {
 
     /// A number of bytes, or text with a unit. GB means GiB, as on a card's data sheet.
     pub fn size(self, range: RangeInclusive<u64>) -> Result<u64> {
-        self.note(|| Note::Is(Form::Size(range.clone())));
+        self.record(|| Constraint::Type(ValueType::Size(range.clone())));
         let bytes = match self.as_text() {
             Some(text) => parse_size::Config::new()
                 .with_binary()
@@ -197,7 +204,9 @@ impl<'a> Entry<'a> {
         let choices = choices.into_iter();
         let short = |name: &'n str| name.strip_prefix(prefix).unwrap_or(name);
         let names = || choices.clone().map(|(name, _)| short(name));
-        self.note(|| Note::Is(Form::Choice(prefix.into(), names().map(String::from).collect())));
+        self.record(|| {
+            Constraint::Type(ValueType::Choice(prefix.into(), names().map(String::from).collect()))
+        });
         let Some(text) = self.as_text().map(str::trim) else {
             return Err(self.expected(format_args!(
                 "a name in quotes ({})",
@@ -217,7 +226,7 @@ impl<'a> Entry<'a> {
 
     /// The items of a list. A lone value stands for a list of one.
     pub fn items(self) -> impl ExactSizeIterator<Item = Entry<'a>> {
-        self.note(|| Note::List);
+        self.record(|| Constraint::List);
         let items = match self.value.get_ref() {
             DeValue::Array(items) => &items[..],
             _ => std::slice::from_ref(self.value),
@@ -249,7 +258,7 @@ impl<'a> Entry<'a> {
         known: &[&'static str],
         misplaced: impl Fn(&str) -> Option<&'static str>,
     ) -> Result<Table<'a>> {
-        self.note(|| Note::Keys(known.into()));
+        self.record(|| Constraint::Keys(known.into()));
         let written = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
         let mut written: Vec<_> = written.iter().collect();
         written.sort_by_key(|(key, _)| key.span().start);
@@ -262,15 +271,15 @@ impl<'a> Entry<'a> {
                     Some(place) => format!("; it belongs {place}"),
                     None => hint(spelling, known.iter().copied()),
                 };
-                return Err(self.source.error(
+                return Err(self.document.error(
                     offset,
                     format!("{} has no key {}{advice}", self.key, quoted(spelling)),
                 ));
             };
             if table.get(key).is_some() {
-                return Err(self.source.error(offset, format!("{key} is given twice")));
+                return Err(self.document.error(offset, format!("{key} is given twice")));
             }
-            table.entries.push(Entry { source: self.source, key, value });
+            table.entries.push(Entry { document: self.document, key, value });
         }
         Ok(table)
     }
@@ -288,7 +297,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn require(&self, key: &'static str) -> Result<Entry<'a>> {
-        self.whole.note(|| Note::Needs(key));
+        self.whole.record(|| Constraint::RequiredKey(key));
         self.get(key).ok_or_else(|| self.error(format_args!("needs the key {key}")))
     }
 
@@ -316,30 +325,4 @@ impl<'a> Table<'a> {
     pub fn error(&self, problem: impl Display) -> Error {
         self.whole.error(problem)
     }
-}
-
-/// A size as a topology file would give it: exact, in the largest unit that divides it.
-pub fn size_text(bytes: u64) -> String {
-    let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
-    match units.into_iter().find(|&(_, shift)| bytes != 0 && bytes.trailing_zeros() >= shift) {
-        Some((unit, shift)) => format!("{} {unit}", bytes >> shift),
-        None => format!("{bytes} B"),
-    }
-}
-
-/// The numbers of a version such as "12.60.7", each below its limit.
-pub(crate) fn dotted<const N: usize>(text: &str, limits: [u32; N]) -> Option<[u32; N]> {
-    let parts: Option<Vec<u32>> = text.split('.').map(|part| digits(part, 10)).collect();
-    let parts: [u32; N] = parts?.try_into().ok()?;
-    parts.iter().zip(limits).all(|(&part, limit)| part < limit).then_some(parts)
-}
-
-/// A number without the sign that `from_str_radix` would let through.
-pub(crate) fn digits(text: &str, radix: u32) -> Option<u32> {
-    u32::from_str_radix(text, radix).ok().filter(|_| !text.starts_with('+'))
-}
-
-/// A version such as "1.5", packed as ZE_MAKE_VERSION packs it.
-pub(crate) fn packed_version(text: &str) -> Option<u32> {
-    dotted(text, [1 << 16; 2]).map(|[major, minor]| major << 16 | minor)
 }

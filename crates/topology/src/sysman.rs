@@ -33,7 +33,7 @@ pub struct Pinned {
 
 impl Sysman {
     /// For a device that names no model.
-    pub(crate) const USUAL: Self = Self {
+    pub(crate) const DEFAULT: Self = Self {
         power_limit: 150,
         idle_power: 15,
         min_frequency: 300,

@@ -1,7 +1,8 @@
-//! A validated node.
+//! A validated topology: the drivers, cards and rules of a node.
+
+use zemock_abi::*;
 
 use crate::{Card, FaultRule, KernelRule, Peers, Uuid, glob_matches};
-use zemock_abi::*;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topology {

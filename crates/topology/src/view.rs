@@ -1,9 +1,12 @@
-//! The drivers and devices that a process sees of a node.
+//! The drivers and devices that one process sees of a node. The same cards give different device
+//! handles under different values of `ZE_FLAT_DEVICE_HIERARCHY`, `ZE_AFFINITY_MASK` and their like.
+
+use std::ops::Index;
+
+use zemock_abi::*;
 
 use crate::environment::Refusal;
 use crate::{Card, Environment, Family, Hierarchy, Properties, QueueGroup, Topology, Uuid};
-use std::ops::Index;
-use zemock_abi::*;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct View {
@@ -90,7 +93,7 @@ impl View {
         view
     }
 
-    /// All that a handle answers, given the tiles it spans and the company it is in.
+    /// All that a handle answers, given the tiles it spans and the other devices that are visible.
     pub fn properties(&self, topology: &Topology, id: DeviceId) -> Properties {
         let device = &self[id];
         let card = &topology.cards[device.card];
@@ -168,7 +171,11 @@ impl View {
             },
             root,
             sub_devices: Vec::new(),
-            queue_groups: card.queue_groups.iter().map(|group| group.exposing(cslices)).collect(),
+            queue_groups: card
+                .queue_groups
+                .iter()
+                .map(|group| group.with_cslices(cslices))
+                .collect(),
         });
         id
     }

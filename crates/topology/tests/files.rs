@@ -116,7 +116,7 @@ fn a_compute_group_with_a_count_keeps_it() {
     );
     let view = View::new(
         &topology,
-        &Environment::from(|name| (name == "ZEX_NUMBER_OF_CCS").then(|| "0:4".into())),
+        &Environment::from_lookup(|name| (name == "ZEX_NUMBER_OF_CCS").then(|| "0:4".into())),
     );
     assert_eq!(
         view.devices[0].queue_groups.iter().map(|group| group.numQueues).collect::<Vec<_>>(),

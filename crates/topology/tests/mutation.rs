@@ -2,7 +2,7 @@
 
 mod exercise;
 
-use zemock_topology::draw;
+use zemock_topology::splitmix64;
 
 const SOUND: &str = "version = 1
 [[driver]]
@@ -40,7 +40,7 @@ fn damaged_input_is_refused_on_one_line_or_gives_a_usable_node() {
     ];
     assert!(exercise::exercise(SOUND));
     let is_accepted = |&seed: &u64| {
-        let pick = |nth, limit: usize| draw(seed, nth) as usize % limit;
+        let pick = |nth, limit: usize| splitmix64(seed, nth) as usize % limit;
         let (before, after) = SOUND.split_at(pick(1, SOUND.len()));
         exercise::exercise(&[before, SPARES[pick(2, SPARES.len())], &after[pick(3, 2)..]].concat())
     };

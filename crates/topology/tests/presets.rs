@@ -14,7 +14,7 @@ fn first(preset: &str, variables: &[(&str, &str)]) -> Properties {
     let lookup = |name: &str| {
         variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.into())
     };
-    let view = View::new(&topology, &Environment::from(lookup));
+    let view = View::new(&topology, &Environment::from_lookup(lookup));
     view.properties(&topology, view.drivers[0].devices[0])
 }
 

@@ -34,7 +34,7 @@ struct Variables {
 
 impl Variables {
     fn view(&self, topology: &Topology) -> View {
-        let environment = Environment::from(|name| match name {
+        let environment = Environment::from_lookup(|name| match name {
             "ZE_FLAT_DEVICE_HIERARCHY" => Some((&self.hierarchy).into()),
             "ZE_AFFINITY_MASK" => Some((&self.mask).into()),
             "ZEX_NUMBER_OF_CCS" => Some((&self.ccs).into()),

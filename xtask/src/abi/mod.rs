@@ -1,4 +1,4 @@
-//! Turns the Level Zero headers into Rust. Only ABI facts come through: names, numbers, layouts.
+//! Turns the Level Zero headers into Rust. Only names, numbers and layouts come through.
 
 mod functions;
 mod header;

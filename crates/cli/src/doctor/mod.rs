@@ -77,7 +77,7 @@ pub fn selector_cause(topology: &Topology) -> Option<String> {
 }
 
 fn view(topology: &Topology) -> View {
-    View::new(topology, &Environment::from(|name| std::env::var_os(name)))
+    View::new(topology, &Environment::of_this_process())
 }
 
 /// Why the environment leaves no device visible, if it does.

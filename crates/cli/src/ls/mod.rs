@@ -18,7 +18,7 @@ struct Listing {
 
 pub fn describe(option: &TopologyOption, as_json: bool) -> Result<String> {
     let topology = option.load()?;
-    let environment = Environment::from(|name| std::env::var_os(name));
+    let environment = Environment::of_this_process();
     let view = View::new(&topology, &environment);
     let listing =
         Listing { name: option.name().to_string_lossy().into_owned(), topology, environment, view };

@@ -14,8 +14,6 @@ use zemock_ir::ops::{self, Func, Width};
 use zemock_ir::vcode::{Class, Kind, VCode, VInst};
 use zemock_ir::{AtomicOp, Op};
 
-pub use print::write_to_stdout;
-
 use crate::bytecode::{Action, Handler, Instruction};
 use crate::lane_loops::lane_loop;
 use crate::lanes::{Isa, Operands};

@@ -104,7 +104,7 @@ enum Style {
 enum Notation {
     Fixed,
     Scientific,
-    Shortest,
+    General,
     Hex,
 }
 

@@ -1,4 +1,4 @@
-//! From a format string to its pieces.
+//! Parses a `printf` format string into literal text and conversions.
 
 use super::{Conversion, Count, Error, Flags, Format, MAX_FIELD, Notation, Piece, Style};
 
@@ -81,7 +81,7 @@ impl<'a> Cursor<'a> {
             b'x' | b'X' => Style::Hex,
             b'f' | b'F' => Style::Float(Notation::Fixed),
             b'e' | b'E' => Style::Float(Notation::Scientific),
-            b'g' | b'G' => Style::Float(Notation::Shortest),
+            b'g' | b'G' => Style::Float(Notation::General),
             b'a' | b'A' => Style::Float(Notation::Hex),
             b'p' if plain => Style::Pointer,
             b'c' if plain => Style::Char,

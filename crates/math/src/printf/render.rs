@@ -1,4 +1,4 @@
-//! From a format and its arguments to text.
+//! Prints the arguments of a `printf` call as its parsed format says.
 
 use super::{Conversion, Count, Error, Flags, Format, MAX_FIELD, Notation, Piece, Style, Value};
 
@@ -152,7 +152,7 @@ impl Field<'_> {
         let (mut digits, suffix) = match notation {
             Notation::Fixed => (format!("{value:.places$}"), String::new()),
             Notation::Scientific => decimal(scientific(value, places)),
-            Notation::Shortest => {
+            Notation::General => {
                 let places = places.saturating_sub(1);
                 match scientific(value, places) {
                     (_, exponent) if (-4..=places as i32).contains(&exponent) => {
@@ -171,7 +171,7 @@ impl Field<'_> {
         }
         let mut digits = digits.as_str();
         let trim_zeros = match notation {
-            Notation::Shortest => !self.flags.alternate,
+            Notation::General => !self.flags.alternate,
             Notation::Hex => self.precision.is_none(),
             Notation::Fixed | Notation::Scientific => false,
         };

@@ -102,8 +102,8 @@ const LARGE_ANGLE: f64 = (1 << 20) as f64;
 widened! {
     exp(x) { natural_exp(x) }
     exp2(x) {
-        let x = confine(x, exponent_limit::<T::Work>());
-        let k = nearest_whole(x);
+        let x = clamp_magnitude(x, exponent_limit::<T::Work>());
+        let k = round_to_integer(x);
         scaled_exp((x - k) * T::Work::of(LN_2), k)
     }
     log(x) {
@@ -125,9 +125,9 @@ widened! {
         if (x < zero) | x.is_nan() | y.is_nan() | indeterminate { T::Work::nan() } else { power }
     }
     /// Not vectorised for `f64`.
-    erf(x) { single_or(x, erf_single, libm::erf) }
+    erf(x) { by_precision(x, erf_single, libm::erf) }
     /// Not vectorised for `f64`.
-    tanh(x) { single_or(x, tanh_single, libm::tanh) }
+    tanh(x) { by_precision(x, tanh_single, libm::tanh) }
 }
 
 /// `sin` of each lane. Unlike a loop over `sin`, this vectorises.
@@ -158,7 +158,7 @@ pub fn sincos<T: Real>(angle: T) -> (T, T) {
 }
 
 #[inline(always)]
-fn single_or<N: Native>(x: N, single: impl Fn(f32) -> f32, double: fn(f64) -> f64) -> N {
+fn by_precision<N: Native>(x: N, single: impl Fn(f32) -> f32, double: fn(f64) -> f64) -> N {
     N::of(if N::IS_DOUBLE { double(x.double()) } else { single(x.double() as f32).into() })
 }
 
@@ -178,18 +178,18 @@ fn polynomial<N: Native, const TERMS: usize>(x: N, coefficients: [f64; TERMS]) -
 
 /// Needs no instruction beyond the baseline, unlike `rint`.
 #[inline(always)]
-fn nearest_whole<N: Native>(x: N) -> N {
+fn round_to_integer<N: Native>(x: N) -> N {
     (x + N::ROUNDER) - N::ROUNDER
 }
 
 #[inline(always)]
 fn is_whole(x: f64) -> bool {
-    nearest_whole(x) == x
+    round_to_integer(x) == x
 }
 
 /// Clamps to `±limit`, and lets NaN through.
 #[inline(always)]
-fn confine<N: Native>(x: N, limit: f64) -> N {
+fn clamp_magnitude<N: Native>(x: N, limit: f64) -> N {
     let x = if x > N::of(limit) { N::of(limit) } else { x };
     if x < N::of(-limit) { N::of(-limit) } else { x }
 }
@@ -216,7 +216,7 @@ fn small_exp<N: Native>(r: N) -> N {
 /// `exp(r) * 2^k`. Scaling in two steps reaches subnormal numbers and infinity.
 #[inline(always)]
 fn scaled_exp<N: Native>(r: N, k: N) -> N {
-    let half = nearest_whole(k * N::of(0.5));
+    let half = round_to_integer(k * N::of(0.5));
     small_exp(r) * half.two_to() * (k - half).two_to()
 }
 
@@ -229,7 +229,7 @@ fn reduce<N: Native>(x: N) -> (N, N) {
 
 #[inline(always)]
 fn natural_exp<N: Native>(x: N) -> N {
-    let (r, k) = reduce(confine(x, exponent_limit::<N>() * LN_2));
+    let (r, k) = reduce(clamp_magnitude(x, exponent_limit::<N>() * LN_2));
     scaled_exp(r, k)
 }
 
@@ -265,13 +265,13 @@ fn power<N: Native>(x: N, y: N) -> N {
     let s = (m - 1.0) / (m + 1.0);
     let log =
         or_special_log(x.abs(), e * LN_2 + s * (2.0 + s * s * polynomial(s * s, LOG_FOR_POW)));
-    let t = confine(y * log, exponent_limit::<f32>() * LN_2);
-    let k = nearest_whole(t * LOG2_E);
+    let t = clamp_magnitude(y * log, exponent_limit::<f32>() * LN_2);
+    let k = round_to_integer(t * LOG2_E);
     let r = t - k * LN_2;
     let magnitude = (1.0 + (r + r * r * polynomial(r, EXP_SINGLE))) * k.two_to();
 
     // Every `f32` beyond this limit is even.
-    let count = confine(y, f64::from(1 << 25));
+    let count = clamp_magnitude(y, f64::from(1 << 25));
     let odd = is_whole(count) & !is_whole(0.5 * count);
     let value = if odd { magnitude.copysign(x) } else { magnitude };
     let value =
@@ -281,7 +281,7 @@ fn power<N: Native>(x: N, y: N) -> N {
 
 #[inline(always)]
 fn erf_single(x: f32) -> f32 {
-    let a = confine(x.abs(), 4.0);
+    let a = clamp_magnitude(x.abs(), 4.0);
     let near = a.mul_add(polynomial(a * a, ERF), a);
     let (r, k) = reduce(polynomial(a - 1.0, LOG_ERFC));
     let far = small_exp(r).mul_add(-k.two_to(), 1.0);
@@ -290,7 +290,7 @@ fn erf_single(x: f32) -> f32 {
 
 #[inline(always)]
 fn tanh_single(x: f32) -> f32 {
-    let a = confine(x.abs(), 10.0);
+    let a = clamp_magnitude(x.abs(), 10.0);
     let near = a + a * (a * a) * polynomial(a * a, TANH);
     let (r, k) = reduce(a + a);
     let far = 1.0 - 2.0 / small_exp(r).mul_add(k.two_to(), 1.0);
@@ -339,12 +339,12 @@ fn sine_single<const COSINE: bool>(a: f32) -> f32 {
     let [first, second, third] = PI_PARTS;
     let r = zero.mul_add(-third, zero.mul_add(-second, zero.mul_add(-first, a)));
     let sine = (r * (r * r)).mul_add(polynomial(r * r, SIN_SINGLE), r);
-    f32::from_bits(confine(sine, 1.0).to_bits() ^ biased.to_bits() << 31)
+    f32::from_bits(clamp_magnitude(sine, 1.0).to_bits() ^ biased.to_bits() << 31)
 }
 
 #[inline(always)]
 fn sine_double<const COSINE: bool>(a: f64) -> f64 {
-    let k = nearest_whole(a * FRAC_2_PI);
+    let k = round_to_integer(a * FRAC_2_PI);
     let [first, second, third, fourth] = HALF_PI_PARTS;
     let (exact, second, third) = (a - k * first, k * second, k * third);
     let closer = exact - second;

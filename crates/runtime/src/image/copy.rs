@@ -74,7 +74,7 @@ impl Image {
         let region = self.region(region, "image")?;
         let [row_pitch, slice_pitch] = match (self.shape.kind, pitches.map(u64::from)) {
             // The layers of a 1D array are its slices.
-            (Kind::LineArray, [_, slice]) if slice > 0 => [slice, 0],
+            (Kind::Image1DArray, [_, slice]) if slice > 0 => [slice, 0],
             (_, pitches) => pitches,
         };
         let memory = Layout { base: memory, origin: [0; 3], row_pitch, slice_pitch };

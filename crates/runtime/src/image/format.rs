@@ -1,7 +1,7 @@
 //! What a descriptor's format means: its planes in memory, and how kernels read it.
 
 use zemock_abi::*;
-use zemock_image::{Channels, Format, Number, Select};
+use zemock_image::{Channels, Format, NumericFormat, Swizzle};
 
 use crate::error::Result;
 
@@ -30,22 +30,22 @@ impl Pixels {
         let mut this = Self { layout, kind, planes, format: None };
         let refusal = |why| error!(UnsupportedImageFormat, "{this} {why}");
         let (number, swizzle) = if channels.is_some_and(Channels::shares_chroma) {
-            (Number::Unorm, Select::RGB)
+            (NumericFormat::Unorm, Swizzle::RGB)
         } else if is_media(layout) {
             return Ok(this);
         } else {
             let number = number(kind).ok_or_else(|| refusal("has an unknown type"))?;
             match [x, y, z, w].map(select) {
                 // Intel's driver pads three channels to four, and ignores their swizzle.
-                _ if this.has_three_channels() => (number, Select::RGB),
+                _ if this.has_three_channels() => (number, Swizzle::RGB),
                 [Some(x), Some(y), Some(z), Some(w)] => (number, [x, y, z, w]),
                 _ => return Err(refusal("has an unknown swizzle")),
             }
         };
-        if is_srgb && (layout, number) != (ZE_IMAGE_FORMAT_LAYOUT_8_8_8_8, Number::Unorm) {
+        if is_srgb && (layout, number) != (ZE_IMAGE_FORMAT_LAYOUT_8_8_8_8, NumericFormat::Unorm) {
             return Err(refusal("cannot be sRGB").quietly());
         }
-        let number = if is_srgb { Number::Srgb } else { number };
+        let number = if is_srgb { NumericFormat::Srgb } else { number };
         this.format = channels.and_then(|channels| Format::new(channels, number, swizzle));
         Ok(this)
     }
@@ -138,26 +138,26 @@ fn planes(layout: ze_image_format_layout_t, channels: Option<Channels>) -> Resul
     })
 }
 
-fn number(kind: ze_image_format_type_t) -> Option<Number> {
+fn number(kind: ze_image_format_type_t) -> Option<NumericFormat> {
     Some(match kind {
-        ZE_IMAGE_FORMAT_TYPE_UINT => Number::Unsigned,
-        ZE_IMAGE_FORMAT_TYPE_SINT => Number::Signed,
-        ZE_IMAGE_FORMAT_TYPE_UNORM => Number::Unorm,
-        ZE_IMAGE_FORMAT_TYPE_SNORM => Number::Snorm,
-        ZE_IMAGE_FORMAT_TYPE_FLOAT => Number::Float,
+        ZE_IMAGE_FORMAT_TYPE_UINT => NumericFormat::Unsigned,
+        ZE_IMAGE_FORMAT_TYPE_SINT => NumericFormat::Signed,
+        ZE_IMAGE_FORMAT_TYPE_UNORM => NumericFormat::Unorm,
+        ZE_IMAGE_FORMAT_TYPE_SNORM => NumericFormat::Snorm,
+        ZE_IMAGE_FORMAT_TYPE_FLOAT => NumericFormat::Float,
         _ => return None,
     })
 }
 
-fn select(swizzle: ze_image_format_swizzle_t) -> Option<Select> {
+fn select(swizzle: ze_image_format_swizzle_t) -> Option<Swizzle> {
     Some(match swizzle {
-        ZE_IMAGE_FORMAT_SWIZZLE_R => Select::Red,
-        ZE_IMAGE_FORMAT_SWIZZLE_G => Select::Green,
-        ZE_IMAGE_FORMAT_SWIZZLE_B => Select::Blue,
-        ZE_IMAGE_FORMAT_SWIZZLE_A => Select::Alpha,
-        ZE_IMAGE_FORMAT_SWIZZLE_0 | ZE_IMAGE_FORMAT_SWIZZLE_X => Select::Zero,
-        ZE_IMAGE_FORMAT_SWIZZLE_1 => Select::One,
-        ZE_IMAGE_FORMAT_SWIZZLE_D => Select::Depth,
+        ZE_IMAGE_FORMAT_SWIZZLE_R => Swizzle::Red,
+        ZE_IMAGE_FORMAT_SWIZZLE_G => Swizzle::Green,
+        ZE_IMAGE_FORMAT_SWIZZLE_B => Swizzle::Blue,
+        ZE_IMAGE_FORMAT_SWIZZLE_A => Swizzle::Alpha,
+        ZE_IMAGE_FORMAT_SWIZZLE_0 | ZE_IMAGE_FORMAT_SWIZZLE_X => Swizzle::Zero,
+        ZE_IMAGE_FORMAT_SWIZZLE_1 => Swizzle::One,
+        ZE_IMAGE_FORMAT_SWIZZLE_D => Swizzle::Depth,
         _ => return None,
     })
 }

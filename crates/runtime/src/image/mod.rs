@@ -132,7 +132,7 @@ impl Image {
     /// Between rows, and between slices or layers.
     pub fn pitches(&self) -> [u64; 2] {
         let row = self.planes[0].row_pitch;
-        [row, if self.shape.kind == Kind::LineArray { row } else { self.slice_pitch }]
+        [row, if self.shape.kind == Kind::Image1DArray { row } else { self.slice_pitch }]
     }
 
     /// The image as the argument of a kernel that declares the kind `wanted`.

@@ -43,11 +43,11 @@ impl Shape {
             ZE_IMAGE_TYPE_BUFFER => {
                 (Kind::Buffer, &[width(limits.maxImageBufferSize.min(i32::MAX as u64) as u32)])
             }
-            ZE_IMAGE_TYPE_1D => (Kind::Line, &[width(line)]),
-            ZE_IMAGE_TYPE_1DARRAY => (Kind::LineArray, &[width(line), layers]),
-            ZE_IMAGE_TYPE_2D => (Kind::Plane, &[width(plane), height(plane)]),
-            ZE_IMAGE_TYPE_2DARRAY => (Kind::PlaneArray, &[width(plane), height(plane), layers]),
-            ZE_IMAGE_TYPE_3D => (Kind::Volume, &[width(volume), height(volume), depth]),
+            ZE_IMAGE_TYPE_1D => (Kind::Image1D, &[width(line)]),
+            ZE_IMAGE_TYPE_1DARRAY => (Kind::Image1DArray, &[width(line), layers]),
+            ZE_IMAGE_TYPE_2D => (Kind::Image2D, &[width(plane), height(plane)]),
+            ZE_IMAGE_TYPE_2DARRAY => (Kind::Image2DArray, &[width(plane), height(plane), layers]),
+            ZE_IMAGE_TYPE_3D => (Kind::Image3D, &[width(volume), height(volume), depth]),
             other => return Err(error!(InvalidArgument, "{} is not a type of image", other.0)),
         };
         let mut size = [1; 3];

@@ -108,7 +108,7 @@ impl Engine {
                 continue;
             }
             let (from, to) = if is_write { (here, home) } else { (home, here) };
-            let ports = node.topology.ports_among(Some(from.card), None, Some(to.card));
+            let ports = node.topology.select_ports(Some(from.card), None, Some(to.card));
             let extra_hops = |port: &Port| [port.near != from, port.far != to];
             match ports.filter(|&port| node.is_up(port)).min_by_key(extra_hops) {
                 Some(port) => {

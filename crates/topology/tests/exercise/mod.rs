@@ -18,11 +18,11 @@ pub fn exercise(input: &str) -> bool {
     };
     let rules = FaultRule::parse_all(parts.next().unwrap_or(""), &topology);
     for rule in topology.faults.iter().chain(rules.iter().flatten()) {
-        let tiles = topology.tiles_among(rule.card, rule.tile).count();
+        let tiles = topology.select_tiles(rule.card, rule.tile).count();
         assert!(tiles > 0, "{rule:?} is for no tile");
     }
     let values = RefCell::new(parts);
-    look_at(&topology, &Environment::from(|_| values.borrow_mut().next().map(Into::into)));
+    look_at(&topology, &Environment::from_lookup(|_| values.borrow_mut().next().map(Into::into)));
     rules.inspect_err(|error| assert!(!error.to_string().contains('\n'), "{error:?}")).is_ok()
 }
 

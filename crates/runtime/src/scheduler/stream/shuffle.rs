@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::mem::swap;
 use std::time::Duration;
 
-use zemock_topology::draw;
+use zemock_topology::splitmix64;
 
 use super::Entry;
 use crate::observer::Order;
@@ -15,7 +15,10 @@ const DOUBLINGS: u64 = 6;
 const WINDOW: usize = 16;
 
 pub(super) fn delay(seed: u64, entry: &Entry) -> Option<Duration> {
-    entry.command.is_work().then(|| SHORTEST_DELAY * (1 << (draw(seed, entry.id.0) % DOUBLINGS)))
+    entry
+        .command
+        .is_work()
+        .then(|| SHORTEST_DELAY * (1 << (splitmix64(seed, entry.id.0) % DOUBLINGS)))
 }
 
 /// Brings to the front one of the commands that are as free to start as the first.
@@ -29,7 +32,8 @@ pub(super) fn reorder(seed: u64, entries: &mut VecDeque<Entry>) {
             && command.waits.is_empty()
     };
     let window = (1..entries.len().min(WINDOW)).take_while(may_overtake).count();
-    let chosen = (0..=window).max_by_key(|&index| draw(seed, entries[index].id.0)).unwrap_or(0);
+    let chosen =
+        (0..=window).max_by_key(|&index| splitmix64(seed, entries[index].id.0)).unwrap_or(0);
     if let Ok([first, chosen]) = entries.make_contiguous().get_disjoint_mut([0, chosen]) {
         // The order, the sequence number and who waits for it belong to the position.
         swap(&mut first.command.operation, &mut chosen.command.operation);

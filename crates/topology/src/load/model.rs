@@ -1,11 +1,13 @@
-//! A `[[driver.device]]` table, read over the model that it names.
+//! Reads a `[[driver.device]]` table. It names a model, which is a preset of one card, and overrides
+//! any of its settings.
+
+use zemock_abi::ze_command_queue_group_property_flag_t;
 
 use crate::properties::{self, Properties};
-use crate::reader::{Entry, Result, Table, size_text};
-use crate::{Card, Family, PRESETS, PciAddress, PciSpeed, Peers, Preset, QueueGroup, load};
+use crate::reader::{Entry, Result, Table};
+use crate::{Card, Family, PRESETS, PciAddress, PciSpeed, Peers, Preset, QueueGroup, size_text};
 use crate::{MAX_CSLICES, MAX_MEMORY, MAX_QUEUE_GROUPS, MAX_QUEUES, MAX_TILES};
 use crate::{Stage, Sysman, sysman};
-use zemock_abi::ze_command_queue_group_property_flag_t;
 
 const KEYS: &[&str] = &[
     "model",
@@ -25,8 +27,8 @@ const KEYS: &[&str] = &[
     "sysman",
 ];
 
-/// Where a key belongs that is valid in another table of a device.
-pub(crate) fn home_of(key: &str) -> Option<&'static str> {
+/// For an error message: where a key belongs that was written in the wrong table.
+pub(crate) fn proper_table(key: &str) -> Option<&'static str> {
     let among = |keys: &[&str]| keys.iter().any(|known| known.eq_ignore_ascii_case(key));
     if among(KEYS) {
         Some("directly under [[driver.device]]")
@@ -40,7 +42,7 @@ pub(crate) fn home_of(key: &str) -> Option<&'static str> {
 }
 
 pub(crate) fn device_table(entry: Entry) -> Result<Table> {
-    entry.table_with(KEYS, home_of)
+    entry.table_with(KEYS, proper_table)
 }
 
 /// A card that has no place in a node yet.
@@ -72,62 +74,64 @@ impl Model {
         if base.is_none() && table.get("properties").is_none() {
             return Err(table.error("needs the key model, as in model = \"max1550\""));
         }
-        let written =
-            table.read("properties", |entry| entry.table_with(properties::KEYS, home_of))?;
-        let size =
-            |key| written.as_ref().map_or(Ok(None), |written| written.read(key, properties::size));
-        let sysman = base.map_or(Sysman::USUAL, |base| base.sysman);
+        let properties_table =
+            table.read("properties", |entry| entry.table_with(properties::KEYS, proper_table))?;
+
+        // These are optional even without a model.
+        let sysman = base.map_or(Sysman::DEFAULT, |base| base.sysman);
+        let sysman = table.read("sysman", |entry| sysman.read(entry))?.unwrap_or(sysman);
+        let out_of_memory = table.read("outOfMemory", Stage::read)?.unwrap_or(Stage::Allocation);
+        let pci_speed = table.read("pcie", PciSpeed::read)?.or(base.map(|base| base.pci_speed));
+        let link_bandwidth = table.read("linkBandwidth", |entry| entry.integer(0..=1_000_000))?;
+        let link_bandwidth = link_bandwidth.or(base.map(|base| base.link_bandwidth));
+
+        // These come from the table or from the model.
+        let family = table.read_or("family", base.map(|base| base.family), Family::read)?;
+        let peers = table.read_or("peers", base.map(|base| base.peers), Peers::read)?;
+        let tiles = table
+            .read_or("tiles", base.map(|base| base.tiles), |entry| entry.integer(1..=MAX_TILES))?;
+        let cslices = table.read_or("cslices", base.map(|base| base.cslices), |entry| {
+            entry.integer(1..=MAX_CSLICES)
+        })?;
+        let memory = table.read_or("memory", base.map(|base| base.memory), |entry| {
+            entry.size(1 << 20..=MAX_MEMORY)
+        })?;
+        let queue_groups =
+            table.read_or("queues", base.map(|base| base.queue_groups.clone()), queue_groups)?;
+        let properties = match (&properties_table, base) {
+            (None, Some(base)) => base.properties.clone(),
+            (own, _) => {
+                Properties::read(own.as_ref().unwrap_or(table), base.map(|base| &base.properties))?
+            }
+        };
+        let size = |key| match &properties_table {
+            Some(table) => table.read(key, properties::size),
+            None => Ok(None),
+        };
+
         let model = Self {
-            sysman: table.read_or("sysman", Some(sysman), |entry| sysman.read(entry))?,
-            out_of_memory: table.read_or("outOfMemory", Some(Stage::Allocation), Stage::read)?,
-            family: table.read_or("family", base.map(|base| base.family), |entry| {
-                entry.choice(Family::NAMES)
-            })?,
-            pci_speed: table.read_or(
-                "pcie",
-                Some(base.map_or(PciSpeed::UNKNOWN, |base| base.pci_speed)),
-                PciSpeed::read,
-            )?,
-            peers: table.read_or("peers", base.map(|base| base.peers), |entry| {
-                entry.choice(Peers::NAMES)
-            })?,
-            link_bandwidth: table.read_or(
-                "linkBandwidth",
-                Some(base.map_or(0, |base| base.link_bandwidth)),
-                |entry| entry.integer(0..=1_000_000),
-            )?,
-            tiles: table.read_or("tiles", base.map(|base| base.tiles), |entry| {
-                entry.integer(1..=MAX_TILES)
-            })?,
-            cslices: table.read_or("cslices", base.map(|base| base.cslices), |entry| {
-                entry.integer(1..=MAX_CSLICES)
-            })?,
-            memory: table.read_or("memory", base.map(|base| base.memory), |entry| {
-                entry.size(1 << 20..=MAX_MEMORY)
-            })?,
-            queue_groups: table.read_or(
-                "queues",
-                base.map(|base| base.queue_groups.clone()),
-                queue_groups,
-            )?,
-            properties: match (&written, base) {
-                (None, Some(base)) => base.properties.clone(),
-                _ => Properties::read(
-                    written.as_ref().unwrap_or(table),
-                    base.map(|base| &base.properties),
-                )?,
-            },
+            family,
+            pci_speed: pci_speed.unwrap_or(PciSpeed::UNKNOWN),
+            peers,
+            link_bandwidth: link_bandwidth.unwrap_or(0),
+            tiles,
+            cslices,
+            memory,
+            out_of_memory,
+            sysman,
+            queue_groups,
+            properties,
             total_size: size("totalSize")?.or(base.and_then(|base| base.total_size)),
             max_allocation: size("maxMemAllocSize")?.or(base.and_then(|base| base.max_allocation)),
             usual_address: base.and_then(|base| base.usual_address),
         };
-        model.check(table, written.as_ref())?;
+        model.check(table, properties_table.as_ref())?;
         Ok(model)
     }
 
     /// The one device of a preset that is a model.
     fn of_preset(preset: &Preset) -> Result<Self> {
-        load::with_only_device(preset, |table| {
+        super::with_only_device(preset, |table| {
             let model = Self::read(table)?;
             Ok(Self { usual_address: table.read("pci", PciAddress::read)?, ..model })
         })
@@ -191,7 +195,8 @@ impl Model {
             maxMemAllocSize: within_capacity(self.max_allocation),
             ..self.properties.clone()
         };
-        let queue_groups = self.queue_groups.iter().map(|group| group.exposing(cslices)).collect();
+        let queue_groups =
+            self.queue_groups.iter().map(|group| group.with_cslices(cslices)).collect();
         Card {
             driver,
             family,

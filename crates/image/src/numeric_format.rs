@@ -1,9 +1,9 @@
-//! What the bits of one channel mean.
+//! Numeric formats: converts between the bits of one channel and the value that a kernel sees.
 
 use zemock_math::{Half, Real};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Number {
+pub enum NumericFormat {
     Unsigned,
     Signed,
     Unorm,
@@ -13,7 +13,7 @@ pub enum Number {
     Float,
 }
 
-impl Number {
+impl NumericFormat {
     /// Whether kernels see integers, rather than floats.
     pub fn is_integer(self) -> bool {
         matches!(self, Self::Unsigned | Self::Signed)
