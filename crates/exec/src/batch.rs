@@ -1,8 +1,8 @@
 //! A batch: the work-items that a thread runs together, with all their storage.
 //!
-//! The storage is one block of memory: the registers of whichever tier runs, then the local memory of
-//! each work-group, then the private memory of each work-item. A batch is prepared once for a launch,
-//! and then started on one range of chunks after another.
+//! The storage is one block of memory: the registers of whichever tier runs, then the local memory
+//! of each work-group, then the private memory of each work-item. A batch is prepared once for a
+//! launch, and then started on one range of chunks after another.
 
 use std::ops::Range;
 

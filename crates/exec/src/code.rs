@@ -21,7 +21,8 @@ const TRIPS: u64 = 32;
 
 pub struct Code {
     pub layout: Arc<Layout>,
-    /// Computes the uniform registers. It is interpreted in both tiers, once for each batch's storage.
+    /// Computes the uniform registers. It is interpreted in both tiers, once for each batch's
+    /// storage.
     pub prologue: Vec<Instruction>,
     pub body: Body,
     /// A guess at the fuel that one chunk takes from start to end, in the interpreter.

@@ -1,7 +1,7 @@
 //! The grid of a launch: which work-item each lane runs.
 //!
-//! Chunks are numbered through the whole launch, and a batch is a range of them. When a batch starts,
-//! the ids of its work-items are counted up in vectors, which avoids dividing for each.
+//! Chunks are numbered through the whole launch, and a batch is a range of them. When a batch
+//! starts, the ids of its work-items are counted up in vectors, which avoids dividing for each.
 
 use zemock_ir::WorkItemId;
 use zemock_ir::analysis::LaneMode;
@@ -22,7 +22,7 @@ enum Packing {
     /// Each work-group starts a new chunk.
     Groups,
     /// No lane is left out.
-    Packed,
+    Dense,
 }
 
 pub struct Grid {
@@ -30,7 +30,7 @@ pub struct Grid {
     size: [u64; 3],
     count: [u64; 3],
     offset: [u64; 3],
-    /// Meaningless if the packing is packed.
+    /// The chunks of one work-group, unless the packing is dense.
     pub group_chunks: u64,
     pub chunks: u64,
 }
@@ -115,7 +115,7 @@ impl Grid {
         let group_chunks = size.iter().product::<u64>().div_ceil(WIDE);
         let (packing, chunks) = match layout.is_cooperative {
             true => (Packing::Groups, group_chunks * launch.groups()),
-            false => (Packing::Packed, launch.work_items().div_ceil(WIDE)),
+            false => (Packing::Dense, launch.work_items().div_ceil(WIDE)),
         };
         Self { packing, size, count, offset: launch.global_offset, group_chunks, chunks }
     }
@@ -123,7 +123,7 @@ impl Grid {
     /// A lane's local ids and its group's.
     fn ids(&self, first_chunk: u64, lane: usize) -> [[u64; 3]; 2] {
         let (chunk, lane) = (first_chunk + (lane / LANES) as u64, (lane % LANES) as u64);
-        let (group, local) = if self.packing == Packing::Packed {
+        let (group, local) = if self.packing == Packing::Dense {
             let (group, item) = divide(chunk * WIDE + lane, self.size.iter().product());
             (group, digits(item, self.size))
         } else {
@@ -148,7 +148,7 @@ impl Grid {
     }
 
     /// Writes the ids that `layout` wants for `count` chunks from `first`, and returns their lanes.
-    /// If the packing is by groups, `first` starts one.
+    /// If each group starts a chunk, `first` starts one.
     ///
     /// # Safety
     /// The registers are laid out for `layout`, with that many frames.

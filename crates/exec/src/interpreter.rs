@@ -2,7 +2,8 @@
 //!
 //! Lanes that diverge wait at their blocks, and the earliest block that has lanes always runs next.
 //! Thanks to the order of the blocks, that brings lanes together again as soon as their paths meet.
-//! Lanes also wait at barriers, and are suspended when they have gone round a spin loop for a while.
+//! Lanes also wait at barriers, and are suspended when they have gone round a spin loop for a
+//! while.
 
 use zemock_ir::GroupScope;
 
@@ -13,6 +14,7 @@ use crate::machine::{BatchStatus, Machine};
 
 /// How often lanes go round a spin loop before they let the others run.
 const SPINS_BEFORE_SUSPENDING: u32 = 16;
+
 /// Sets of lanes by the block that they wait at, the latest block first.
 #[derive(Default)]
 struct Queue(Vec<(usize, Lanes)>);
@@ -20,11 +22,11 @@ struct Queue(Vec<(usize, Lanes)>);
 impl Queue {
     #[inline(always)]
     fn add(&mut self, block: usize, lanes: &Lanes) {
-        let place = self.0.iter().rposition(|entry| entry.0 >= block);
-        match place {
-            Some(place) if self.0[place].0 == block => self.0[place].1.add(lanes),
+        let index = self.0.iter().rposition(|entry| entry.0 >= block);
+        match index {
+            Some(index) if self.0[index].0 == block => self.0[index].1.add(lanes),
             _ if lanes.is_empty() => {}
-            _ => self.0.insert(place.map_or(0, |place| place + 1), (block, lanes.clone())),
+            _ => self.0.insert(index.map_or(0, |index| index + 1), (block, lanes.clone())),
         }
     }
 
@@ -201,6 +203,8 @@ impl Scheduler {
             }
         };
         let rank = |edge: &Edge| edge.target.unwrap_or(usize::MAX);
+        // The index of the edge to the later block. `leaves` gives the lanes of a frame that take
+        // it.
         let later = usize::from(rank(&edges[0]) <= rank(&edges[1]));
         let (registers, flip) = (machine.registers, if later == 1 { u16::MAX } else { 0 });
         // SAFETY: the caller promises what `Handler` asks.
@@ -222,7 +226,9 @@ impl Scheduler {
             *lanes = leaving;
             return Ok(&edges[later]);
         }
-        if let (Some(target), false) = (edges[later].target, leaving.is_empty()) {
+        if let Some(target) = edges[later].target
+            && !leaving.is_empty()
+        {
             // SAFETY: as above.
             unsafe { run_moves(code, &edges[later], machine, &leaving)? };
             self.ready.add(target, &leaving);
@@ -235,6 +241,7 @@ impl Scheduler {
     /// have returned count as having arrived, as on a card.
     #[inline(never)]
     fn wake(&mut self, code: &Bytecode, machine: &mut Machine) -> Option<BatchStatus> {
+        // The groups that have lanes suspended, which may yet come to a barrier.
         let late =
             bits(self.suspended.chunks()).fold(0u64, |set, chunk| set | 1 << machine.group(chunk));
         self.check_barriers(code, machine, late);
@@ -249,8 +256,8 @@ impl Scheduler {
         Some(if self.ready.0.is_empty() { BatchStatus::Finished } else { BatchStatus::Stalled })
     }
 
-    /// Tells the observer of barriers that only a part of a group has reached, among the groups that
-    /// are not in the set `late`.
+    /// Tells the observer of barriers that only a part of a group has reached, among the groups
+    /// that are not in the set `late`.
     fn check_barriers(&mut self, code: &Bytecode, machine: &mut Machine, late: u64) {
         self.arrived.0.retain_mut(|(block, lanes)| {
             let complete = take_complete(machine, lanes, late);
@@ -265,12 +272,11 @@ impl Scheduler {
     #[inline(never)]
     fn hold_back(&mut self, machine: &Machine, block: usize, lanes: &mut Lanes) {
         let leader = |lane| machine.first_in(GroupScope::SubGroup, lane);
+        // The first lanes of the sub-groups that have a member suspended.
         let mut late = Lanes::NONE;
-        self.suspended
-            .0
-            .iter()
-            .flat_map(|entry| entry.1.iter())
-            .for_each(|lane| late.insert(leader(lane)));
+        for lane in self.suspended.0.iter().flat_map(|(_, lanes)| lanes.iter()) {
+            late.insert(leader(lane));
+        }
         let held = lanes.split_off(|chunk| {
             (0..LANES)
                 .fold(0, |mask, i| mask | u16::from(late.contains(leader(chunk * LANES + i))) << i)

@@ -1,5 +1,5 @@
-//! A kernel that is compiled from the IR, and the planning of its launches: which code runs, how large
-//! a batch is, and how many tasks share the work.
+//! A kernel that is compiled from the IR, and the planning of its launches: which code runs, how
+//! large a batch is, and how many tasks share the work.
 
 use std::num::NonZeroUsize;
 use std::ops::Range;

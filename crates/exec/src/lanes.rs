@@ -4,8 +4,8 @@
 //! instruction as one loop over the active chunks, so the cost of dispatching it is shared by up to
 //! 1,024 work-items.
 //!
-//! A register with one value for each chunk is vectorised too: it keeps the value of chunk `i` where
-//! others keep that of lane `i`. The 16 chunks whose values thus share a frame are a *pack*.
+//! A register with one value for each chunk is vectorised too: it keeps the value of chunk `i`
+//! where others keep that of lane `i`. The 16 chunks whose values thus share a frame are a *pack*.
 
 use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_setzero_si128};
 
@@ -190,7 +190,6 @@ pub struct Operands {
 
 /// The registers of a batch.
 ///
-
 /// The methods are safe to call with a register of the code that this was laid out for, and a chunk
 /// of the batch. A register may be read as any plain type, since 128 spare bytes follow the last.
 #[derive(Clone, Copy)]

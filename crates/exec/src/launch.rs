@@ -13,7 +13,7 @@ use crate::{Fault, Memory, Observer};
 /// The value for one parameter.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Argument {
-    /// For [`crate::Parameter::Value`] exactly its size, and for [`crate::Parameter::Pointer`] eight bytes.
+    /// For a value exactly its size, and for a pointer eight bytes.
     Bytes(SmallVec<[u8; 16]>),
     Local {
         size: u32,

@@ -1,14 +1,14 @@
 //! The executor: runs launches of kernels on the CPU.
 //!
-//! It knows nothing of Level Zero or SPIR-V, and owns no thread. A [`Kernel`] splits a [`Launch`] into
-//! resumable [`Task`]s, which the caller schedules. The caller also supplies the [`Memory`] that a
-//! launch may reach, and perhaps an [`Observer`] that hears what it did.
+//! It knows nothing of Level Zero or SPIR-V, and owns no thread. A [`Kernel`] splits a [`Launch`]
+//! into resumable [`Task`]s, which the caller schedules. The caller also supplies the [`Memory`]
+//! that a launch may reach, and perhaps an [`Observer`] that hears what it did.
 //!
-//! There are two kinds of kernel. A [`CompiledKernel`] is made from a function of the IR, and runs on
-//! the interpreter or as native code. The [`builtin`] kernels are written in Rust.
+//! There are two kinds of kernel. A [`CompiledKernel`] is made from a function of the IR, and runs
+//! on the interpreter or as native code. The [`builtin`] kernels are written in Rust.
 //!
-//! For a compiled kernel, work-items are grouped into *chunks* of 16 lanes, and chunks into *batches*
-//! of up to 64. A task runs one batch at a time. `docs/kernels.md` has the whole picture.
+//! For a compiled kernel, work-items are grouped into *chunks* of 16 lanes, and chunks into
+//! *batches* of up to 64. A task runs one batch at a time. `docs/kernels.md` has the whole picture.
 
 mod batch;
 pub mod builtin;

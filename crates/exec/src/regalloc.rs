@@ -1,7 +1,7 @@
 //! Register allocation for the interpreter, by linear scan.
 //!
-//! Its registers are slots in memory, so nothing ever spills. The aim is to share slots, so that the
-//! frames of a batch stay in the nearest cache.
+//! Its registers are slots in memory, so nothing ever spills. The aim is to share slots, so that
+//! the frames of a batch stay in the nearest cache.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

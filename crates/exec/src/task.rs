@@ -4,8 +4,9 @@
 //! measured in *fuel*, an estimate of instructions run, so that a task can return to its caller in
 //! time without reading the clock often.
 //!
-//! A batch *stalls* when all its lanes spin. It may be waiting for work-items that have not started,
-//! so the task sets it aside and starts more, as a card would have them all resident at once.
+//! A batch *stalls* when all its lanes spin. It may be waiting for work-items that have not
+//! started, so the task sets it aside and starts more, as a card would have them all resident at
+//! once.
 
 use std::cell::Cell;
 use std::collections::VecDeque;

@@ -1,7 +1,7 @@
 //! Tiered compilation: the forms that one kernel is compiled to, each when a launch first needs it.
 //!
-//! Bytecode for launches in rows is made at once. Bytecode for other launches is made on demand, and
-//! native code once it is likely to repay its cost. All forms give the same results.
+//! Bytecode for launches in rows is made at once. Bytecode for other launches is made on demand,
+//! and native code once it is likely to repay its cost. All forms give the same results.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};

@@ -1,7 +1,7 @@
 //! Building a function, and matching patterns in one.
 //!
-//! A front end appends instructions to [`Function::current`]. Pure operations are folded as they are
-//! built, so a method that asks for one may return an existing value or a constant instead.
+//! A front end appends instructions to [`Function::current`]. Pure operations are folded as they
+//! are built, so a method that asks for one may return an existing value or a constant instead.
 
 use crate::function::{Block, BlockData, Edge, Function, Inst, Terminator, Value};
 use crate::op::{Align, Op, Scope, Semantics};
@@ -134,8 +134,8 @@ impl Function {
         (definition.result == width && takes_args).then_some(definition)
     }
 
-    /// Appends a pure operation, or returns something simpler that equals it. Wrong operand types set
-    /// [`Function::ill_typed`], which a front end reports in its own terms.
+    /// Appends a pure operation, or returns something simpler that equals it. Wrong operand types
+    /// set [`Function::ill_typed`], which a front end reports in its own terms.
     pub fn pure(&mut self, func: Func, width: Width, args: &[Value]) -> Value {
         if self.definition(func, width, args).is_none() {
             self.ill_typed = true;

@@ -1,9 +1,9 @@
 //! Constant folding and algebraic simplification of one pure operation.
 //!
-//! The builder applies these rules to each operation that it makes, and the `fold` pass applies them
-//! again once promotion has made more operands known. Besides saving work, they put addresses in the
-//! canonical form `base + index * scale + constant`, which the analyses and the choice of addressing
-//! modes rely on.
+//! The builder applies these rules to each operation that it makes, and the `fold` pass applies
+//! them again once promotion has made more operands known. Besides saving work, they put addresses
+//! in the canonical form `base + index * scale + constant`, which the analyses and the choice of
+//! addressing modes rely on.
 
 use crate::address::{Space, TAG_SHIFT};
 use crate::function::{Function, Value};

@@ -271,7 +271,8 @@ impl Function {
         }
     }
 
-    /// Runs `body` on a budget of its own, so that verifying and dumping never change what compiles.
+    /// Runs `body` on a budget of its own, so that verifying and dumping never change what
+    /// compiles.
     pub(crate) fn free_of_charge<T>(&self, body: impl FnOnce() -> T) -> T {
         let work = self.work.0.swap(0, Relaxed);
         let result = body();

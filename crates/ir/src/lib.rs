@@ -4,8 +4,8 @@
 //! point of view of one work-item. A front end builds it, [`passes::optimise`] simplifies it, and
 //! [`vcode::build`] vectorises it across work-items for the interpreter and the JIT.
 //!
-//! A function can be printed and parsed ([`text`]) and checked ([`verify()`]). `docs/ir.md` describes
-//! the text form and the passes.
+//! A function can be printed and parsed ([`text`]) and checked ([`verify()`]). `docs/ir.md`
+//! describes the text form and the passes.
 
 pub mod address;
 pub mod analysis;

@@ -1,7 +1,7 @@
 //! The memory that native code and the executor share: the storage of a batch.
 //!
 //! ```text
-//! storage:  State | bounds caches | Inputs | spill slots that chunks use in turn | a frame for each chunk
+//! storage:  State | bounds caches | Inputs | shared spill slots | a frame for each chunk
 //! frame:    operand slots | Header | addresses of local variables | waiting lanes | spill slots
 //! ```
 //!

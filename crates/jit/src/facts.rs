@@ -16,7 +16,7 @@ pub struct Facts {
     pub is_boolean: bool,
     /// Whether it comes of floating-point arithmetic, and so is best left in a vector register.
     pub is_float: bool,
-    /// A register with a value for the chunk and a stride, if lane `i` is the one plus `i` times the other.
+    /// `(first, stride)`, if lane `i` is known to hold `first + i * stride`.
     pub affine: Option<(VReg, u64)>,
     /// A value for the chunk and a uniform one, if it is their sum.
     pub sum: Option<[VReg; 2]>,

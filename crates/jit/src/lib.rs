@@ -1,12 +1,13 @@
 //! The just-in-time compiler: from a kernel's vector code to native code.
 //!
 //! Native code runs one chunk at a time, with its values in the host's registers. It calls nothing.
-//! What it cannot do in a few instructions it leaves to its caller, the executor, in one of two ways:
+//! What it cannot do in a few instructions it leaves to its caller, the executor, in one of two
+//! ways:
 //!
 //! - At a *sync point* a chunk waits for the others of its batch, and the executor then runs the
 //!   instruction for all together. Barriers, atomics and library functions are sync points.
-//! - A *slow path* has the executor run an instruction for one chunk at once. An access takes one when
-//!   it misses its bounds cache, so every fault and every report comes from the executor.
+//! - A *slow path* has the executor run an instruction for one chunk at once. An access takes one
+//!   when it misses its bounds cache, so every fault and every report comes from the executor.
 //!
 //! [`abi`] is the memory that the two sides share. A [`Backend`] is one module, which turns vector
 //! code into bytes. All else here is the same for every instruction set.

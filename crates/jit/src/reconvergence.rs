@@ -1,7 +1,8 @@
 //! Where the lanes of a chunk may be waiting, and where they are sure to meet again.
 //!
-//! As in the interpreter, lanes that diverge wait at their blocks, and the earliest block runs first.
-//! Working out beforehand at which blocks any can be waiting turns most edges into plain jumps.
+//! As in the interpreter, lanes that diverge wait at their blocks, and the earliest block runs
+//! first. Working out beforehand at which blocks any can be waiting turns most edges into plain
+//! jumps.
 
 use std::collections::BTreeSet;
 

@@ -1,8 +1,8 @@
 //! The SPIR-V front end: from the bytes of modules to a function of the IR for each kernel.
 //!
 //! A [`Program`] parses and links its modules when it is made, which only indexes them. A kernel is
-//! lowered when it is asked for, so an unsupported instruction fails only the kernels that reach it.
-//! This crate knows nothing of how kernels run.
+//! lowered when it is asked for, so an unsupported instruction fails only the kernels that reach
+//! it. This crate knows nothing of how kernels run.
 
 mod error;
 mod globals;

@@ -1,5 +1,6 @@
-//! The parser. It makes one pass over a module, checks its outline, and indexes what lowering will ask
-//! for: types, constants, decorations and the blocks of functions. Function bodies stay as words.
+//! The parser. It makes one pass over a module, checks its outline, and indexes what lowering will
+//! ask for: types, constants, decorations and the blocks of functions. Function bodies stay as
+//! words.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! A program: the modules that an application built together, with their kernels, variables and symbols.
+//! A program: the modules that an application built together, with their kernels, variables and
+//! symbols.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,5 +1,5 @@
-//! Symbol resolution: the functions and variables that the modules of a program, and of those linked
-//! to it, offer one another.
+//! Symbol resolution: the functions and variables that the modules of a program, and of those
+//! linked to it, offer one another.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};

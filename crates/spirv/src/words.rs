@@ -1,7 +1,7 @@
 //! The binary form of SPIR-V: the header, and instructions as slices of words.
 //!
-//! Real producers use enumerants that no grammar lists, so operands stay plain words until something
-//! needs them.
+//! Real producers use enumerants that no grammar lists, so operands stay plain words until
+//! something needs them.
 
 use std::fmt;
 

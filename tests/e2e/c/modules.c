@@ -18,6 +18,22 @@ CASE(loops_and_calls_that_diverge, "with=scalar.cl") {
     for (uint32_t i = 0; i < 331; i++) EQUAL(out[i], primes_below(i));
 }
 
+CASE(a_dump_has_the_chosen_kernels_and_replaces_nothing, "with=scalar.cl ZEMOCK_DUMP=out/ir:loo*") {
+    start();
+    uint32_t *out = shared(4 * 32);
+    for (int i = 0; i < 2; i++) run(KERNEL(scalar(), "loops", ARG(out)), 32);
+    KERNEL(scalar(), "shaped");
+    EQUAL(out[31], primes_below(31));
+    EQUAL(access("out/ir/loops.0/000-input.ir", R_OK), 0);
+    EQUAL(access("out/ir/loops.1/shapes-rows.ir", R_OK), 0);
+    CHECK(access("out/ir/shaped.0", F_OK) != 0);
+}
+
+CASE(a_dump_needs_a_folder, "with=scalar.cl ZEMOCK_DUMP=scalar.spv/ir") {
+    says("ZEMOCK_DUMP cannot be*scalar.spv/ir*Not a directory");
+    GIVES(UNINITIALIZED, zeInit(0));
+}
+
 CASE(three_dimensions_and_an_offset, "with=scalar.cl") {
     start();
     uint32_t *out = shared(4 * 15 * 6 * 4);

@@ -1,7 +1,7 @@
 //! Shares the work of a builtin's launch among tasks.
 //!
-//! The work is cut into *pieces*, which any task may take, and a piece into *steps*, between which a
-//! task may yield.
+//! The work is cut into *pieces*, which any task may take, and a piece into *steps*, between which
+//! a task may yield.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! Builtins in which work-item `i` computes element `i` of the output from element `i` of each input.
+//! Builtins in which work-item `i` computes element `i` of the output from element `i` of each
+//! input.
 
 use std::num::NonZeroUsize;
 

@@ -91,17 +91,24 @@ macro_rules! indexes {
                 registers: Registers,
                 chunk: usize,
             ) -> Option<u64> {
+                let register = registers.chunk::<$type>(inst.operands.args[1], chunk);
                 // SAFETY: see `Handler`.
-                let index = unsafe { registers.chunk::<$type>(inst.operands.args[1], chunk).read() };
+                let index = unsafe { register.read() };
                 let first = index[0];
                 let wrong = each_lane(|lane| first.plus(pattern[lane]) ^ index[lane]);
-                (wrong == [0; LANES] && first <= index[LANES - 1]).then_some((first as u64) << inst.stride)
+                let is_contiguous = wrong == [0; LANES] && first <= index[LANES - 1];
+                is_contiguous.then_some((first as u64) << inst.stride)
             }
 
             #[inline(always)]
-            unsafe fn offsets(inst: &Instruction, registers: Registers, chunk: usize) -> Chunk<u64> {
+            unsafe fn offsets(
+                inst: &Instruction,
+                registers: Registers,
+                chunk: usize,
+            ) -> Chunk<u64> {
+                let register = registers.chunk::<$type>(inst.operands.args[1], chunk);
                 // SAFETY: see `Handler`.
-                let index = unsafe { registers.chunk::<$type>(inst.operands.args[1], chunk).read() };
+                let index = unsafe { register.read() };
                 each_lane(|lane| (index[lane] as u64) << inst.stride)
             }
         }
@@ -117,7 +124,8 @@ fn shared_limit(mapping: &Mapping, size: usize) -> u64 {
 }
 
 /// Calls `each` with every chunk and the host's address for its base, a pack of chunks at a time,
-/// while the instruction's mapping has `size` bytes at all of them. Returns the chunks that are left.
+/// while the instruction's mapping has `size` bytes at all of them. Returns the chunks that are
+/// left.
 #[inline(always)]
 unsafe fn in_mapping(
     inst: &Instruction,
@@ -148,17 +156,29 @@ unsafe fn in_mapping(
 }
 
 for_each_isa! {
-    fn load_or_store<T: Bits, I: Index, Store: Flag>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> ExecResult {
-        let (Operands { result, args: [base, _, stored] }, registers) = (inst.operands, machine.registers);
+    fn load_or_store<T: Bits, I: Index, Store: Flag>(
+        inst: &Instruction,
+        machine: &mut Machine,
+        lanes: &Lanes,
+    ) -> ExecResult {
+        let (Operands { result, args: [base, _, stored] }, registers) =
+            (inst.operands, machine.registers);
         let register = if Store::SET { stored } else { result };
         let pattern = I::pattern(inst, size_of::<T>() as u64);
-        // SAFETY: it is given a whole chunk within the mapping. Lanes that are not active may be read
-        // there, but are never written.
+        // SAFETY: it is given a whole chunk within the mapping. Lanes that are not active may be
+        // read there, but are never written.
         let whole = |chunk, host: *mut u8| unsafe {
             // The host's own prefetcher loses a stream that comes a batch at a time.
-            _mm_prefetch::<_MM_HINT_T1>(host.wrapping_add(MAX_CHUNKS * size_of::<Chunk<T>>()).cast());
+            _mm_prefetch::<_MM_HINT_T1>(
+                host.wrapping_add(MAX_CHUNKS * size_of::<Chunk<T>>()).cast(),
+            );
             if Store::SET {
-                write_lanes(ISA, host.cast(), registers.chunk::<T>(stored, chunk).read(), lanes.mask(chunk));
+                write_lanes(
+                    ISA,
+                    host.cast(),
+                    registers.chunk::<T>(stored, chunk).read(),
+                    lanes.mask(chunk),
+                );
             } else {
                 registers.result(result, chunk).write(host.cast::<Chunk<T>>().read_unaligned());
             }
@@ -266,7 +286,11 @@ unsafe fn by_lane<T: Bits, Store: Flag>(
 
 for_each_isa! {
     /// A load of one value for each chunk.
-    fn load_scalar<T: Bits, Broadcast: Flag>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> ExecResult {
+    fn load_scalar<T: Bits, Broadcast: Flag>(
+        inst: &Instruction,
+        machine: &mut Machine,
+        lanes: &Lanes,
+    ) -> ExecResult {
         let (Operands { result, args: [base, ..] }, registers) = (inst.operands, machine.registers);
         // SAFETY: it is given an element within the mapping.
         let load = |chunk, host: *mut u8| unsafe {
@@ -282,11 +306,15 @@ for_each_isa! {
             for chunk in bits(in_mapping(inst, machine, lanes.chunks(), size_of::<T>(), load)) {
                 let address = registers.lane::<u64>(base, chunk).read().wrapping_add(inst.offset);
                 let lane = chunk * LANES + lanes.mask(chunk).trailing_zeros() as usize;
-                load(chunk, machine.host(inst.site, lane, Access::Read, address, size_of::<T>() as u64)?);
+                load(
+                    chunk,
+                    machine.host(inst.site, lane, Access::Read, address, size_of::<T>() as u64)?,
+                );
             }
             if machine.is_recording(inst.site) {
                 for chunk in bits(lanes.chunks()) {
-                    let address = registers.lane::<u64>(base, chunk).read().wrapping_add(inst.offset);
+                    let address =
+                        registers.lane::<u64>(base, chunk).read().wrapping_add(inst.offset);
                     machine.record(inst.site, address, size_of::<T>() as u64, 1);
                 }
             }

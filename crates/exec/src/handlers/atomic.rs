@@ -130,7 +130,8 @@ unsafe fn add_later<T: HostAtomic + WrappingAdd, Last: Flag>(
                     continue;
                 }
             }
-            // SAFETY: the address has been checked, and the context flushes before it drops a region.
+            // SAFETY: the address has been checked, and the context flushes before it drops a
+            // region.
             unsafe { machine.context.pending_sums.add(host, value) };
         }
     }

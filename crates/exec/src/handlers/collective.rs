@@ -1,7 +1,8 @@
-//! Collective operations, in which lanes read one another's registers: shuffles, scans and reductions.
+//! Collective operations, in which lanes read one another's registers: shuffles, scans and
+//! reductions.
 //!
-//! A work-group starts with a chunk, and a sub-group or cluster at a multiple of its size within the
-//! group. The scheduler has brought the lanes together by the time that a handler runs.
+//! A work-group starts with a chunk, and a sub-group or cluster at a multiple of its size within
+//! the group. The scheduler has brought the lanes together by the time that a handler runs.
 
 use zemock_ir::ops::{Bits, Width};
 use zemock_ir::{GroupScope, Op, Scan, by_width};
@@ -120,20 +121,27 @@ for_each_isa! {
     /// Combines the chunks of a cluster lane by lane in the first, and then its lanes as a tree.
     /// Lanes that are not active give the identity.
     fn reduce<T: Bits>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> ExecResult {
-        let (Op::Scan(scope, ..), Some(lane)) = (inst.op, lanes.iter().next()) else { return Ok(()) };
-        let (Operands { result, args: [value, identity, _] }, registers) = (inst.operands, machine.registers);
+        let (Op::Scan(scope, ..), Some(lane)) = (inst.op, lanes.iter().next()) else {
+            return Ok(());
+        };
+        let (Operands { result, args: [value, identity, _] }, registers) =
+            (inst.operands, machine.registers);
         // SAFETY: see `Handler`. Only active chunks are combined.
         unsafe {
             let (size, chunks) = (machine.cluster_size(inst, scope, lane), lanes.chunks());
             let (mut leaders, mut end) = (0u64, 0);
             for chunk in bits(chunks) {
-                let (own, identity) = (registers.chunk::<T>(value, chunk).read(), registers.chunk::<T>(identity, chunk).read());
+                let (own, identity) = (
+                    registers.chunk::<T>(value, chunk).read(),
+                    registers.chunk::<T>(identity, chunk).read(),
+                );
                 registers.result(result, chunk).write(own);
                 if lanes.mask(chunk) != FULL {
                     blend(ISA, registers.result(result, chunk), identity, !lanes.mask(chunk));
                 }
                 if chunk * LANES >= end {
-                    (leaders, end) = (leaders | 1 << chunk, machine.cluster_of(chunk * LANES, size).end);
+                    (leaders, end) =
+                        (leaders | 1 << chunk, machine.cluster_of(chunk * LANES, size).end);
                 }
             }
             let (mut open, mut left, mut distance) = (leaders, chunks ^ leaders, 0);

@@ -1,4 +1,5 @@
-//! Image instructions, run a work-item at a time. The texel formats and the sampling are `zemock_image`'s.
+//! Image instructions, run a work-item at a time. The texel formats and the sampling are
+//! `zemock_image`'s.
 
 use zemock_image::{Bytes, Sampler, Texel};
 use zemock_ir::{Access, ImageOp, Op};

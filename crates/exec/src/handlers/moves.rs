@@ -67,7 +67,9 @@ pub fn per_chunk(width: Width, isa: Isa) -> Handler {
 
 /// From a value for each chunk to one for each lane.
 pub fn broadcast(width: Width, isa: Isa, masked: bool) -> Handler {
-    by_width!(width, T => if masked { broadcast_chunks::<T, Yes>(isa) } else { broadcast_chunks::<T, No>(isa) })
+    by_width!(width, T => {
+        if masked { broadcast_chunks::<T, Yes>(isa) } else { broadcast_chunks::<T, No>(isa) }
+    })
 }
 
 /// A choice that is made when a handler is compiled.
@@ -87,7 +89,11 @@ impl Flag for No {
 }
 
 for_each_isa! {
-    fn move_per_lane<T: Bits>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> ExecResult {
+    fn move_per_lane<T: Bits>(
+        inst: &Instruction,
+        machine: &mut Machine,
+        lanes: &Lanes,
+    ) -> ExecResult {
         let (Operands { result, args: [from, ..] }, registers) = (inst.operands, machine.registers);
         for chunk in bits(lanes.chunks()) {
             // SAFETY: see `Handler`.
@@ -101,7 +107,11 @@ for_each_isa! {
 }
 
 for_each_isa! {
-    fn move_per_chunk<T: Bits>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> ExecResult {
+    fn move_per_chunk<T: Bits>(
+        inst: &Instruction,
+        machine: &mut Machine,
+        lanes: &Lanes,
+    ) -> ExecResult {
         let (Operands { result, args: [from, ..] }, registers) = (inst.operands, machine.registers);
         for (pack, mask) in by_pack(lanes.chunks()) {
             // SAFETY: see `Handler`. A batch with chunks in this pack has this many frames.
@@ -115,7 +125,11 @@ for_each_isa! {
 }
 
 for_each_isa! {
-    fn broadcast_chunks<T: WrappingAdd, Masked: Flag>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> ExecResult {
+    fn broadcast_chunks<T: WrappingAdd, Masked: Flag>(
+        inst: &Instruction,
+        machine: &mut Machine,
+        lanes: &Lanes,
+    ) -> ExecResult {
         let (Operands { result, args: [from, ..] }, registers) = (inst.operands, machine.registers);
         let strides = each_lane(|lane| T::of(inst.stride.wrapping_mul(lane as u64)));
         for (pack, active) in by_pack(lanes.chunks()) {

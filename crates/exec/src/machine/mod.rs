@@ -1,8 +1,8 @@
 //! The machine that instructions run on: a batch's registers, and its checked view of memory.
 //!
 //! Each access site caches the [`Mapping`] that it last used, as a TLB does. An access within that
-//! costs one comparison. Any other goes to [`Machine::remap`], which finds the allocation or variable,
-//! or decides what becomes of an access that is out of bounds.
+//! costs one comparison. Any other goes to [`Machine::remap`], which finds the allocation or
+//! variable, or decides what becomes of an access that is out of bounds.
 
 mod groups;
 mod overrun;
@@ -150,8 +150,8 @@ impl BatchContext {
         host == self.sink.0.as_ptr()
     }
 
-    /// Bounds the search for a region. It is for between blocks, when no instruction holds a pointer.
-    /// Returns whether the mappings were dropped.
+    /// Bounds the search for a region. It is for between blocks, when no instruction holds a
+    /// pointer. Returns whether the mappings were dropped.
     #[inline(always)]
     pub fn limit_regions(&mut self) -> bool {
         let is_full = self.regions.len() > MAX_REGIONS;
@@ -227,8 +227,8 @@ impl Machine<'_> {
         address: u64,
         size: u64,
     ) -> ExecResult<Mapping> {
-        let (variable, Site { line, kind, .. }) =
-            (self.variable(address), self.plan.layout.sites[site]);
+        let Site { line, kind, .. } = self.plan.layout.sites[site];
+        let variable = self.variable(address);
         let mapping =
             variable.map(|(_, mapping)| mapping).or_else(|| self.allocation(address, access));
         if let Some(mapping) = mapping.filter(|mapping| mapping.holds(address, size)) {
@@ -292,8 +292,8 @@ impl Machine<'_> {
         let allows = |region: &Region| {
             region.host(Address(address), size).is_some() && (reads || region.is_writable())
         };
-        if let (Some(recorder), true) =
-            (&mut self.recorder, self.context.regions.iter().any(allows))
+        if let Some(recorder) = &mut self.recorder
+            && self.context.regions.iter().any(allows)
         {
             recorder.record(site, address, size);
         }
@@ -313,9 +313,8 @@ impl Machine<'_> {
         {
             let lane = chunk * LANES + lanes.mask(chunk).trailing_zeros() as usize;
             let (work_item, arrived) = (self.work_item(lane), counts[self.group(chunk)]);
-            observer.non_fatal_fault(
-                *self.located(line, Fault::Barrier { work_item, arrived, size }.into()),
-            );
+            let fault = Fault::Barrier { work_item, arrived, size };
+            observer.non_fatal_fault(*self.located(line, fault.into()));
         }
     }
 

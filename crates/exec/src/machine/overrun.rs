@@ -1,8 +1,8 @@
 //! Accesses that leave their local or private variable.
 //!
 //! A card does not fault on these, and libraries count on that, so the launch goes on and only the
-//! observer hears of them. An access lands in the memory around the variable if there is any. Beyond
-//! that, a read gives zeros and a write is dropped.
+//! observer hears of them. An access lands in the memory around the variable if there is any.
+//! Beyond that, a read gives zeros and a write is dropped.
 
 use std::ops::Range;
 

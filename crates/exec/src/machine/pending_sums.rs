@@ -49,7 +49,8 @@ impl PendingSums {
     /// Adds to the sum for an address, and evicts the one that had its slot.
     ///
     /// # Safety
-    /// The table is prepared for `T`, and `host` is aligned and stays writable until the next flush.
+    /// The table is prepared for `T`, and `host` is aligned and stays writable until the next
+    /// flush.
     #[inline(always)]
     pub unsafe fn add<T: HostAtomic>(&mut self, host: *mut T, value: T) {
         let index = host.addr() / size_of::<T>() % SLOTS;

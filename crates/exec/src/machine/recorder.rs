@@ -89,6 +89,7 @@ impl Recorder {
         self.sites[site].is_global && self.sites[site].runs < self.allowance
     }
 
+    /// An access may extend the run at either end, or repeat its last bytes.
     #[inline(always)]
     pub fn record(&mut self, site: usize, address: u64, size: u64) {
         let (record, end) = (&mut self.sites[site], address.saturating_add(size));
@@ -109,8 +110,9 @@ impl Recorder {
             (record.start, record.end) = (record.start.min(start), record.end.max(end));
             return;
         }
-        self.finished
-            .extend((record.start < record.end).then_some((site, record.start..record.end)));
+        if record.start < record.end {
+            self.finished.push((site, record.start..record.end));
+        }
         (record.start, record.end) = (start, end);
         if self.finished.len() >= MAX_FINISHED {
             self.allowance = 0;
@@ -120,7 +122,9 @@ impl Recorder {
     /// Whether a barrier has not been reported yet. From now on it has.
     pub fn is_new(&mut self, barrier: usize) -> bool {
         let is_new = !self.barriers.contains(&barrier);
-        self.barriers.extend(is_new.then_some(barrier));
+        if is_new {
+            self.barriers.push(barrier);
+        }
         is_new
     }
 

@@ -1,8 +1,9 @@
-//! The executor's side of native code: it schedules the rounds, and serves sync points and slow paths.
+//! The executor's side of native code: it schedules the rounds, and serves sync points and slow
+//! paths.
 //!
-//! The code itself runs a round: some neighbouring chunks, one after another, from one sync point to
-//! their next. This module then deals with the earliest sync point at which chunks wait, and starts
-//! the next round from there. `zemock_jit::abi` is the memory that both sides use.
+//! The code itself runs a round: some neighbouring chunks, one after another, from one sync point
+//! to their next. This module then deals with the earliest sync point at which chunks wait, and
+//! starts the next round from there. `zemock_jit::abi` is the memory that both sides use.
 
 mod bounds;
 
@@ -251,7 +252,8 @@ impl Native {
         Ok(scheduler.released.pop())
     }
 
-    /// Runs an instruction for some chunks, whose active lanes are worked out only if it needs them.
+    /// Runs an instruction for some chunks, whose active lanes are worked out only if it needs
+    /// them.
     unsafe fn interpret(
         &self,
         inst: &Instruction,
@@ -275,8 +277,8 @@ impl Native {
         }
     }
 
-    /// Runs an instruction for the chunk that is suspended. After a load or store, the site's bounds
-    /// cache gets the mapping that the handler has found.
+    /// Runs an instruction for the chunk that is suspended. After a load or store, the site's
+    /// bounds cache gets the mapping that the handler has found.
     unsafe fn slow_path(&self, path: &SlowPath, machine: &mut Machine) -> ExecResult {
         let (state, registers, inst) =
             (state(machine), machine.registers, &self.interpreted[path.inst]);

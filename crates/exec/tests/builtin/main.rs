@@ -39,7 +39,7 @@ fn only_task(device: &Device, kernel: Arc<dyn Kernel>, arguments: &[u64]) -> Box
     kernel.start(launch, NonZeroUsize::MIN).remove(0)
 }
 
-fn stray(item: u64, access: Access, address: u64) -> Result<usize, Fault> {
+fn fault_at(item: u64, access: Access, address: u64) -> Result<usize, Fault> {
     Err(Fault::Memory { work_item: [item, 0, 0], access, address: Address(address), size: 4 })
 }
 
@@ -63,19 +63,19 @@ fn a_fault_names_the_first_work_item_out_of_bounds() {
     let mut device = arrays([1024, 1000, 6]);
     device.map(Z + 24, &[0; 8], false);
     let cases: [(&str, &[u64], _); 13] = [
-        ("saxpy_f32", &[0, X, Y, 1024], stray(1000, Read, Y + 4000)),
-        ("saxpy_f32", &[0, X + 2, Y + 2, u64::MAX], stray(999, Read, Y + 3998)),
+        ("saxpy_f32", &[0, X, Y, 1024], fault_at(1000, Read, Y + 4000)),
+        ("saxpy_f32", &[0, X + 2, Y + 2, u64::MAX], fault_at(999, Read, Y + 3998)),
         ("saxpy_f32", &[0, X, Y, 1000], Ok(1)),
         ("saxpy_f32", &[0, 0, 0, 0], Ok(1)),
-        ("copy_u32", &[0, Y, 1], stray(0, Read, 0)),
-        ("copy_u32", &[X, u64::MAX, 9], stray(0, Write, u64::MAX)),
+        ("copy_u32", &[0, Y, 1], fault_at(0, Read, 0)),
+        ("copy_u32", &[X, u64::MAX, 9], fault_at(0, Write, u64::MAX)),
         ("copy_u32", &[Z, X, 8], Ok(1)),
-        ("copy_u32", &[X, Z, 8], stray(6, Write, Z + 24)),
-        ("dot_f32", &[X, Y, Z, 1024], stray(1000, Read, Y + 4000)),
-        ("sum_i32", &[X, Z + 24, 0], stray(0, Write, Z + 24)),
-        ("gemm_f32", &[0, 0, Z, X, Y, 4, 5, 3], stray(10, Read, Z + 32)),
-        ("gemm_f32", &[0, 0, X, Z, Y, 4, 5, 2], stray(3, Read, Z + 32)),
-        ("gemm_f32", &[0, 0, X, Z, Y, 4, 5, 3], stray(0, Read, Z + 40)),
+        ("copy_u32", &[X, Z, 8], fault_at(6, Write, Z + 24)),
+        ("dot_f32", &[X, Y, Z, 1024], fault_at(1000, Read, Y + 4000)),
+        ("sum_i32", &[X, Z + 24, 0], fault_at(0, Write, Z + 24)),
+        ("gemm_f32", &[0, 0, Z, X, Y, 4, 5, 3], fault_at(10, Read, Z + 32)),
+        ("gemm_f32", &[0, 0, X, Z, Y, 4, 5, 2], fault_at(3, Read, Z + 32)),
+        ("gemm_f32", &[0, 0, X, Z, Y, 4, 5, 3], fault_at(0, Read, Z + 40)),
     ];
     for (name, arguments, expected) in cases {
         assert_eq!(outcome(&device, name, 1024, arguments), expected, "{name} {arguments:x?}");
@@ -116,16 +116,16 @@ fn wait_spins_until_the_flag_matches() {
         unsafe { device.host(flag + 1).write(9) };
         assert_eq!(task.resume(), Ok(TaskStatus::Done));
     }
-    assert_eq!(outcome(&device, "wait_u32", 1, &[Z + 1, 0]), stray(0, Access::Read, Z + 1));
+    assert_eq!(outcome(&device, "wait_u32", 1, &[Z + 1, 0]), fault_at(0, Access::Read, Z + 1));
 }
 
 #[test]
-fn whereami_writes_its_place() {
+fn whereami_writes_its_engine() {
     let device = arrays([3, 2, 1]);
     assert_eq!(outcome(&device, "whereami", 8, &[X]), Ok(1));
     // SAFETY: three elements are mapped, and the launch is over.
     assert_eq!(unsafe { device.host(X).cast::<[u32; 3]>().read_unaligned() }, [5, 1, 3]);
-    assert_eq!(outcome(&device, "whereami", 1, &[Y]), stray(0, Access::Write, Y + 8));
+    assert_eq!(outcome(&device, "whereami", 1, &[Y]), fault_at(0, Access::Write, Y + 8));
 }
 
 #[test]
@@ -192,7 +192,7 @@ fn an_observer_hears_of_the_elements_that_are_used() {
         run(&kernel, launch, 1).unwrap();
         assert_eq!(log.ranges(Access::Read), read, "{name}");
         assert_eq!(log.ranges(Access::Write), written, "{name}");
-        let listens = (name == "wait_u32").then_some(zemock_exec::SyncAccess::Read);
-        assert_eq!(*log.sync_accesses.lock(), listens.as_slice(), "{name}");
+        let expected = (name == "wait_u32").then_some(zemock_exec::SyncAccess::Read);
+        assert_eq!(*log.sync_accesses.lock(), expected.as_slice(), "{name}");
     }
 }

@@ -34,11 +34,11 @@ impl Log {
         log
     }
 
-    /// The addresses that were touched in one way, as ranges that neither meet nor overlap.
+    /// The addresses that were accessed in one way, as ranges that neither meet nor overlap.
     pub fn ranges(&self, access: Access) -> Vec<(u64, u64)> {
         let accesses = self.accesses.lock();
-        let chosen = accesses.iter().filter(|touch| touch.access == access);
-        merge(chosen.map(|touch| (touch.addresses.start, touch.addresses.end)))
+        let chosen = accesses.iter().filter(|range| range.access == access);
+        merge(chosen.map(|range| (range.addresses.start, range.addresses.end)))
     }
 }
 

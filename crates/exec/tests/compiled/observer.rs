@@ -37,7 +37,7 @@ K(apart) { if (L < n) barrier(1);
            else barrier(2);
            a[I] = 1; }
 K(surplus) { local uint t[300]; t[n + L] = I; barrier(1); a[I] = t[n + 31 - L]; }
-K(stray) { a[I] = b[I] + 1; }
+K(overrun) { a[I] = b[I] + 1; }
 K(recount) { b[I] = atomic_inc(a + 1000 + I); b[I] += atomic_inc(a + 1000 + I) + a[1000 + I]; }
 ";
 
@@ -95,8 +95,8 @@ fn a_stream_is_listed_in_full_with_its_line() {
         let (log, bytes) = (trial.run(), 4 * u64::from(n));
         assert_eq!(log.ranges(Write), [(trial.a, trial.a + bytes)]);
         assert_eq!(log.ranges(Read), [(trial.b, trial.b + bytes)]);
-        let lines = |touch: &AccessRange| touch.source.as_ref().map(|source| source.1);
-        assert!(log.accesses.lock().iter().all(|touch| lines(touch) == Some(line_of("stream"))));
+        let lines = |range: &AccessRange| range.source.as_ref().map(|source| source.1);
+        assert!(log.accesses.lock().iter().all(|range| lines(range) == Some(line_of("stream"))));
     }
 }
 
@@ -198,13 +198,13 @@ fn atomic_and_volatile_accesses_to_allocations_are_sync_accesses() {
         for trial in trials(name, [4, 32], 512, 0) {
             let log = trial.run();
             assert_eq!(*log.sync_accesses.lock(), expected, "{name}");
-            assert!(log.accesses.lock().iter().all(|touch| touch.addresses.start >= trial.b));
+            assert!(log.accesses.lock().iter().all(|range| range.addresses.start >= trial.b));
         }
     }
 }
 
 #[test]
-fn a_kernel_speaks_before_its_write_can_be_seen() {
+fn a_synchronising_write_is_announced_before_it_can_be_seen() {
     struct Witness(Region, Mutex<Vec<u8>>);
 
     impl Observer for Witness {
@@ -225,7 +225,7 @@ fn a_kernel_speaks_before_its_write_can_be_seen() {
 }
 
 #[test]
-fn a_barrier_that_part_of_a_group_reaches_is_noticed_once() {
+fn a_barrier_that_part_of_a_group_reaches_is_reported_once() {
     for n in [5, 32, 40] {
         let mut cases = [
             ("whole", vec![]),
@@ -253,7 +253,7 @@ fn a_barrier_that_part_of_a_group_reaches_is_noticed_once() {
 }
 
 #[test]
-fn the_surplus_of_a_large_local_variable_holds_values_but_is_noticed() {
+fn the_surplus_of_a_large_local_variable_holds_values_but_is_reported() {
     for trial in trials("surplus", [2, 32], 256, 480) {
         let faults: Vec<_> = trial.run().faults.lock().iter().map(Fault::access).collect();
         assert_eq!(faults, [Some(Write), Some(Read)]);
@@ -271,8 +271,8 @@ impl Memory for Tolerant {
         self.0.region(address)
     }
 
-    fn tolerates(&self, stray: &Fault) -> bool {
-        self.1.lock().push(stray.clone());
+    fn tolerates(&self, fault: &Fault) -> bool {
+        self.1.lock().push(fault.clone());
         true
     }
 }
@@ -285,7 +285,7 @@ fn tolerate(trial: &mut Trial) -> Arc<Tolerant> {
 
 #[test]
 fn tolerated_accesses_are_neither_made_nor_listed() {
-    for mut trial in trials("stray", [1, 32], 4 * 30 + 1, 0) {
+    for mut trial in trials("overrun", [1, 32], 4 * 30 + 1, 0) {
         let (memory, log) = (tolerate(&mut trial), trial.run());
         assert_eq!(
             device::contents(&trial.arrays[0]),
@@ -293,10 +293,10 @@ fn tolerated_accesses_are_neither_made_nor_listed() {
         );
         assert_eq!(log.ranges(Read), [(trial.b, trial.b + 120)]);
         assert_eq!(log.ranges(Write), [(trial.a, trial.a + 120)]);
-        let strays: Vec<_> = memory.1.lock().iter().map(|it| (it.access(), it.address())).collect();
+        let faults: Vec<_> = memory.1.lock().iter().map(|it| (it.access(), it.address())).collect();
         let expected = [(Read, trial.b), (Write, trial.a)]
             .map(|(access, base)| [120, 124].map(|at| (Some(access), Some(Address(base + at)))));
-        assert_eq!(strays, expected.concat());
+        assert_eq!(faults, expected.concat());
     }
     for mut trial in trials("recount", [1, 32], 128, 0) {
         tolerate(&mut trial);

@@ -69,7 +69,8 @@ const IDIOMS: &[&str] = &[
 /// OpenCL has no vectors of `bool`.
 const SYCL_IDIOMS: &[&str] = &["booleans<$U>($E, $E, $E)"];
 
-/// The two are optimised differently, and only OpenCL lets a program declare integers of more than 64 bits.
+/// The two are optimised differently, and only OpenCL lets a program declare integers of more than
+/// 64 bits.
 #[derive(Clone, Copy, Debug)]
 enum Dialect {
     Sycl,

@@ -7,7 +7,7 @@ use crate::device::{self, Device, TIERINGS};
 use crate::log::Log;
 use crate::toolchain;
 
-/// Each kernel strays `n` elements from a variable. Two groups of 16 run it.
+/// Each kernel reaches `n` elements from a variable. Two groups of 16 run it.
 const SOURCE: &str = r"
 #define I get_global_id(0)
 #define L get_local_id(0)

@@ -1,6 +1,7 @@
 //! Finds spin loops: those that may be waiting for another work-item, or for the host.
 //!
-//! Lanes in such a loop must let the others run, or the store that they wait for might never be made.
+//! Lanes in such a loop must let the others run, or the store that they wait for might never be
+//! made.
 
 use rustc_hash::FxHashSet;
 

@@ -2,7 +2,8 @@
 //!
 //! A private variable has the same address in every work-item, and other bytes behind it in each.
 //! So a load from one address gives one value only if that address is not private. The IR does not
-//! tell pointers from integers, so this follows an address through all arithmetic, and through memory.
+//! tell pointers from integers, so this follows an address through all arithmetic, and through
+//! memory.
 
 use super::loops::Loops;
 use crate::address::Space;

@@ -5,8 +5,8 @@
 //! operands, and from control flow in two paths:
 //!
 //! - where lanes that took different sides of a branch meet, the block's parameters are varying;
-//! - a value that is used outside a loop which lanes leave at different times is varying there, even
-//!   if all lanes agree on it within each iteration (temporal divergence).
+//! - a value that is used outside a loop which lanes leave at different times is varying there,
+//!   even if all lanes agree on it within each iteration (temporal divergence).
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;

@@ -106,9 +106,9 @@ fn convert<V: Visitor>(from: Number, first: Width, to: Number, result: Width) ->
         (Number::Float, Number::Float) => by_float!(first, T => by_float!(result, R => {
             vector!(|a: T| float_to_float::<T, R>(a, NearestEven))
         })),
-        (Number::Float, _) => {
-            by_integer!(to, result, R => vectorised!(first, |a: T| float_to_int::<T, R>(a, TowardZero)))
-        }
+        (Number::Float, _) => by_integer!(to, result, R => {
+            vectorised!(first, |a: T| float_to_int::<T, R>(a, TowardZero))
+        }),
         _ => by_integer!(from, first, S => {
             vectorised!(result, |a: S| int_to_float::<S, T>(a, NearestEven))
         }),

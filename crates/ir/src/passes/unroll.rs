@@ -1,7 +1,7 @@
 //! The `unroll` pass, which fully unrolls short loops whose trip counts are constant.
 //!
-//! SPIR-V producers leave this to the driver. Once such a loop is unrolled its indexes fold, so that
-//! private arrays can be promoted and addresses share a base.
+//! SPIR-V producers leave this to the driver. Once such a loop is unrolled its indexes fold, so
+//! that private arrays can be promoted and addresses share a base.
 
 use rustc_hash::FxHashMap;
 

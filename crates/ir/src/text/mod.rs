@@ -1,7 +1,7 @@
 //! The text form of the IR, for dumps, for the verifier's messages and for tests.
 //!
-//! A [`Function`](crate::Function) is printed through `Display`, and read back by [`parse()`]. Values
-//! and blocks keep their numbers both ways, so a value can be followed from dump to dump.
+//! A [`Function`](crate::Function) is printed through `Display`, and read back by [`parse()`].
+//! Values and blocks keep their numbers both ways, so a value can be followed from dump to dump.
 //! `docs/ir.md` has the grammar.
 
 mod lexer;

@@ -80,7 +80,9 @@ macro_rules! plain_funcs {
             fn fmt(&self, out: &mut Formatter) -> fmt::Result {
                 match *self {
                     $(Self::$func => out.write_str($name),)*
-                    Self::Convert(from, to) => write!(out, "convert.{}.{}", number(from), number(to)),
+                    Self::Convert(from, to) => {
+                        write!(out, "convert.{}.{}", number(from), number(to))
+                    }
                     Self::Round(from) => write!(out, "convert_rounded.{}", number(from)),
                     Self::Std(function) => write!(out, "cl.{function:?}"),
                     Self::Stored(function) => write!(out, "cl_stored.{function:?}"),

@@ -84,7 +84,8 @@ impl VReg {
 pub enum Class {
     /// One for the whole launch.
     Uniform,
-    /// One for each chunk: that of its first lane. Instructions that need the others know the stride.
+    /// One for each chunk: that of its first lane. Instructions that need the others know the
+    /// stride.
     PerChunk,
     PerLane,
 }

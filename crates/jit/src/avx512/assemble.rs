@@ -1,5 +1,5 @@
-//! The last stage: substitutes locations for virtual registers, moves cold code out of line, adds the
-//! entry and exit sequences, and encodes the bytes.
+//! The last stage: substitutes locations for virtual registers, moves cold code out of line, adds
+//! the entry and exit sequences, and encodes the bytes.
 
 use zemock_ir::ops::Width::{W32, W64};
 
@@ -10,7 +10,8 @@ use super::x86::*;
 use crate::abi::{FINISHED, ROUND_OVER, SAVE_AREA_BYTES};
 use crate::code::{Assembled, Frames, Interface};
 
-/// By register class: where operands without a register are put, for the `reg`, `vvvv` and `r/m` fields.
+/// By register class: where operands without a register are put, for the `reg`, `vvvv` and `r/m`
+/// fields.
 const SCRATCH: [[u32; 3]; 3] = [[0, 1, 2], [29, 30, 31], [0, 6, 7]];
 const CALLEE_SAVED: [u32; 6] = [3, 5, 12, 13, 14, 15];
 
@@ -110,7 +111,7 @@ fn is_next(label: Label, items: &[Item]) -> bool {
 /// The layout of the save area. The first general register's place holds where to go on.
 const SAVED_GENERALS: usize = 32 * VECTOR_BYTES;
 const SAVED_MASKS: usize = SAVED_GENERALS + 16 * size_of::<u64>();
-const _: () = assert!(SAVED_MASKS + 8 * size_of::<u16>() <= SAVE_AREA_BYTES);
+const _: () = assert!(SAVED_MASKS + size_of::<[u16; 8]>() <= SAVE_AREA_BYTES);
 
 /// All the registers that a suspended chunk may need, and their places in the state.
 fn suspended() -> impl Iterator<Item = (Reg, Mem)> {
@@ -280,7 +281,8 @@ impl Assembler<'_> {
         let [reg_use, rm_use] = inst.uses();
         inst.reg = inst.reg.map(|reg| real(self, reg, 0, reg_use));
         inst.second = inst.second.map(|reg| real(self, reg, 1, Use::Read));
-        // No instruction has both a mask and a mask in `r/m`, or both an index and `vvvv` of a register class.
+        // No instruction has both a mask and a mask in `r/m`, or both an index and `vvvv` of a
+        // register class.
         inst.mask = inst.mask.map(|reg| real(self, reg, 2, Use::Read));
         inst.rm = match inst.rm {
             Rm::Reg(_) if rm_use == Use::Read && inst.op.takes_memory => self.location(inst.rm),

@@ -1,5 +1,5 @@
-//! Machine code before register allocation: instructions on virtual registers, in the order in which
-//! they may run, with labels, markers for loops and cold code, and a pool of constants.
+//! Machine code before register allocation: instructions on virtual registers, in the order in
+//! which they may run, with labels, markers for loops and cold code, and a pool of constants.
 
 use rustc_hash::FxHashMap;
 use zemock_ir::ops::Width;

@@ -1,9 +1,9 @@
 //! The back end for x86-64 with AVX-512.
 //!
-//! A chunk's 16 lanes fill one vector register, or two if they have 64 bits. Booleans and the set of
-//! active lanes are in mask registers, and values for the whole chunk in general registers. There are
-//! three stages: `lower` selects instructions on virtual registers, `regalloc` gives those their
-//! locations, and `assemble` encodes the result.
+//! A chunk's 16 lanes fill one vector register, or two if they have 64 bits. Booleans and the set
+//! of active lanes are in mask registers, and values for the whole chunk in general registers.
+//! There are three stages: `lower` selects instructions on virtual registers, `regalloc` gives
+//! those their locations, and `assemble` encodes the result.
 
 mod assemble;
 mod buffer;

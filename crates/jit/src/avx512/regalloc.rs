@@ -1,9 +1,9 @@
 //! Register allocation by priority.
 //!
-//! Each virtual register has one live range and keeps one location for all of it. The ranges with the
-//! most uses for their length get physical registers first, and the rest stay in spill slots, which
-//! x86 can take as operands. All chunks use the same physical registers, so whatever is live across a
-//! sync point also needs a slot in its chunk's frame.
+//! Each virtual register has one live range and keeps one location for all of it. The ranges with
+//! the most uses for their length get physical registers first, and the rest stay in spill slots,
+//! which x86 can take as operands. All chunks use the same physical registers, so whatever is live
+//! across a sync point also needs a slot in its chunk's frame.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -16,8 +16,10 @@ use super::x86::{Mem, Reg, RegClass, Rm};
 /// By register class. The others have fixed roles, or hold operands that come from memory.
 const FREE: [Range<u32>; 3] = [6..15, 0..29, 1..6];
 const SLOT_BYTES: [usize; 3] = [8, VECTOR_BYTES, 2];
+/// How much more often an instruction is guessed to run for each loop around it, and in cold code.
 const LOOP_WEIGHT: f32 = 8.0;
 const COLD_WEIGHT: f32 = 1.0 / 64.0;
+const MAX_WEIGHTED_DEPTH: usize = 6;
 
 #[derive(Clone, Copy, Default)]
 pub struct Location {
@@ -43,6 +45,8 @@ struct LiveRange {
     times: Range<usize>,
     /// The innermost loop around its first use.
     first_loop: Option<usize>,
+    /// The last loop that it lives into from outside.
+    entered_loop: Option<usize>,
     /// Of all its uses, and of those that change it.
     weight: f32,
     writes: f32,
@@ -60,27 +64,64 @@ struct Liveness {
     sync_weights: Vec<f64>,
 }
 
+/// The times that a loop spans, and the loop around it.
+struct Loop {
+    times: Range<usize>,
+    parent: Option<usize>,
+}
+
+impl LiveRange {
+    /// Adds a use at `time`, within the loops that are `open`, from the outermost in.
+    fn add_use(&mut self, how: Use, time: usize, weight: f32, open: &[usize], loops: &[Loop]) {
+        if self.times.is_empty() {
+            self.times.start = time + usize::from(how == Use::Write);
+            self.first_loop = open.last().copied();
+        }
+        self.times.end = time + if how == Use::Read { 1 } else { 2 };
+        self.weight += if how == Use::Update { 2.0 * weight } else { weight };
+        if how != Use::Read {
+            self.writes += weight;
+        }
+        let entered =
+            open.iter().copied().find(|&index| loops[index].times.start > self.times.start);
+        self.entered_loop = entered.or(self.entered_loop);
+    }
+
+    /// What lives into or out of a loop must survive all of it.
+    fn extend_over_loops(&mut self, loops: &[Loop]) {
+        if let Some(entered) = self.entered_loop {
+            self.times.end = self.times.end.max(loops[entered].times.end);
+        }
+        while let Some(left) = self.first_loop.map(|index| &loops[index])
+            && left.times.end < self.times.end
+        {
+            self.times.start = left.times.start;
+            self.first_loop = left.parent;
+        }
+    }
+}
+
 impl Liveness {
+    /// One pass over the code. That is enough, since the only jumps backwards are those of loops.
     fn new(buffer: &CodeBuffer) -> Self {
         let mut ranges = vec![LiveRange::default(); buffer.classes.len()];
         let (mut sync_times, mut sync_weights) = (Vec::new(), vec![0.0]);
-        let (mut loops, mut open) = (Vec::<(Range<usize>, Option<usize>)>::new(), Vec::new());
-        // For each register, the last loop that it was brought into.
-        let mut entered = vec![None; ranges.len()];
+        let (mut loops, mut open_loops) = (Vec::new(), Vec::new());
         let (mut frequency, mut copies) = (1.0, Vec::new());
-        for (item, time) in buffer
-            .items
-            .iter()
-            .filter(|item| !matches!(item, Item::Annotation(_)))
-            .zip((2..).step_by(2))
-        {
-            let weight = frequency * LOOP_WEIGHT.powi(open.len().min(6) as i32);
+        let items = buffer.items.iter().filter(|item| !matches!(item, Item::Annotation(_)));
+        for (item, time) in items.zip((2..).step_by(2)) {
+            let weight =
+                frequency * LOOP_WEIGHT.powi(open_loops.len().min(MAX_WEIGHTED_DEPTH) as i32);
             match item {
                 Item::BeginLoop => {
-                    loops.push((time..time, open.last().copied()));
-                    open.push(loops.len() - 1);
+                    loops.push(Loop { times: time..time, parent: open_loops.last().copied() });
+                    open_loops.push(loops.len() - 1);
                 }
-                Item::EndLoop => open.pop().into_iter().for_each(|done| loops[done].0.end = time),
+                Item::EndLoop => {
+                    if let Some(index) = open_loops.pop() {
+                        loops[index].times.end = time;
+                    }
+                }
                 Item::BeginCold => frequency *= COLD_WEIGHT,
                 Item::EndCold => frequency /= COLD_WEIGHT,
                 Item::SyncPoint => {
@@ -89,16 +130,7 @@ impl Liveness {
                 }
                 Item::Inst(inst) => {
                     inst.visit(|index, how| {
-                        let (range, now) =
-                            (&mut ranges[index], time + usize::from(how == Use::Write));
-                        if range.times.is_empty() {
-                            (range.times.start, range.first_loop) = (now, open.last().copied());
-                        }
-                        range.times.end = time + if how == Use::Read { 1 } else { 2 };
-                        range.weight += if how == Use::Update { 2.0 * weight } else { weight };
-                        range.writes += if how == Use::Read { 0.0 } else { weight };
-                        let later = open.iter().find(|&&it| loops[it].0.start > range.times.start);
-                        entered[index] = later.copied().or(entered[index]);
+                        ranges[index].add_use(how, time, weight, &open_loops, &loops)
                     });
                     if let Some((to, Rm::Reg(from))) = inst.as_copy()
                         && let (Some(to), Some(from)) = (to.virtual_index(), from.virtual_index())
@@ -111,18 +143,14 @@ impl Liveness {
                 _ => {}
             }
         }
-        // What lives into or out of a loop must survive all of it.
-        for (range, entered) in ranges.iter_mut().zip(entered) {
-            range.times.end = range.times.end.max(entered.map_or(0, |it: usize| loops[it].0.end));
-            while let Some((times, parent)) = range.first_loop.map(|it| &loops[it])
-                && times.end < range.times.end
-            {
-                (range.times.start, range.first_loop) = (times.start, *parent);
-            }
+        for range in &mut ranges {
+            range.extend_over_loops(&loops);
         }
-        let mut liveness =
-            Self { representatives: (0..ranges.len()).collect(), ranges, sync_times, sync_weights };
-        copies.into_iter().for_each(|[from, to]| liveness.coalesce(from, to));
+        let representatives = (0..ranges.len()).collect();
+        let mut liveness = Self { ranges, representatives, sync_times, sync_weights };
+        for [from, to] in copies {
+            liveness.coalesce(from, to);
+        }
         liveness
     }
 
@@ -222,6 +250,7 @@ impl Allocation {
         members: impl Iterator<Item = usize>,
         size: usize,
     ) {
+        // The slots that all chunks use in turn and those in frames, each by when it is free again.
         let mut busy = [BinaryHeap::new(), BinaryHeap::new()];
         for index in members {
             let (range, location) = (&liveness.ranges[index], &mut self.locations[index]);

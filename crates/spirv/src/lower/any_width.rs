@@ -1,7 +1,7 @@
 //! Integer operations as LLVM defines them, at every width and for vectors of every length.
 //!
-//! LLVM's intrinsics come here, and so do SPIR-V's instructions when their integers are not of 8, 16,
-//! 32 or 64 bits.
+//! LLVM's intrinsics come here, and so do SPIR-V's instructions when their integers are not of 8,
+//! 16, 32 or 64 bits.
 
 use spirv::{Decoration, Op};
 use zemock_ir::ops::{Func, Number, Std, Width};

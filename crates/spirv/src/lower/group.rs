@@ -1,8 +1,8 @@
 //! What the work-items of a group or sub-group do together: reductions, scans, votes, ballots,
 //! shuffles, block accesses and asynchronous copies.
 //!
-//! Whatever passes values between work-items comes down to two operations of the IR, a shuffle and a
-//! scan.
+//! Whatever passes values between work-items comes down to two operations of the IR, a shuffle and
+//! a scan.
 
 use spirv::{BuiltIn, GroupOperation, Op};
 use zemock_ir::ops::{Func, Std, Width};

@@ -1,8 +1,8 @@
 //! Image instructions.
 //!
-//! An image is the number of its argument, counted from 1, and a sampled image also has its sampler's
-//! bits in the upper half. Coordinates and texels are more scalars than an instruction takes, so they
-//! pass through a private variable, the operand block.
+//! An image is the number of its argument, counted from 1, and a sampled image also has its
+//! sampler's bits in the upper half. Coordinates and texels are more scalars than an instruction
+//! takes, so they pass through a private variable, the operand block.
 
 use spirv::{Op, SamplerAddressingMode, SamplerFilterMode};
 use zemock_image::{Addressing, Format, Sampler};

@@ -1,7 +1,7 @@
 //! Which imports a kernel needs.
 //!
-//! Compilers leave declarations that nothing calls, and functions that no kernel calls. So an import
-//! matters only if calls, addresses and initialisers lead to it.
+//! Compilers leave declarations that nothing calls, and functions that no kernel calls. So an
+//! import matters only if calls, addresses and initialisers lead to it.
 
 use std::collections::BTreeSet;
 

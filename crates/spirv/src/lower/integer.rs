@@ -1,8 +1,8 @@
 //! Integers of any width, built from the four widths that the IR has.
 //!
-//! LLVM makes them for bit-fields, short copies, loop counters and `_BitInt`. One of up to 64 bits is
-//! held in the smallest scalar that fits, and a wider one in 64-bit limbs, the lowest first. Bits
-//! above the integer's width are always zero.
+//! LLVM makes them for bit-fields, short copies, loop counters and `_BitInt`. One of up to 64 bits
+//! is held in the smallest scalar that fits, and a wider one in 64-bit limbs, the lowest first.
+//! Bits above the integer's width are always zero.
 
 use zemock_ir::ops::{Func, Std, Width};
 use zemock_ir::{Function, Value, Values};

@@ -1,8 +1,9 @@
 //! LLVM's intrinsics, which reach a module in two forms.
 //!
 //! The SPIR-V translator leaves some as imports, such as `llvm.smin.i32`. For others it defines a
-//! helper, such as `spirv.llvm_fshl_i32`. Intel's compiler turns each helper back into the intrinsic
-//! and ignores its body, so nobody notices that some bodies are wrong. The name decides here too.
+//! helper, such as `spirv.llvm_fshl_i32`. Intel's compiler turns each helper back into the
+//! intrinsic and ignores its body, so nobody notices that some bodies are wrong. The name decides
+//! here too.
 
 use zemock_ir::ops::{Func, Std, Width};
 use zemock_ir::{Align, Function, Op, Value, Values};

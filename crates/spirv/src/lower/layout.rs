@@ -1,4 +1,5 @@
-//! Values as bytes: how they are read from memory and written to it, and how a bitcast regroups them.
+//! Values as bytes: how they are read from memory and written to it, and how a bitcast regroups
+//! them.
 //!
 //! As in LLVM, an integer takes only the bytes that its bits need, and a vector's components follow
 //! one another bit by bit, even if they are booleans.

@@ -1,9 +1,9 @@
 //! Lowering: from the instructions of a SPIR-V kernel to a function of the IR.
 //!
-//! It is a single walk. Calls are inlined, and vectors, arrays and structs are split into scalars, as
-//! the instructions are read. Each child module handles one family of instructions. An instruction
-//! with a result goes to each family in turn, in `Lowering::evaluate`, and one without a result goes
-//! through `Lowering::instruction`.
+//! It is a single walk. Calls are inlined, and vectors, arrays and structs are split into scalars,
+//! as the instructions are read. Each child module handles one family of instructions. An
+//! instruction with a result goes to each family in turn, in `Lowering::evaluate`, and one without
+//! a result goes through `Lowering::instruction`.
 
 mod any_width;
 mod arithmetic;
@@ -114,7 +114,8 @@ impl<'a> Lowering<'a> {
         &self.frame.unit.module
     }
 
-    /// The scalars of a kernel argument. A struct by value is a private copy, which promotion removes.
+    /// The scalars of a kernel argument. A struct by value is a private copy, which promotion
+    /// removes.
     fn argument(&mut self, index: usize, ty: Id, id: Id, kind: Parameter) -> Result<Values> {
         let input = |offset| ir::Op::Input(Input::Argument { index: index as u32, offset });
         match kind {
@@ -164,7 +165,8 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    /// The value of an id: a result in the current call, or else a constant or variable of the module.
+    /// The value of an id: a result in the current call, or else a constant or variable of the
+    /// module.
     fn operand(&mut self, id: Id) -> Result<Operand<'a>> {
         let operand = match self.frame.values.get(&id) {
             Some(operand) => operand.clone(),

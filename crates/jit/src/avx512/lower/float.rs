@@ -1,5 +1,5 @@
-//! Operations on the floats and doubles of all lanes. Each gives the bits that the IR defines, for NaN
-//! and for values out of range too.
+//! Operations on the floats and doubles of all lanes. Each gives the bits that the IR defines, for
+//! NaN and for values out of range too.
 
 use zemock_ir::ops::Width::{self, W32, W64};
 use zemock_ir::ops::{Func, Number, Std};

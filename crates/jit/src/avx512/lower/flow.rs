@@ -1,7 +1,7 @@
 //! Control flow. `active` is the mask of the lanes that run, and the others wait at later blocks.
 //!
-//! Each block at which lanes may wait starts with code that collects them, or skips to the next such
-//! block if there are none. [`crate::reconvergence`] says which blocks those are.
+//! Each block at which lanes may wait starts with code that collects them, or skips to the next
+//! such block if there are none. [`crate::reconvergence`] says which blocks those are.
 
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ use crate::avx512::x86::*;
 use crate::code::SyncPoint;
 use crate::reconvergence::{NextWait, find_waits, fork_of, in_order, predecessors};
 
-/// How many native instructions take as long as one does in the interpreter.
+/// How many instructions in native code take as long as one does in the interpreter.
 const INSTRUCTIONS_PER_FUEL: usize = 4;
 
 /// The labels of a block, and what is known of the lanes around it.
@@ -66,7 +66,8 @@ fn definition(block: &VBlock, register: VReg) -> Option<&VInst> {
 }
 
 impl Lowering<'_> {
-    /// Returns where the masks of waiting lanes are, which start at `first` in a frame.
+    /// Lowers all the blocks. Returns where the masks of waiting lanes are, which start at `first`
+    /// in a frame.
     pub fn blocks(&mut self, loops: &Loops, first: usize) -> Option<Range<usize>> {
         let (next, mut end) = (find_waits(self.code, loops)?, first);
         let preds = predecessors(self.code);
@@ -105,6 +106,7 @@ impl Lowering<'_> {
         Some(first..end)
     }
 
+    /// The start of a block: collects the lanes that wait there.
     fn enter(&mut self, flow: &Flow, rank: usize) {
         let target = &flow.targets[rank];
         self.out.place(target.collect);
@@ -145,47 +147,58 @@ impl Lowering<'_> {
                 self.sync_point(SyncPoint::Barrier(line));
                 self.take_edge(flow, rank, edge);
             }
-            VTerminator::Branch { condition, is_divergent: false, ref edges } => {
-                let (holds, [earlier, later]) = (self.condition(block, condition), in_order(edges));
-                let (other, [first, second]) = match edges[earlier].target {
-                    Some(target) if target <= rank => (self.out.label(), [earlier, later]),
-                    _ => (self.out.label(), [later, earlier]),
-                };
-                let passes = |index| if index == 0 { holds } else { holds.inverse() };
-                match self
-                    .plain_jump(flow, rank, &edges[first])
-                    .filter(|_| edges[first].moves.is_empty())
-                {
-                    Some(label) => self.out.jump_if(passes(first), label),
-                    None => {
-                        self.out.jump_if(passes(second), other);
-                        self.moves(&edges[first], self.active);
-                        self.take_edge(flow, rank, &edges[first]);
-                        self.out.place(other);
-                    }
-                }
-                self.moves(&edges[second], self.active);
-                self.take_edge(flow, rank, &edges[second]);
+            VTerminator::Branch { is_divergent: false, condition, ref edges } => {
+                self.uniform_branch(flow, rank, condition, edges);
             }
-            VTerminator::Branch { condition, is_divergent: true, ref edges } => {
-                let [earlier, later] = in_order(edges);
-                let holds = self.mask_or_skip(block, condition, later == 0, |this| {
-                    this.moves(&edges[later], this.active);
-                    this.take_edge(flow, rank, &edges[later]);
-                });
-                let taking = |index| if index == 0 { KAND } else { KANDN };
-                if let Some(waiting) = edges[later].target.and_then(|it| flow.targets[it].waiting) {
-                    let leaving = self.combine_masks(taking(later), holds, self.active);
-                    self.moves_if_any(&edges[later], leaving);
-                    self.wait(waiting, leaving);
-                }
-                self.out.push(taking(earlier).on(self.active, self.active).and(holds));
-                self.out.push(KORTEST.on(self.active, self.active));
-                self.out.jump_if(Cond::Equal, flow.onward(rank));
-                self.moves(&edges[earlier], self.active);
-                self.take_edge(flow, rank, &edges[earlier]);
+            VTerminator::Branch { is_divergent: true, condition, ref edges } => {
+                self.divergent_branch(flow, rank, condition, edges);
             }
         }
+    }
+
+    /// A branch that all active lanes take the same way. The conditional jump is the back edge if
+    /// there is one, and else the later edge, so that the earlier one can fall through.
+    fn uniform_branch(&mut self, flow: &Flow, rank: usize, condition: VReg, edges: &[VEdge; 2]) {
+        let holds = self.condition(&self.code.blocks[rank], condition);
+        let [earlier, later] = in_order(edges);
+        let is_back_edge = edges[earlier].target.is_some_and(|target| target <= rank);
+        let [first, second] = if is_back_edge { [earlier, later] } else { [later, earlier] };
+        let is_taken = |index| if index == 0 { holds } else { holds.inverse() };
+        match self.plain_jump(flow, rank, &edges[first]) {
+            Some(label) if edges[first].moves.is_empty() => {
+                self.out.jump_if(is_taken(first), label)
+            }
+            _ => {
+                let other = self.out.label();
+                self.out.jump_if(is_taken(second), other);
+                self.moves(&edges[first], self.active);
+                self.take_edge(flow, rank, &edges[first]);
+                self.out.place(other);
+            }
+        }
+        self.moves(&edges[second], self.active);
+        self.take_edge(flow, rank, &edges[second]);
+    }
+
+    /// A branch that may part the lanes. Those for the later block are left waiting there, and the
+    /// rest go on, if there are any.
+    fn divergent_branch(&mut self, flow: &Flow, rank: usize, condition: VReg, edges: &[VEdge; 2]) {
+        let [earlier, later] = in_order(edges);
+        let holds = self.mask_or_skip(&self.code.blocks[rank], condition, later == 0, |this| {
+            this.moves(&edges[later], this.active);
+            this.take_edge(flow, rank, &edges[later]);
+        });
+        let taking = |index| if index == 0 { KAND } else { KANDN };
+        if let Some(waiting) = edges[later].target.and_then(|it| flow.targets[it].waiting) {
+            let leaving = self.combine_masks(taking(later), holds, self.active);
+            self.moves_if_any(&edges[later], leaving);
+            self.wait(waiting, leaving);
+        }
+        self.out.push(taking(earlier).on(self.active, self.active).and(holds));
+        self.out.push(KORTEST.on(self.active, self.active));
+        self.out.jump_if(Cond::Equal, flow.onward(rank));
+        self.moves(&edges[earlier], self.active);
+        self.take_edge(flow, rank, &edges[earlier]);
     }
 
     /// Sets the flags for a condition of the whole chunk, and returns when it holds.
@@ -230,12 +243,11 @@ impl Lowering<'_> {
         }
     }
 
-    /// The same for lanes that may be none. A move of a value for the whole chunk has no mask, so it
-    /// is then skipped.
+    /// The same for lanes that may be none. A move of a value for the whole chunk has no mask, so
+    /// it is then skipped.
     fn moves_if_any(&mut self, edge: &VEdge, lanes: Reg) {
-        let (is_per_chunk, none) =
-            (|inst: &VInst| self.code[inst.result].class == Class::PerChunk, self.out.label());
-        if edge.moves.iter().any(is_per_chunk) {
+        let none = self.out.label();
+        if edge.moves.iter().any(|inst| self.code[inst.result].class == Class::PerChunk) {
             self.out.push(KORTEST.on(lanes, lanes));
             self.out.jump_if(Cond::Equal, none);
         }
@@ -270,23 +282,18 @@ impl Lowering<'_> {
         }
     }
 
-    /// The back edge of a loop. It takes fuel, and suspends the chunk when there is none left, so that
-    /// a long loop does not keep its thread.
+    /// The back edge of a loop. It takes fuel, and suspends the chunk when there is none left, so
+    /// that a long loop does not keep its thread.
     fn back_edge(&mut self, flow: &Flow, blocks: Range<usize>) {
         let body = flow.targets[blocks.start].body;
         let insts = || self.code.blocks[blocks.clone()].iter().flat_map(|block| &block.insts);
         let cost = 1 + insts().count() / INSTRUCTIONS_PER_FUEL;
         // A sub-group may have two chunks, which must meet in the same iteration.
-        if !self.has_small_sub_groups()
-            && insts().any(|inst| {
-                matches!(
-                    inst.op,
-                    Op::SubGroupBarrier
-                        | Op::Shuffle(GroupScope::SubGroup)
-                        | Op::Scan(GroupScope::SubGroup, ..)
-                )
-            })
-        {
+        let is_collective = |inst: &VInst| match inst.op {
+            Op::Shuffle(scope) | Op::Scan(scope, ..) => scope == GroupScope::SubGroup,
+            op => op == Op::SubGroupBarrier,
+        };
+        if !self.has_small_sub_groups() && insts().any(is_collective) {
             self.sync_point(SyncPoint::Converge);
         }
         self.out.push(SUB.with_constant().only(FUEL).immediate(cost as i32));

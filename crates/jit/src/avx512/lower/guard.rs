@@ -1,8 +1,8 @@
 //! Guards: one bounds check for many accesses.
 //!
-//! Unrolled loops, stencils and vectors reach addresses that are a fixed distance apart. So a run of
-//! instructions is compiled twice: without their checks, behind a guard on the whole extent, and as
-//! usual for when the guard fails.
+//! Unrolled loops, stencils and vectors reach addresses that are a fixed distance apart. So a run
+//! of instructions is compiled twice: without their checks, behind a guard on the whole extent, and
+//! as usual for when the guard fails.
 
 use rustc_hash::FxHashMap;
 use zemock_ir::Access;
@@ -17,7 +17,10 @@ use crate::code::{Guard, GuardedAccess};
 
 /// Fewer accesses than this do not repay the second copy.
 const MIN_GUARDED: usize = 3;
+/// The most instructions that are compiled twice.
 const MAX_RUN: usize = 512;
+/// The distance between two accesses becomes a displacement.
+const MAX_DISTANCE: u64 = 1 << 30;
 
 /// What the accesses under one guard have in common.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,21 +37,31 @@ struct Candidate {
     span: u64,
 }
 
+/// The accesses that one guard covers.
+struct Group {
+    key: GuardKey,
+    members: Vec<Candidate>,
+}
+
 impl Lowering<'_> {
     /// Lowers the instructions of a block, with guards where they pay.
     pub fn block_body(&mut self, mut insts: &[VInst]) {
         while let [inst, ..] = insts {
-            let groups = self.candidate(inst, 0).map_or(Vec::new(), |_| self.groups(insts));
-            let done = if groups.iter().map(|group| group.1.len()).sum::<usize>() < MIN_GUARDED {
+            let groups =
+                if self.candidate(inst, 0).is_some() { self.groups(insts) } else { Vec::new() };
+            let accesses: usize = groups.iter().map(|group| group.members.len()).sum();
+            let done = if accesses >= MIN_GUARDED {
+                self.guarded(insts, &groups)
+            } else {
                 self.instruction(inst);
                 1
-            } else {
-                self.guarded(insts, &groups)
             };
             insts = &insts[done..];
         }
     }
 
+    /// An instruction as an access that a guard could cover: a plain one, whose lanes have a known
+    /// pattern, and whose base is computed already. Accesses that are recorded need their own checks.
     fn candidate(&self, inst: &VInst, index: usize) -> Option<(GuardKey, Candidate)> {
         let Kind::Access(addressing, SpaceHint::Global | SpaceHint::Any) = inst.kind else {
             return None;
@@ -66,59 +79,54 @@ impl Lowering<'_> {
             .then_some((key, Candidate { index, addend, span }))
     }
 
-    /// Those with several members, among the instructions before the next that is sure to be a sync point.
-    fn groups(&self, insts: &[VInst]) -> Vec<(GuardKey, Vec<Candidate>)> {
-        let (mut groups, mut numbers) =
-            (Vec::<(GuardKey, Vec<Candidate>)>::new(), FxHashMap::default());
-        let run = insts
-            .iter()
-            .take(MAX_RUN)
-            .take_while(|inst| !matches!(inst.kind, Kind::Other | Kind::AtomicSum { .. }));
-        for (key, candidate) in
-            run.enumerate().filter_map(|(index, inst)| self.candidate(inst, index))
-        {
+    /// The groups of several accesses, among the instructions before the next sure sync point.
+    fn groups(&self, insts: &[VInst]) -> Vec<Group> {
+        let mut groups: Vec<Group> = Vec::new();
+        let mut numbers = FxHashMap::default();
+        for (index, inst) in insts.iter().enumerate().take(MAX_RUN) {
+            if let Kind::Other | Kind::AtomicSum { .. } = inst.kind {
+                break;
+            }
+            let Some((key, candidate)) = self.candidate(inst, index) else { continue };
             let number = *numbers.entry(key).or_insert_with(|| {
-                groups.push((key, Vec::new()));
+                groups.push(Group { key, members: Vec::new() });
                 groups.len() - 1
             });
-            let members = &mut groups[number].1;
-            let offset = |member: &Candidate| insts[member.index].offset;
-            let distance =
-                members.first().map_or(0, |first| offset(&candidate).wrapping_sub(offset(first)));
-            if (distance as i64).unsigned_abs() < 1 << 30 {
+            let members = &mut groups[number].members;
+            let first_offset =
+                members.first().map_or(inst.offset, |first| insts[first.index].offset);
+            if (inst.offset.wrapping_sub(first_offset) as i64).unsigned_abs() < MAX_DISTANCE {
                 members.push(candidate);
             }
         }
-        groups.retain(|group| group.1.len() > 1);
+        groups.retain(|group| group.members.len() > 1);
         groups
     }
 
     /// Lowers the instructions up to the last member, or to a sync point. Returns how many that was.
-    fn guarded(&mut self, insts: &[VInst], groups: &[(GuardKey, Vec<Candidate>)]) -> usize {
+    fn guarded(&mut self, insts: &[VInst], groups: &[Group]) -> usize {
         let (checked, done) = (self.out.label(), self.out.label());
         self.annotate(|_| "guard".into());
-        let mut places = FxHashMap::default();
-        for (key, members) in groups {
-            let (host, first) =
-                (self.guard(insts, *key, members, checked), insts[members[0].index].offset);
-            let first_member = &members[0];
+        // By instruction: the memory operand of a guarded access, and the register to add to it.
+        let mut operands = FxHashMap::default();
+        for Group { key, members } in groups {
+            let (host, first) = (self.guard(insts, *key, members, checked), &members[0]);
             if key.variable.is_none()
-                && first_member.addend.is_none()
-                && first_member.span > size_of::<u64>() as u64
+                && first.addend.is_none()
+                && first.span > size_of::<u64>() as u64
             {
                 self.prefetch(host.at(0));
             }
             for member in members {
-                let place = host.at(insts[member.index].offset.wrapping_sub(first) as i64);
-                places.insert(member.index, (place, member.addend));
+                let distance = insts[member.index].offset.wrapping_sub(insts[first.index].offset);
+                operands.insert(member.index, (host.at(distance as i64), member.addend));
             }
         }
+        let end = operands.keys().max().map_or(0, |last| last + 1);
         let mut count = 0;
-        for (index, inst) in
-            insts.iter().enumerate().take(places.keys().max().map_or(0, |last| last + 1))
-        {
+        for (index, inst) in insts[..end].iter().enumerate() {
             self.annotate(|code| format!("guarded: {}", code.describe(inst)));
-            match (places.get(&index), inst.kind) {
+            match (operands.get(&index), inst.kind) {
                 (Some(&(place, None)), _) => self.unchecked(inst, place),
                 (Some(&(place, Some(addend))), _) => {
                     let addend = self.scalar(addend);
@@ -154,7 +162,8 @@ impl Lowering<'_> {
         count
     }
 
-    /// Returns where the base and the first member's offset lead on the host.
+    /// Emits the check of one group. Returns where the base and the first member's offset lead on
+    /// the host.
     fn guard(
         &mut self,
         insts: &[VInst],

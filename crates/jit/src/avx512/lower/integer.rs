@@ -1,5 +1,5 @@
-//! Operations on the integers and bits of all lanes, in vector registers. Each gives the bits that the
-//! IR defines.
+//! Operations on the integers and bits of all lanes, in vector registers. Each gives the bits that
+//! the IR defines.
 
 use zemock_ir::ops::Width::{self, W32, W64};
 use zemock_ir::ops::{Func, Std};

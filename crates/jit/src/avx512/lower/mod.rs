@@ -1,8 +1,8 @@
 //! Instruction selection: from vector code to x86 instructions on virtual registers.
 //!
-//! `Lowering::instruction` dispatches on the kind of an instruction, and the child modules each handle
-//! one kind. Whatever none of them handles becomes a sync point, so a new operation of the IR works
-//! before this back end knows it.
+//! `Lowering::instruction` dispatches on the kind of an instruction, and the child modules each
+//! handle one kind. Whatever none of them handles becomes a sync point, so a new operation of the
+//! IR works before this back end knows it.
 
 mod access;
 mod float;
@@ -191,8 +191,8 @@ impl Lowering<'_> {
         self.out.push(Inst::save(state!(lanes).indexed(chunk, 2), lanes));
     }
 
-    /// Puts the arguments in the operand slots, and says which lanes are to compute. A value for the
-    /// whole chunk is computed in the first lane.
+    /// Puts the arguments in the operand slots, and says which lanes are to compute. A value for
+    /// the whole chunk is computed in the first lane.
     fn pass_operands(&mut self, inst: &VInst) {
         for (slot, &arg) in inst.args.iter().enumerate() {
             if arg != VReg::NONE {

@@ -1,7 +1,7 @@
 //! The forms that a value takes in the host's registers, and the conversions between them.
 //!
-//! A value is defined in whichever form its instruction gives, and each use asks for the form that it
-//! needs. Conversions that turn out to be unused are removed later.
+//! A value is defined in whichever form its instruction gives, and each use asks for the form that
+//! it needs. Conversions that turn out to be unused are removed later.
 
 use zemock_ir::ops::Width::{self, W8, W32, W64};
 use zemock_ir::vcode::Class;

@@ -24,7 +24,7 @@ use crate::code::AccessCheck;
 const GENERAL: RegClass = RegClass::General;
 /// Lanes up to this many elements apart are quicker to permute than to gather.
 const MAX_PITCH: u64 = 8;
-/// How far a stream looks ahead. The host's own prefetcher sync points at the end of each page.
+/// How far a stream looks ahead. The host's own prefetcher stops at the end of each page.
 const PREFETCH_BYTES: usize = 2048;
 
 /// How the addresses of the lanes lie, for the first path.
@@ -61,6 +61,7 @@ struct Access<'a> {
 }
 
 impl Lowering<'_> {
+    /// A load or a store, with its own check.
     pub fn access(&mut self, inst: &VInst, addressing: Addressing, hint: SpaceHint) {
         let is_scalar = matches!(addressing, Addressing::Scalar | Addressing::Broadcast);
         let pattern =
@@ -86,14 +87,13 @@ impl Lowering<'_> {
             slow_path: self.out.label(),
         };
         // Loaded before the paths part, so that later accesses can use it.
-        variable.into_iter().for_each(|variable| _ = self.variable_host(variable));
+        if let Some(variable) = variable {
+            self.variable_host(variable);
+        }
         let (by_lane, done) = (self.out.label(), self.out.label());
         if let Some(pattern) = pattern {
-            self.access_vectors(
-                access,
-                pattern,
-                if is_scalar { access.slow_path } else { by_lane },
-            );
+            let otherwise = if is_scalar { access.slow_path } else { by_lane };
+            self.access_vectors(access, pattern, otherwise);
             if !is_scalar {
                 self.cold(by_lane, done, |this| this.access_lanes(access));
             }
@@ -102,22 +102,23 @@ impl Lowering<'_> {
         }
         self.cold(access.slow_path, done, |this| this.access_slowly(access));
         self.out.place(done);
-        access.result.into_iter().for_each(|value| self.define(inst.result, value));
+        if let Some(value) = access.result {
+            self.define(inst.result, value);
+        }
     }
 
     /// For an access that a guard has checked, whose first lane is at `place`.
     pub fn unchecked(&mut self, inst: &VInst, place: Mem) {
         let Kind::Access(addressing, _) = inst.kind else { return };
         let result = self.result_of(inst, addressing);
-        self.move_whole(
-            inst,
-            self.pattern(inst, addressing).unwrap_or(Pattern::Same),
-            place,
-            result,
-        );
-        result.into_iter().for_each(|value| self.define(inst.result, value));
+        let pattern = self.pattern(inst, addressing).unwrap_or(Pattern::Same);
+        self.move_whole(inst, pattern, place, result);
+        if let Some(value) = result {
+            self.define(inst.result, value);
+        }
     }
 
+    /// New registers for a load's result, which each path writes. A store has none.
     fn result_of(&mut self, inst: &VInst, addressing: Addressing) -> Option<Value> {
         let mut vector = || self.out.fresh(RegClass::Vector).into();
         Some(match addressing {
@@ -157,6 +158,7 @@ impl Lowering<'_> {
         (variable < self.code.local_count && is_near).then_some((variable, distance))
     }
 
+    /// The local variable that an access names, if any, and its base's offset in the cached bounds.
     fn offset_in_bounds(&mut self, inst: &VInst) -> (Option<usize>, Reg) {
         let base = inst.args[0];
         if let Some((variable, distance)) = self.named_variable(inst) {
@@ -176,6 +178,7 @@ impl Lowering<'_> {
         (None, offset)
     }
 
+    /// The host's address for a local variable of this chunk's group.
     fn variable_host(&mut self, variable: usize) -> Reg {
         if let Some(&(_, host)) = self.variables.iter().find(|known| known.0 == variable) {
             return host;
@@ -209,6 +212,7 @@ impl Lowering<'_> {
         let stride = affine.map_or(inst.width.bytes() >> inst.stride, |(_, stride)| stride);
         let mut first = self.scalar(affine.map_or(index, |(per_chunk, _)| per_chunk));
         if affine.is_none() {
+            // The index is not known to rise evenly, so the code tests whether it does.
             let (firsts, iota) = (self.broadcast(width, first), self.iota(width, stride));
             let args = [self.binary(vadd(width), firsts, iota), self.vector(index)];
             let wrong = self.compare(VCMP_SIGNED.of(width), width, predicate::NOT_EQUAL, args);
@@ -217,6 +221,7 @@ impl Lowering<'_> {
             self.out.jump_if(Cond::NotEqual, otherwise);
         }
         if width == W32 {
+            // Nor may a 32-bit index wrap round within the chunk.
             let (largest, wraps) = match addressing {
                 Addressing::Signed32 => (i32::MAX, Cond::Greater),
                 _ => (-1, Cond::Above),
@@ -344,7 +349,8 @@ impl Lowering<'_> {
         self.out.jump_if(cond, label);
     }
 
-    /// Records an access that goes on where the site's last one ended. Any other takes the slow path.
+    /// Records an access that goes on where the site's last one ended. Any other takes the slow
+    /// path.
     fn extend_record(&mut self, access: Access, pattern: Pattern, offset: Reg) {
         if matches!(pattern, Pattern::Pitch(2..)) {
             return self.if_recorded(access, Cond::NotEqual, access.slow_path);
