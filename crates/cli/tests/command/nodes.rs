@@ -147,8 +147,8 @@ fn each_run_on_a_lasting_node_answers_for_itself() {
     let Some(user) = user.with_program(&["cc"], &[], "examples/bugs/stale-handle.c") else {
         return;
     };
-    let mut keeper = Worker::start(&user, &format!("--node {node}"));
-    assert_eq!(keeper.ask("allocate"), "0");
+    let mut first_run = Worker::start(&user, &format!("--node {node}"));
+    assert_eq!(first_run.ask("allocate"), "0");
     let run = |rest: &[&str]| outcome(user.zemock(&["run", "--node", &node]).args(rest));
     assert_eq!(
         [run(&["--check", "./stale-handle"]).code, run(&["./worker"]).code],
@@ -160,7 +160,7 @@ fn each_run_on_a_lasting_node_answers_for_itself() {
         assert_eq!(run(&["--fault=effect=lose", "./worker"]).code, Some(3));
         printed(&mut user.zemock(&["inject", "--node", &node, "effect=repair"]));
     }
-    assert_eq!(keeper.end(), Some(0));
+    assert_eq!(first_run.end(), Some(0));
 }
 
 #[test]

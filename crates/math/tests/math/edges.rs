@@ -19,8 +19,8 @@ macro_rules! exactly {
     )+)*};
 }
 
-/// `Shape` only keeps the two implementations apart.
-trait Parts<Shape> {
+/// `Marker` only keeps the two implementations apart.
+trait Parts<Marker> {
     fn parts(self) -> [f64; 2];
 }
 
