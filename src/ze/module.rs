@@ -7,6 +7,8 @@ use zemock_runtime::module::Input;
 const MAX_INPUTS: usize = 1 << 16;
 /// For all the inputs of a module together.
 const MAX_BYTES: usize = 1 << 30;
+/// Machine code for several cards is some times larger than its SPIR-V.
+const MAX_NATIVE_BYTES: usize = 16 << 30;
 
 impl Api {
     /// # Safety
@@ -25,13 +27,21 @@ impl Api {
             }
             ZE_MODULE_FORMAT_NATIVE => {
                 ensure!(desc.inputSize > 0, InvalidSize, "inputSize is 0");
+                ensure!(
+                    desc.inputSize <= MAX_NATIVE_BYTES,
+                    InvalidSize,
+                    "a binary of {} bytes is above the limit of {MAX_NATIVE_BYTES}",
+                    desc.inputSize
+                );
                 // SAFETY: the caller's contract.
                 let binary = unsafe { slice(desc.pInputModule, desc.inputSize, "pInputModule") }?;
                 Module::from_native(&context, device, binary)
             }
             other => Err(error!(InvalidEnumeration, "{} is not a module format", other.0)),
         };
-        out.set(handles::create(logged(build(), log)?)?)
+        let built = build();
+        write_log(log, built.as_ref().map(Module::warning))?;
+        out.set(handles::create(built?)?)
     }
 
     pub fn zeModuleDestroy(module: Owned<Module>) -> Result<()> {
@@ -43,7 +53,9 @@ impl Api {
         modules: Handles<Arc<Module>>,
         log: Option<Out<ze_module_build_log_handle_t>>,
     ) -> Result<()> {
-        logged(Module::link(&modules), log)
+        let linked = Module::link(&modules);
+        write_log(log, linked.as_ref().map(|()| None))?;
+        linked
     }
 
     pub fn zeModuleBuildLogDestroy(log: Owned<BuildLog>) -> Result<()> {
@@ -108,13 +120,18 @@ impl Api {
     }
 }
 
-/// A caller that asks for a log gets one whatever the result.
-fn logged<T>(result: Result<T>, log: Option<Out<ze_module_build_log_handle_t>>) -> Result<T> {
-    if let Some(log) = log {
-        let text = result.as_ref().err().map(|why| format!("error: {why}\n"));
-        log.set(handles::create(BuildLog(text.unwrap_or_default()))?)?;
-    }
-    result
+/// A caller that asks for a log gets one whatever the result, which may hold a warning.
+fn write_log(
+    log: Option<Out<ze_module_build_log_handle_t>>,
+    result: std::result::Result<Option<&str>, &Error>,
+) -> Result<()> {
+    let Some(log) = log else { return Ok(()) };
+    let text = match result {
+        Ok(None) => String::new(),
+        Ok(Some(warning)) => format!("warning: {warning}\n"),
+        Err(why) => format!("error: {why}\n"),
+    };
+    log.set(handles::create(BuildLog(text))?)
 }
 
 /// The module of the descriptor, or else those of the module-program structure in its chain.

@@ -8,7 +8,11 @@
  *     on=PRESET     the topology
  *     via=WAY       preload (the default), loader, system-driver or current-driver
  *     with=FILE     builds inputs/FILE: x.cl and x.spvasm give x.spv, and x.c gives plugins/x.so
+ *     ocloc=FLAGS   compiles that module ahead of time, into module.bin
+ *     build=NAME    builds a DPC++ program with the flags of its line `// build NAME: FLAGS`
  *     NAME=value    any other variable
+ *
+ * In FLAGS, + stands for a space.
  *
  * A case passes if it returns, and standard error holds just the lines that it announced with
  * `says`, in order. If the library has reported an error, there or in the file `messages`, the status may be 66.

@@ -22,6 +22,22 @@ pub fn bare(program: &Path) -> Command {
     command
 }
 
+fn each(settings: &str) -> impl Iterator<Item = (&str, &str)> {
+    settings.split_whitespace().map(|it| it.split_once('=').expect("a setting is NAME=value"))
+}
+
+/// Builds a program as plain SYCL, unless the settings choose one of its lines `// build NAME: FLAGS`.
+fn dpcpp(file: &Path, settings: &str) -> Result<PathBuf> {
+    let Some((_, name)) = each(settings).find(|&(key, _)| key == "build") else {
+        return CACHE.sycl(&["-O1"], file);
+    };
+    let (text, start) = (std::fs::read_to_string(file), format!("// build {name}: "));
+    let text = text.expect("the program is text");
+    let flags = text.lines().find_map(|line| line.strip_prefix(&start)).expect("the build exists");
+    let flags: Vec<_> = flags.split(' ').map(|flag| flag.replace('+', " ")).collect();
+    CACHE.dpcpp(&flags.iter().map(String::as_str).collect::<Vec<_>>(), file)
+}
+
 pub struct Launch {
     command: Command,
     /// The working folder, which starts empty.
@@ -32,7 +48,7 @@ impl Launch {
     pub fn new(file: &Path, settings: &str) -> Result<Self> {
         let is_sycl = file.starts_with(source("sycl"));
         let client = match is_sycl {
-            true => CACHE.sycl(&["-O1"], file)?,
+            true => dpcpp(file, settings)?,
             false => CACHE.client(&["cc"], C_FLAGS, file)?,
         };
         let command = match valgrind::is_wanted() && !is_sycl {
@@ -47,8 +63,10 @@ impl Launch {
             launch.command.env("ONEAPI_DEVICE_SELECTOR", "level_zero:*");
         }
         let mut via = "preload";
-        for setting in settings.split_whitespace() {
-            match setting.split_once('=').expect("a setting is NAME=value") {
+        for setting in each(settings) {
+            match setting {
+                ("build", _) => {}
+                ("ocloc", flags) => launch.compile_ahead(flags)?,
                 ("via", way) => via = way,
                 ("on", preset) => _ = launch.command.env("ZEMOCK_TOPOLOGY", preset),
                 ("with", file) => launch.provide(file)?,
@@ -80,6 +98,15 @@ impl Launch {
         let plugin = CACHE.build(&program(&["cc"])?, &["-shared", "-fPIC"], &input, "so");
         std::fs::create_dir_all(self.folder.path().join("plugins")).expect("a writable folder");
         self.link(plugin, format!("plugins/{name}.so"));
+        Ok(())
+    }
+
+    /// Compiles the one module of the working folder into `module.bin`.
+    fn compile_ahead(&self, flags: &str) -> Result<()> {
+        let mut files = self.folder.path().read_dir().expect("a readable folder").flatten();
+        let module = files.next().expect("with= comes first").path().canonicalize();
+        let flags: Vec<_> = flags.split('+').collect();
+        self.link(CACHE.zebin(&flags, &module.expect("the module exists"))?, "module.bin");
         Ok(())
     }
 

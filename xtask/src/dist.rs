@@ -16,6 +16,8 @@ const TEXTS: [(&str, &str); 7] = [
     (crate::schema::FILE, "share/zemock/topology.schema.json"),
     ("LICENSE", "share/doc/zemock/LICENSE"),
     ("README.md", "share/doc/zemock/README.md"),
+    ("CHANGELOG.md", "share/doc/zemock/CHANGELOG.md"),
+    ("CONTRIBUTING.md", "share/doc/zemock/CONTRIBUTING.md"),
 ];
 const COMPLETIONS: [(&str, &str); 3] = [
     ("bash", "share/bash-completion/completions/zemock"),

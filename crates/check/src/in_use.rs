@@ -80,6 +80,11 @@ impl InUse {
         memory: Option<&AllocationInfo>,
     ) {
         let stack = Stack::here();
+        // SYCL's runtime frees its own buffers early, such as the one that emulates specialization
+        // constants. A card's driver then waits, and the program has no say in it.
+        if memory.is_some() && stack.is_within("urMemRelease") {
+            return;
+        }
         self.common.findings.report((Kind::InUse, &stack), || {
             let finding =
                 Finding::new(Kind::InUse, format!("{what}, though {} {why}", command.kind));

@@ -74,6 +74,18 @@ impl Stack {
         self.client_frames().next().map(|(_, file)| file.name)
     }
 
+    /// Whether the call comes from within the function with this symbol.
+    pub fn is_within(&self, function: &str) -> bool {
+        let mut is_found = false;
+        for address in self.frames() {
+            backtrace::resolve(address as *mut c_void, |symbol| {
+                is_found |=
+                    symbol.name().is_some_and(|name| name.as_bytes() == function.as_bytes());
+            });
+        }
+        is_found
+    }
+
     /// The application's innermost frames.
     pub fn describe(&self) -> Vec<String> {
         let names = |(address, LoadedFile { name, base })| {

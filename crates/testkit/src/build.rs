@@ -22,7 +22,24 @@ impl Cache {
     }
 
     pub fn sycl(&self, flags: &[&str], source: &Path) -> Result<PathBuf> {
-        Ok(self.build(&oneapi("bin/icpx")?, &[&["-fsycl"], flags].concat(), source, "out"))
+        self.dpcpp(&[&["-fsycl"], flags].concat(), source)
+    }
+
+    /// A SYCL or OpenMP program, as `flags` say.
+    pub fn dpcpp(&self, flags: &[&str], source: &Path) -> Result<PathBuf> {
+        if flags.iter().any(|flag| flag.contains("spir64_gen")) {
+            oneapi("bin/ocloc")?;
+        }
+        if flags.contains(&"-fiopenmp") {
+            oneapi("lib/libomptarget.so")?;
+        }
+        Ok(self.build(&oneapi("bin/icpx")?, flags, source, "out"))
+    }
+
+    /// What Intel's offline compiler makes of a SPIR-V module. `flags` name the cards.
+    pub fn zebin(&self, flags: &[&str], spirv: &Path) -> Result<PathBuf> {
+        let flags = [flags, &["-spirv_input", "-file"]].concat();
+        Ok(self.build(&oneapi("bin/ocloc")?, &flags, spirv, "bin"))
     }
 
     /// A module from OpenCL C (`.cl`), compiled with `flags`, or else from SPIR-V assembly.
@@ -61,10 +78,18 @@ impl Cache {
         if !output.exists() {
             let partial = output.with_extension("part");
             let mut command = Command::new(tool);
-            let run = command.arg(source).args(flags).arg("-o").arg(&partial).output();
+            // DPC++ looks for ocloc on the path.
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            let folders = std::env::split_paths(&path).chain(tool.parent().map(PathBuf::from));
+            command.env("PATH", std::env::join_paths(folders).expect("no folder has a colon"));
+            // For ocloc the source is the value of an option. For a linker it precedes the libraries.
+            let (before, after) =
+                if flags.ends_with(&["-file"]) { (flags, &[][..]) } else { (&[][..], flags) };
+            let run = command.args(before).arg(source).args(after).arg("-o").arg(&partial).output();
             let run = run.expect("the tool starts");
             if !run.status.success() {
-                return Err(Log(format!("{command:?}\n{}", String::from_utf8_lossy(&run.stderr))));
+                let said = [run.stdout, run.stderr].concat();
+                return Err(Log(format!("{command:?}\n{}", String::from_utf8_lossy(&said))));
             }
             fs::rename(partial, &output).expect("the cache is writable");
         }

@@ -143,11 +143,89 @@ CASE(format_version_1_opens_for_ever, "with=pair.spvasm") {
     free(binary);
 }
 
-CASE(gpu_machine_code_is_refused_in_the_log) {
+static ze_module_desc_t precompiled(void) {
+    ze_module_desc_t desc = spirv("module.bin");
+    desc.format = ZE_MODULE_FORMAT_NATIVE;
+    return desc;
+}
+
+static void computes_integers(ze_module_handle_t module) {
+    long *out = shared(100 * sizeof *out);
+    run(KERNEL(module, "integers", ARG(out), ARG(-50), ARG(7u)), 100);
+    for (int i = 0; i < 100; i++) EQUAL(out[i], mixed(i - 50, 7u));
+}
+
+CASE(a_binary_for_this_card_runs_and_is_given_back, "with=scalar.cl ocloc=-device+pvc",
+     "with=scalar.cl ocloc=-device+pvc,bmg-g21", "with=scalar.cl ocloc=-device+pvc,bmg-g21 on=arc-b580") {
     start();
-    GIVES(INVALID_NATIVE_BINARY, build(module_desc(ZE_MODULE_FORMAT_NATIVE, (char[64]){"\177ELF\2\1\1"}, 64)));
-    CHECK(log_has("cannot run GPU machine code") && log_has("-fsycl-targets=spir64"));
+    ze_module_desc_t desc = precompiled();
+    OK(build(desc));
+    CHECK(!log_has("warning"));
+    ze_module_handle_t module = module_from(desc);
+    computes_integers(module);
+    size_t size = desc.inputSize;
+    uint8_t *binary = malloc(size);
+    OK(zeModuleGetNativeBinary(module, &size, binary));
+    CHECK(size == desc.inputSize && !memcmp(binary, desc.pInputModule, size));
+}
+
+CASE(a_binary_for_another_card_is_compiled_again, "with=scalar.cl ocloc=-device+bmg-g21",
+     "with=scalar.cl ocloc=-device+pvc,bmg-g21 on=arc-a770",
+     "with=scalar.cl ocloc=-device+bmg-g21+-options+-Wno-recompiled-from-ir QUIET=1") {
+    start();
+    OK(build(precompiled()));
+    EQUAL(log_has("warning: ") && log_has("[-Wrecompiled-from-ir]"), !getenv("QUIET"));
+    computes_integers(module_from(precompiled()));
+}
+
+/* A kernel that assumes the widest sub-groups is wrong on the card. */
+CASE(a_binary_fixes_the_sub_group_size, "with=scalar.cl ocloc=-device+pvc+-options+-ze-opt-disable") {
+    start();
+    ze_module_desc_t desc = precompiled();
+    const char *entry = memmem(desc.pInputModule, desc.inputSize, " integers\n", 10);
+    unsigned compiled = atoi(strstr(entry, "simd_size:") + 10);
+    ze_kernel_properties_t properties = {TAG(KERNEL_PROPERTIES)};
+    OK(zeKernelGetProperties(KERNEL(module_from(desc), "integers"), &properties));
+    EQUAL(compiled, 16);
+    EQUAL(properties.maxSubgroupSize, compiled);
+}
+
+CASE(a_binary_without_spirv_is_refused, "with=scalar.cl ocloc=-device+pvc+-exclude_ir",
+     "with=scalar.cl ocloc=-device+pvc,bmg-g21+-exclude_ir", "with=scalar.cl ocloc=-device+pvc+-exclude_ir on=arc-b580") {
+    start();
+    if (getenv("ZEMOCK_TOPOLOGY")) FAILS(MODULE_BUILD_FAILURE, "-exclude_ir, for the IP version 12.60.7", build(precompiled()));
+    else FAILS(INVALID_NATIVE_BINARY, "-exclude_ir", build(precompiled()));
+    CHECK(log_has("-exclude_ir"));
+}
+
+CASE(a_damaged_binary_is_refused, "with=scalar.cl ocloc=-device+pvc", "with=scalar.cl ocloc=-device+pvc,bmg-g21") {
+    start();
+    ze_module_desc_t desc = precompiled();
+    desc.inputSize -= 100;
+    FAILS(MODULE_BUILD_FAILURE, "cut short or damaged", build(desc));
+    FAILS(MODULE_BUILD_FAILURE, "neither a zebin nor", build(module_desc(ZE_MODULE_FORMAT_NATIVE, "not a binary", 12)));
     OK(zeModuleBuildLogDestroy(build_log));
+}
+
+CASE(no_damage_to_a_binary_does_harm, "with=scalar.cl ocloc=-device+pvc", "with=scalar.cl ocloc=-device+pvc,bmg-g21") {
+    start();
+    CHECK(freopen("messages", "w", stderr));
+    ze_module_desc_t whole = precompiled(), desc = whole;
+    uint8_t *bytes = malloc(whole.inputSize);
+    int refused = 0;
+    desc.pInputModule = bytes;
+    srand(1);
+    for (int round = 0; round < 2000; round++) {
+        memcpy(bytes, whole.pInputModule, whole.inputSize);
+        /* The headers are at the ends. */
+        for (int i = 0; i < 4; i++) bytes[(whole.inputSize - 6000 + rand() % 6300) % whole.inputSize] = rand();
+        ze_module_handle_t module;
+        ze_result_t result = zeModuleCreate(context, device, &desc, &module, NULL);
+        if (!result) OK(zeModuleDestroy(module));
+        else CHECK(result == ZE_RESULT_ERROR_MODULE_BUILD_FAILURE || result == ZE_RESULT_ERROR_INVALID_NATIVE_BINARY);
+        refused += !!result;
+    }
+    CHECK(refused > 100 && refused < 2000);
 }
 
 CASE(damaged_spirv_is_refused, "with=pair.spvasm") {

@@ -46,8 +46,8 @@ impl Kernel {
     pub fn new(module: Arc<Module>, name: &str) -> Result<Self> {
         let body = module.body(name)?;
         let (signature, properties) = (body.signature(), &module.device.properties);
-        let widest = properties.subGroupSizes.iter().copied().max().unwrap_or(1);
-        let sub_group_size = signature.required_sub_group_size.unwrap_or(widest);
+        let sub_group_size =
+            signature.required_sub_group_size.unwrap_or_else(|| module.sub_group_size(name));
         // As on a card, an argument that is never set is zero, and a group is one sub-group.
         let zero = |parameter: &Parameter| match *parameter {
             Parameter::Value { size } => Argument::Bytes(smallvec![0; size as usize]),

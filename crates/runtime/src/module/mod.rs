@@ -3,7 +3,9 @@
 mod kernel;
 mod native;
 mod program;
+mod zebin;
 
+use std::borrow::Cow;
 use std::ffi::CString;
 use std::sync::Arc;
 
@@ -16,6 +18,7 @@ use zemock_spirv::{BuildError, KernelError, Source, Target};
 pub use kernel::{Body, Kernel, LaunchSettings};
 pub use native::Input;
 use program::Program;
+use zebin::{Fit, Precompiled};
 
 use crate::context::Context;
 use crate::device::Device;
@@ -33,6 +36,8 @@ pub struct Module {
     pub(crate) info: Arc<ModuleInfo>,
     context: Arc<Context>,
     code: Code,
+    /// Set if it was compiled ahead of time.
+    fit: Option<Fit>,
     names: OnceCell<Vec<CString>>,
 }
 
@@ -56,7 +61,11 @@ impl Module {
         if binary.strip_suffix(b"\0").unwrap_or(binary) == BUILTIN {
             return Self::new(context, device, || Ok(Code::Builtin));
         }
-        Self::from_spirv(context, device, native::decode(binary)?)
+        if let Some(inputs) = native::decode(binary)? {
+            return Self::from_spirv(context, device, inputs);
+        }
+        let (input, fit) = zebin::open(binary, device)?;
+        Ok(Self { fit: Some(fit), ..Self::from_spirv(context, device, vec![input])? })
     }
 
     pub fn from_spirv(
@@ -91,6 +100,7 @@ impl Module {
             info,
             context: context.clone(),
             code,
+            fit: None,
             names: OnceCell::new(),
         })
     }
@@ -105,11 +115,33 @@ impl Module {
         Ok(zemock_spirv::constant_sizes(spirv)?)
     }
 
-    pub fn native_binary(&self) -> Vec<u8> {
-        match &self.code {
-            Code::Builtin => BUILTIN.to_vec(),
-            Code::Spirv { inputs, .. } => native::encode(inputs),
+    pub fn native_binary(&self) -> Cow<'_, [u8]> {
+        match (self.precompiled(), &self.code) {
+            (Some(Precompiled { binary, .. }), _) => binary.into(),
+            (None, Code::Builtin) => BUILTIN.into(),
+            (None, Code::Spirv { inputs, .. }) => native::encode(inputs).into(),
         }
+    }
+
+    /// What the log of a successful build says.
+    pub fn warning(&self) -> Option<&str> {
+        let Some(Fit::Recompiled { warning }) = &self.fit else { return None };
+        warning.as_deref()
+    }
+
+    /// The sub-group size of a kernel that requires none: its compiler's choice if that is known,
+    /// and otherwise the widest.
+    fn sub_group_size(&self, kernel: &str) -> u32 {
+        let offered = &self.device.properties.subGroupSizes;
+        let chosen = self.precompiled().and_then(|it| it.simd_sizes.get(kernel));
+        chosen
+            .filter(|size| offered.contains(size))
+            .or(offered.iter().max())
+            .map_or(1, |size| *size)
+    }
+
+    fn precompiled(&self) -> Option<&Precompiled> {
+        if let Some(Fit::Exact(precompiled)) = &self.fit { Some(precompiled) } else { None }
     }
 
     /// Terminated, and valid as long as the module is.

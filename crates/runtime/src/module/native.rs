@@ -39,18 +39,9 @@ pub fn encode(inputs: &[Input]) -> Vec<u8> {
     out
 }
 
-pub fn decode(binary: &[u8]) -> Result<Vec<Input>> {
-    // oneMKL probes with a GPU binary and falls back to SPIR-V when it is refused, so this is not
-    // printed. It reaches the user through the build log.
-    let foreign = || {
-        error!(
-            InvalidNativeBinary,
-            "this is not a zemock binary, and zemock cannot run GPU machine code. Build for SPIR-V \
-             instead: with DPC++, use -fsycl-targets=spir64 or add it to the list of targets"
-        )
-        .quietly()
-    };
-    let mut reader = Reader(binary.strip_prefix(MAGIC).ok_or_else(foreign)?);
+/// None if the binary is not one of ours.
+pub fn decode(binary: &[u8]) -> Result<Option<Vec<Input>>> {
+    let Some(mut reader) = binary.strip_prefix(MAGIC).map(Reader) else { return Ok(None) };
     let damaged = || error!(InvalidNativeBinary, "the native binary is cut short or damaged");
     let version = reader.number().ok_or_else(damaged)?;
     ensure!(
@@ -58,7 +49,7 @@ pub fn decode(binary: &[u8]) -> Result<Vec<Input>> {
         InvalidNativeBinary,
         "the native binary has format version {version}, and this zemock reads {VERSION}"
     );
-    reader.list(Reader::input).filter(|_| reader.0.is_empty()).ok_or_else(damaged)
+    reader.list(Reader::input).filter(|_| reader.0.is_empty()).map(Some).ok_or_else(damaged)
 }
 
 struct Reader<'a>(&'a [u8]);

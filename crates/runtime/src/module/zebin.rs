@@ -1,0 +1,80 @@
+//! Modules that were compiled ahead of time. They run from the SPIR-V that their binary carries.
+
+use std::collections::HashMap;
+
+use zemock_xe::{Error as Refusal, IpVersion, Source, Unpacked};
+
+use super::{Input, Module};
+use crate::device::Device;
+use crate::error::{Error, Result};
+
+/// The build option that keeps Intel's driver from saying that it has compiled a module again.
+const NO_WARNING: &[u8] = b"-Wno-recompiled-from-ir";
+
+/// How a binary suits a card.
+pub enum Fit {
+    Exact(Precompiled),
+    /// It has no machine code for the card, whose driver would compile the SPIR-V.
+    Recompiled {
+        warning: Option<String>,
+    },
+}
+
+/// A binary with machine code for the card.
+pub struct Precompiled {
+    pub binary: Vec<u8>,
+    /// The sub-group size that each kernel was compiled for.
+    pub simd_sizes: HashMap<String, u32>,
+}
+
+pub fn open(binary: &[u8], device: &Device) -> Result<(Input, Fit)> {
+    let card = IpVersion(device.properties.ipVersion);
+    let Unpacked { source, ze_info } = zemock_xe::unpack(binary, card)?;
+    let fit = match ze_info {
+        Some(ze_info) => Fit::Exact(Precompiled {
+            binary: binary.to_vec(),
+            simd_sizes: zemock_xe::simd_sizes(ze_info),
+        }),
+        None => {
+            let mut options = source.build_options.split(|byte| b" \0".contains(byte));
+            let warning = (!options.any(|option| option == NO_WARNING)).then(|| {
+                format!(
+                    "the binary has no machine code for this card's IP version, {card}, so its \
+                     SPIR-V was compiled again [-Wrecompiled-from-ir]"
+                )
+            });
+            Fit::Recompiled { warning }
+        }
+    };
+    Ok((input(source)?, fit))
+}
+
+fn input(Source { spirv, build_options, constants }: Source) -> Result<Input> {
+    let sizes = if constants.is_empty() { HashMap::new() } else { Module::constant_sizes(spirv)? };
+    let sized = |(id, value): (u32, &[u8; 8])| Some((id, value.get(..*sizes.get(&id)?)?.to_vec()));
+    Ok(Input {
+        spirv: spirv.to_vec(),
+        flags: build_options.to_vec(),
+        constants: constants.into_iter().filter_map(sized).collect(),
+    })
+}
+
+impl From<Refusal> for Error {
+    fn from(why: Refusal) -> Self {
+        match why {
+            Refusal::NoSpirv => error!(
+                InvalidNativeBinary,
+                "zemock runs a native binary from its SPIR-V, but {why}. Build it without that option"
+            ),
+            // oneMKL probes with such a binary, and falls back to SPIR-V when it is refused.
+            Refusal::Generated => error!(
+                InvalidNativeBinary,
+                "zemock runs a native binary from its SPIR-V, but {why}"
+            )
+            .quietly(),
+            Refusal::UnknownFormat | Refusal::Damaged(_) | Refusal::OtherCard { .. } => {
+                error!(BuildFailure, "the native binary cannot be loaded: {why}")
+            }
+        }
+    }
+}
