@@ -108,6 +108,9 @@ impl Launch {
             }
             Fault::Variable { work_item, .. } => (Kind::OutOfBounds, None, Some(work_item)),
             Fault::Barrier { work_item, .. } => (Kind::DivergentBarrier, None, Some(work_item)),
+            Fault::BlockRestriction { work_item, .. } => {
+                (Kind::BlockRestriction, None, Some(work_item))
+            }
             Fault::Trap { work_item, .. } => (Kind::KernelFault, None, Some(work_item)),
             _ => (Kind::KernelFault, None, None),
         };

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use zemock_ir::analysis::Loops;
 use zemock_ir::vcode::{Class, Kind, VCode, VEdge, VInst, VReg, VTerminator};
-use zemock_ir::{Function, TooLarge};
+use zemock_ir::{Function, Op, TooLarge};
 use zemock_jit::NativeCode;
 
 use crate::bytecode::{Block, Bytecode, Edge, Instruction, Terminator};
@@ -108,6 +108,12 @@ fn cost(inst: &VInst) -> u64 {
         _ if inst.ignores_mask => 1,
         Kind::Move { .. } => 1,
         Kind::Access(..) => 2,
-        _ => 32,
+        _ => match inst.op {
+            Op::MatrixProduct(product) => {
+                256 + product.shape().iter().product::<usize>() as u64 / 8
+            }
+            Op::BlockAccess(block) => 128 + block.image_bytes() as u64 / 2,
+            _ => 32,
+        },
     }
 }

@@ -30,6 +30,9 @@ pub enum Fault {
          of its group reached"
     )]
     Barrier { work_item: [u64; 3], arrived: u32, size: u32 },
+    /// Only an [`crate::Observer`] hears of this, and the launch goes on.
+    #[error("work-item {work_item:?} made a 2D block access in which {restriction}")]
+    BlockRestriction { work_item: [u64; 3], restriction: String },
     /// `text` is what Intel's driver writes to standard error before it aborts the process.
     #[error("failed an assertion:\n{}", text.trim_end())]
     Assert { text: String },

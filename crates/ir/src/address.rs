@@ -39,7 +39,7 @@ impl fmt::Display for Address {
 }
 
 /// The direction of a memory access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
     Read,
     Write,

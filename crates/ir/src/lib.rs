@@ -14,6 +14,7 @@ pub mod chunk;
 mod dump;
 mod fold;
 mod function;
+pub mod matrix;
 mod op;
 pub mod ops;
 pub mod passes;

@@ -5,6 +5,7 @@ pub use spirv::MemorySemantics as Semantics;
 /// A memory scope: the work-items with which an atomic, a fence or a barrier synchronises.
 pub use spirv::Scope;
 
+use crate::matrix::{BlockAccess, Holder, Product};
 use crate::ops::{Func, Width};
 
 /// The operation of an instruction.
@@ -58,6 +59,8 @@ pub enum Op {
     Print(u32),
     /// Takes the image, and to move a texel also the address of an operand block.
     Image(ImageOp),
+    MatrixProduct(Product),
+    BlockAccess(BlockAccess),
 }
 
 impl Op {
@@ -70,7 +73,12 @@ impl Op {
     pub fn has_result(self) -> bool {
         !matches!(
             self,
-            Self::Store { .. } | Self::Copy { .. } | Self::Fence | Self::SubGroupBarrier
+            Self::Store { .. }
+                | Self::Copy { .. }
+                | Self::Fence
+                | Self::SubGroupBarrier
+                | Self::MatrixProduct(_)
+                | Self::BlockAccess(_)
         )
     }
 
@@ -84,6 +92,19 @@ impl Op {
                     | Self::Image(_)
                     | Self::Load { volatile: true, .. }
             )
+    }
+
+    /// The work-items that must run it together, if it is collective.
+    pub fn execution_scope(self) -> Option<GroupScope> {
+        match self {
+            Self::Shuffle(scope) | Self::Scan(scope, ..) => Some(scope),
+            Self::SubGroupBarrier
+            | Self::MatrixProduct(Product { holder: Holder::SubGroup, .. })
+            | Self::BlockAccess(BlockAccess { holder: Holder::SubGroup, .. }) => {
+                Some(GroupScope::SubGroup)
+            }
+            _ => None,
+        }
     }
 
     /// Whether it keeps its source line. What cannot fault or race has no use for one.

@@ -181,6 +181,8 @@ fn operand_widths(f: &Function, inst: &Inst) -> Result<Vec<Width>, String> {
         Op::Store { .. } | Op::Atomic(AtomicOp::Exchange | AtomicOp::Update(_)) => vec![W64, width],
         Op::Atomic(AtomicOp::CompareExchange) => vec![W64, width, width],
         Op::Copy { .. } => vec![W64; 3],
+        Op::MatrixProduct(product) => product.validate().map(|()| vec![W64; 3])?,
+        Op::BlockAccess(block) => block.validate().map(|()| vec![W64; 3])?,
         Op::Fence | Op::SubGroupBarrier => vec![],
         Op::Shuffle(_) => vec![width, W32],
         Op::Scan(..) => vec![width, width, W32],

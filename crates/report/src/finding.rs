@@ -18,6 +18,7 @@ pub enum Kind {
     PeerAccess,
     Race,
     DivergentBarrier,
+    BlockRestriction,
     KernelFault,
     Deadlock,
     Leak,

@@ -7,6 +7,7 @@ mod access;
 mod atomic;
 mod collective;
 mod image;
+mod matrix;
 mod moves;
 mod print;
 
@@ -85,6 +86,8 @@ fn handler(op: Op, width: Width, isa: Isa) -> Handler {
         Op::Shuffle(_) => collective::shuffle(width),
         Op::Scan(_, _, kind) => collective::scan(kind, width, isa),
         Op::Image(_) => image::image,
+        Op::MatrixProduct(_) => matrix::product(isa),
+        Op::BlockAccess(block) => matrix::block_access(block.element),
         Op::Print(_) => print::print,
         Op::Const(_)
         | Op::Input(_)

@@ -31,6 +31,8 @@ pub struct SiteRecord {
     pub was_out_of_bounds: bool,
     /// Whether the observer has heard that it left a local or private variable.
     pub has_overrun: bool,
+    /// Whether it has heard that this block access broke a restriction.
+    pub has_broken_restriction: bool,
 }
 
 // Native code moves the ends itself.

@@ -5,6 +5,7 @@
 //! `docs/ir.md` has the grammar.
 
 mod lexer;
+mod matrix;
 mod names;
 mod parse;
 mod print;

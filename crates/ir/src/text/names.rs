@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
+use crate::address::Access;
 use crate::function::{Block, Value};
 use crate::op::{
     Align, AtomicOp, GroupScope, ImageOp, Input, Op, Scan, Scope, Semantics, TrapCode, WorkItemId,
@@ -143,6 +144,11 @@ pub fn mnemonic(op: Op) -> String {
         Op::Scan(scope, func, Scan::Reduce) => format!("{}.reduce.{func}", group(scope)),
         Op::Scan(scope, func, Scan::Inclusive) => format!("{}.inclusive_scan.{func}", group(scope)),
         Op::Scan(scope, func, Scan::Exclusive) => format!("{}.exclusive_scan.{func}", group(scope)),
+        Op::MatrixProduct(product) => format!("{}.matrix_product", product.holder),
+        Op::BlockAccess(block) => match block.access {
+            Access::Read => format!("{}.block_load", block.holder),
+            Access::Write => format!("{}.block_store", block.holder),
+        },
         Op::Print(_) => "print".into(),
         Op::Image(ImageOp::Read { floats }) => format!("image.read.{}", texel(floats)),
         Op::Image(ImageOp::Sample { floats }) => format!("image.sample.{}", texel(floats)),
@@ -188,6 +194,7 @@ fn all_operations() -> Vec<Op> {
         Op::Image(ImageOp::Order),
     ];
     all.extend([AtomicOp::Load, AtomicOp::Exchange, AtomicOp::CompareExchange].map(Op::Atomic));
+    all.extend(super::matrix::operations());
     for d in 0..3 {
         all.extend(
             [Input::GroupSize(d), Input::GroupCount(d), Input::GlobalOffset(d)].map(Op::Input),

@@ -2,6 +2,7 @@
 //! test can write down invalid IR. Nothing is folded as it is read.
 
 use super::lexer::{ParseError, Result, Tokens, numbered};
+use super::matrix;
 use super::names::{ORDERING, SCOPES, SEMANTICS, TRAPS, WIDTHS, operation};
 use crate::address::Space;
 use crate::function::{
@@ -269,6 +270,8 @@ impl Parser {
 /// Reads one attribute of `op`, if one is next. Returns whether one was.
 fn attribute(tokens: &mut Tokens, op: &mut Op) -> Result<bool> {
     match op {
+        Op::MatrixProduct(product) => return matrix::product_attribute(tokens, product),
+        Op::BlockAccess(block) => return matrix::block_attribute(tokens, block),
         Op::Private { size } if tokens.accept("size") => *size = tokens.argument()?,
         Op::Print(message) if tokens.accept("message") => *message = tokens.argument()?,
         Op::Load { non_private, .. } if tokens.accept("non_private") => *non_private = true,

@@ -3,6 +3,7 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
+use super::matrix;
 use super::names::{ORDERING, SCOPES, SEMANTICS, mnemonic};
 use crate::address::Space;
 use crate::analysis::{Cfg, LaneMode, Loops, Shape, Shapes};
@@ -112,6 +113,8 @@ fn attributes(op: Op) -> Vec<String> {
             format!("align({})", target_align.bytes()),
             format!("source_align({})", source_align.bytes()),
         ],
+        Op::MatrixProduct(product) => matrix::product_attributes(product),
+        Op::BlockAccess(block) => matrix::block_attributes(block),
         Op::Print(message) => vec![format!("message({message})")],
         _ => Vec::new(),
     }

@@ -359,10 +359,15 @@ impl Builder<'_> {
                 self.on_lanes(value, kind, &[site]);
             }
             Op::Shuffle(_) | Op::Scan(..) => self.on_lanes(value, Kind::Other, &[]),
+            Op::MatrixProduct(_) => self.on_lanes(value, Kind::Other, &[SiteKind::Other; 3]),
+            Op::BlockAccess(block) => {
+                let sites = [SiteKind::Plain(block.access), SiteKind::Other, SiteKind::Other];
+                self.on_lanes(value, Kind::Other, &sites);
+            }
             // One site is for the operand block, and one for the texels or strings.
             Op::Image(_) | Op::Print(_) => self.on_lanes(value, Kind::Other, &[SiteKind::Other; 2]),
         }
-        matches!(inst.op, Op::SubGroupBarrier | Op::Shuffle(_) | Op::Scan(..))
+        inst.op.execution_scope().is_some()
     }
 
     /// An instruction that takes a value for each lane in all its arguments.

@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
+use zemock_ir::GroupScope;
 use zemock_ir::analysis::Loops;
 use zemock_ir::ops::Width::W32;
 use zemock_ir::vcode::{Class, Kind, VBlock, VEdge, VInst, VReg, VTerminator};
-use zemock_ir::{GroupScope, Op};
 
 use super::Lowering;
 use crate::abi::OUT_OF_FUEL;
@@ -289,10 +289,7 @@ impl Lowering<'_> {
         let insts = || self.code.blocks[blocks.clone()].iter().flat_map(|block| &block.insts);
         let cost = 1 + insts().count() / INSTRUCTIONS_PER_FUEL;
         // A sub-group may have two chunks, which must meet in the same iteration.
-        let is_collective = |inst: &VInst| match inst.op {
-            Op::Shuffle(scope) | Op::Scan(scope, ..) => scope == GroupScope::SubGroup,
-            op => op == Op::SubGroupBarrier,
-        };
+        let is_collective = |inst: &VInst| inst.op.execution_scope() == Some(GroupScope::SubGroup);
         if !self.has_small_sub_groups() && insts().any(is_collective) {
             self.sync_point(SyncPoint::Converge);
         }

@@ -1,0 +1,201 @@
+//! The 2D block access.
+//!
+//! The part of each row that lies within the region is checked and recorded as any other access
+//! is. The rest is never touched.
+
+use std::ops::Range;
+
+use zemock_ir::matrix::{BlockAccess, Region};
+use zemock_ir::ops::{Bits, Width};
+use zemock_ir::{Access, Op, by_width};
+
+use super::{Buffer, Holders, for_each_set};
+use crate::bytecode::{Handler, Instruction};
+use crate::fault::{ExecResult, Fault};
+use crate::lanes::Lanes;
+use crate::machine::Machine;
+
+/// The most bytes in a row, and the most rows, that a card's region can have.
+const MAX_SIDE: i64 = 1 << 24;
+
+pub fn block_access(element: Width) -> Handler {
+    by_width!(element, T => access_all::<T>)
+}
+
+unsafe fn access_all<T: Bits>(
+    inst: &Instruction,
+    machine: &mut Machine,
+    lanes: &Lanes,
+) -> ExecResult {
+    let Op::BlockAccess(block) = inst.op else { return Ok(()) };
+    let buffer =
+        Buffer { address: inst.operands.args[1], site: inst.site + 1, unit: block.unit.into() };
+    let columns = (0..block.width.into()).map(|it| block.position(0, it) * size_of::<T>());
+    let (columns, mut image) = (columns.collect::<Vec<_>>(), Vec::new());
+    // SAFETY: see `Handler`.
+    for_each_set(machine, lanes, block.holder, |machine, holders| unsafe {
+        let lane = holders.lanes.start;
+        let region = region_of(inst, machine, lane)?;
+        if block.restricted && machine.recorder.is_some() {
+            check_restrictions(inst, machine, holders, block, region)?;
+        }
+        let rows = RowAccess { site: inst.site, lane, access: block.access, columns: &columns };
+        if block.access == Access::Write {
+            holders.collect(machine, buffer, block.image_bytes(), &mut image)?;
+            machine.context.progressed = true;
+            return rows.move_blocks::<T>(machine, block, region, &mut image);
+        }
+        holders.clear(&mut image, block.image_bytes(), buffer.unit);
+        rows.move_blocks::<T>(machine, block, region, &mut image)?;
+        holders.transfer(machine, buffer, Access::Write, &mut image)
+    })
+}
+
+/// The region that one work-item gives.
+unsafe fn region_of(
+    inst: &Instruction,
+    machine: &mut Machine,
+    lane: usize,
+) -> ExecResult<Region<i64>> {
+    // SAFETY: see `Handler`. The machine has checked the operand's bytes.
+    unsafe {
+        let [base, _, operand] =
+            inst.operands.args.map(|arg| machine.registers.lane::<u64>(arg, lane).read());
+        let words =
+            machine.host(inst.site + 2, lane, Access::Read, operand, Region::OPERAND_BYTES)?;
+        Ok(Region::from_operand(base, words.cast::<[u64; 3]>().read_unaligned()))
+    }
+}
+
+/// Of `count` places from `first`, those that are from 0 up to `limit`, counted from `first`.
+fn within(first: i64, count: u8, limit: i64) -> Range<usize> {
+    let [start, end] = [-first, limit - first].map(|at| at.clamp(0, count.into()) as usize);
+    start..end
+}
+
+/// How one sub-group reaches the rows of its blocks.
+struct RowAccess<'a> {
+    site: usize,
+    lane: usize,
+    access: Access,
+    /// The bytes from the first element of a row to each of the others, in the image.
+    columns: &'a [usize],
+}
+
+impl RowAccess<'_> {
+    fn move_blocks<T: Bits>(
+        &self,
+        machine: &mut Machine,
+        block: BlockAccess,
+        region: Region<i64>,
+        image: &mut [u8],
+    ) -> ExecResult {
+        let size = size_of::<T>();
+        let (mut x, mut y) = (region.x, region.y);
+        for image in image.chunks_mut(block.block_bytes()).take(block.count.into()) {
+            let columns = within(x, block.width, region.width / size as i64);
+            let start = region.base.wrapping_add((x + columns.start as i64) * size as i64);
+            for row in within(y, block.height, region.height).filter(|_| !columns.is_empty()) {
+                let address = start.wrapping_add(region.pitch.wrapping_mul(y + row as i64)) as u64;
+                let image = &mut image[block.position(row, 0) * size..];
+                self.move_row::<T>(machine, address, &self.columns[columns.clone()], image)?;
+            }
+            if block.downwards {
+                y += i64::from(block.height);
+            } else {
+                x += i64::from(block.width);
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the elements from `address` on, which are at `offsets` in the image.
+    fn move_row<T: Bits>(
+        &self,
+        machine: &mut Machine,
+        address: u64,
+        offsets: &[usize],
+        image: &mut [u8],
+    ) -> ExecResult {
+        let (size, count) = (size_of::<T>() as u64, offsets.len() as u64);
+        let mut done = 0;
+        while done < count {
+            // A row that leaves its allocation goes one element at a time, so that those within it
+            // are moved, and the fault is at the first that is not.
+            let next = address.wrapping_add(done * size);
+            let host = machine.host(self.site, self.lane, self.access, next, size)?.cast::<T>();
+            let rest = count - done;
+            let run =
+                if machine.context.mappings[self.site].holds(next, rest * size) { rest } else { 1 };
+            for (index, &offset) in offsets[done as usize..][..run as usize].iter().enumerate() {
+                let element = image[offset..][..size_of::<T>()].as_mut_ptr().cast::<T>();
+                // SAFETY: the mapping holds the run, and any bits are a valid element.
+                unsafe {
+                    match self.access {
+                        Access::Read => element.write_unaligned(host.add(index).read_unaligned()),
+                        Access::Write => host.add(index).write_unaligned(element.read_unaligned()),
+                    }
+                }
+            }
+            done += run;
+        }
+        if machine.is_recording(self.site) {
+            machine.record(self.site, address, size, count);
+        }
+        Ok(())
+    }
+}
+
+/// Tells the observer of the first restriction that a site breaks. The access goes on as written.
+unsafe fn check_restrictions(
+    inst: &Instruction,
+    machine: &mut Machine,
+    holders: &Holders,
+    block: BlockAccess,
+    region: Region<i64>,
+) -> ExecResult {
+    let mut broken = broken_by(region, block.element.bytes() as i64);
+    for lane in holders.active_lanes().skip(1) {
+        // SAFETY: see `Handler`.
+        if unsafe { region_of(inst, machine, lane)? } != region {
+            broken = Some("the work-items of the sub-group give different operands".into());
+        }
+    }
+    let (active, size) = (holders.active_lanes().count(), holders.size);
+    if active != size {
+        broken = Some(format!("only {active} of the {size} work-items of the sub-group take part"));
+    }
+    if let Some(restriction) = broken
+        && let (Some(recorder), Some(observer)) =
+            (&mut machine.recorder, &machine.plan.launch.observer)
+        && !std::mem::replace(&mut recorder.sites[inst.site].has_broken_restriction, true)
+    {
+        let work_item = machine.work_item(holders.lanes.start);
+        let fault = Fault::BlockRestriction { work_item, restriction };
+        observer.non_fatal_fault(*machine.located(inst.line, fault.into()));
+    }
+    Ok(())
+}
+
+/// Which of the restrictions of SPV_INTEL_2d_block_io a region of such elements breaks.
+fn broken_by(region: Region<i64>, element: i64) -> Option<String> {
+    let Region { base, width, height, pitch, x, .. } = region;
+    let word = element.max(4);
+    Some(if base % 64 != 0 {
+        format!("the base address {base:#x} is not a multiple of 64")
+    } else if !(64..=MAX_SIDE).contains(&width) {
+        format!("the width of {width} bytes is not from 64 to {MAX_SIDE}")
+    } else if width % word != 0 {
+        format!("the width of {width} bytes is not a multiple of {word}")
+    } else if !(1..=MAX_SIDE).contains(&height) {
+        format!("the height of {height} rows is not from 1 to {MAX_SIDE}")
+    } else if pitch < width {
+        format!("the pitch of {pitch} bytes is less than the width of {width}")
+    } else if pitch % 16 != 0 {
+        format!("the pitch of {pitch} bytes is not a multiple of 16")
+    } else if x * element % word != 0 {
+        format!("the x coordinate {x} is not a multiple of {}", word / element)
+    } else {
+        return None;
+    })
+}
