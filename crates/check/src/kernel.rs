@@ -84,11 +84,12 @@ impl ExecutionObserver for Launch {
 }
 
 /// oneMKL's matrix kernels load a step beyond their buffers and drop the values, and its Cholesky
-/// keeps values just beyond its local array. Its users can mend neither.
+/// keeps values just beyond its local array. Its users can mend neither. Any other stray read may
+/// come of a size that its user has got wrong.
 fn is_habit_of_onemkl(fault: &Fault) -> bool {
     match fault {
         Fault::At { fault, .. } => is_habit_of_onemkl(fault),
-        Fault::Memory { access, .. } => *access == Access::Read,
+        Fault::Memory { is_read_ahead, .. } => *is_read_ahead,
         Fault::Variable { space, .. } => *space == Space::Local,
         _ => false,
     }

@@ -9,7 +9,14 @@ pub(crate) type ExecResult<T = ()> = Result<T, Box<Fault>>;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
     #[error("work-item {work_item:?} made an invalid {access} of {size} bytes at {address}")]
-    Memory { work_item: [u64; 3], access: Access, address: Address, size: u64 },
+    Memory {
+        work_item: [u64; 3],
+        access: Access,
+        address: Address,
+        size: u64,
+        /// It loads only for a loop's next iteration, which may never come.
+        is_read_ahead: bool,
+    },
     #[error("work-item {work_item:?} {what}")]
     Trap { work_item: [u64; 3], what: String },
     /// Only an [`crate::Observer`] hears of this, and the launch goes on.

@@ -20,3 +20,13 @@ kernel void overrun(global int *out, local int *scratch) {
 
 /* oneMKL has a kernel of this name, which may read too far. */
 kernel void sgemm_kernel(global int *data) { data[0] = data[1]; }
+
+/* Software-pipelined, as oneMKL's products are: the last load is dropped. */
+kernel void read_ahead(global volatile int *sum, global const int *data, int count) {
+    int next = data[0];
+    for (int i = 1; *sum < count; i++) {
+        int current = next;
+        next = data[i];
+        *sum += current | 1;
+    }
+}

@@ -227,7 +227,7 @@ impl Machine<'_> {
         address: u64,
         size: u64,
     ) -> ExecResult<Mapping> {
-        let Site { line, kind, .. } = self.plan.layout.sites[site];
+        let Site { line, kind, is_read_ahead, .. } = self.plan.layout.sites[site];
         let variable = self.variable(address);
         let mapping =
             variable.map(|(_, mapping)| mapping).or_else(|| self.allocation(address, access));
@@ -242,7 +242,7 @@ impl Machine<'_> {
         }
         let request = Request { site, lane, access, address, size };
         let work_item = self.work_item(lane);
-        let fault = Fault::Memory { work_item, access, address: Address(address), size };
+        let fault = Fault::Memory { work_item, access, address: Address(address), size, is_read_ahead };
         if size > size_of::<Sink>() as u64 {
             return Err(fault.into());
         } else if let Some((space, variable)) = self.overrun_variable(request) {

@@ -6,10 +6,12 @@ mod cfg;
 mod loops;
 mod polling;
 mod provenance;
+mod read_ahead;
 mod shape;
 
 pub use cfg::Cfg;
 pub use loops::{Loop, Loops};
 pub use polling::polling_loops;
 pub use provenance::Provenance;
+pub use read_ahead::read_aheads;
 pub use shape::{LaneMode, Shape, Shapes};

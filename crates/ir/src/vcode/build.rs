@@ -12,7 +12,7 @@ use super::{
     VEdge, VInst, VReg, VRegInfo, VTerminator,
 };
 use crate::address::{Access, Space};
-use crate::analysis::{LaneMode, Loops, Shape, Shapes, polling_loops};
+use crate::analysis::{LaneMode, Loops, Shape, Shapes, polling_loops, read_aheads};
 use crate::function::{Block, Edge, Function, Line, Terminator, TooLarge, Value};
 use crate::op::{AtomicOp, Op};
 use crate::ops::{Func, Width};
@@ -44,6 +44,7 @@ pub fn build(f: &Function, loops: &Loops, mode: LaneMode) -> Result<VCode, TooLa
         loops,
         shapes,
         polling,
+        read_aheads: read_aheads(f, loops),
         code,
         constants: FxHashMap::default(),
         registers: vec![ValueRegisters::default(); f.value_count()],
@@ -90,6 +91,7 @@ struct Builder<'a> {
     shapes: Shapes<'a>,
     /// By loop.
     polling: Vec<bool>,
+    read_aheads: FxHashSet<Value>,
     code: VCode,
     /// The constants that the IR does not have.
     constants: FxHashMap<(Width, u64), VReg>,
@@ -392,7 +394,8 @@ impl Builder<'_> {
             let is_source =
                 matches!((inst.op, kind), (Op::Copy { .. }, SiteKind::Plain(Access::Read)));
             let is_local = self.shapes.provenance.is_local(inst.args[usize::from(is_source)]);
-            self.code.sites.push(Site { line: inst.line, kind, is_local });
+            let is_read_ahead = self.read_aheads.contains(&value);
+            self.code.sites.push(Site { line: inst.line, kind, is_local, is_read_ahead });
         }
         first
     }

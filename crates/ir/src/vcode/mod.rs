@@ -183,6 +183,8 @@ pub struct Site {
     pub kind: SiteKind,
     /// Whether its address is known to be derived from a local variable's.
     pub is_local: bool,
+    /// Whether it loads only for a loop's next iteration, which may never come.
+    pub is_read_ahead: bool,
 }
 
 /// What an access means to an observer.
