@@ -1,3 +1,5 @@
+//! Links the library so that it can stand in for the Level Zero loader.
+
 fn main() {
     // SYCL never binds a symbol: it opens the loader by this name, and must find us.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libze_loader.so.1");

@@ -12,7 +12,7 @@ pub mod support {
     pub use super::super::arguments::{Decode, Length, Parameter};
     pub use super::super::call::{Function, guard};
     #[cfg(feature = "hardware")]
-    pub use super::super::forward::Real;
+    pub use super::super::forward::RealFunction;
     pub use super::super::outcome::Outcome;
     pub use zemock_check::Argument;
 }
@@ -22,11 +22,11 @@ macro_rules! forward {
     ($name:ident($($argument:ident: $ty:ty),*) -> $outcome:ty) => {
         #[cfg(feature = "hardware")]
         {
-            static REAL: $crate::ffi::exports::support::Real = $crate::ffi::exports::support::Real::new();
-            type Real = unsafe extern "C" fn($($ty),*) -> $outcome;
+            static REAL: $crate::ffi::exports::support::RealFunction = $crate::ffi::exports::support::RealFunction::new();
+            type Signature = unsafe extern "C" fn($($ty),*) -> $outcome;
             // SAFETY: the real export has the same contract as ours.
             #[allow(unused_unsafe)]
-            let call = |address| unsafe { std::mem::transmute::<*mut std::ffi::c_void, Real>(address)($($argument),*) };
+            let call = |address| unsafe { std::mem::transmute::<*mut std::ffi::c_void, Signature>(address)($($argument),*) };
             if let Some(outcome) = REAL.call(stringify!($name), call)? {
                 return Ok(outcome);
             }

@@ -37,7 +37,7 @@ pub fn is_inside() -> bool {
 }
 
 /// An export's namesake in the real loader.
-pub struct Real(AtomicPtr<c_void>);
+pub struct RealFunction(AtomicPtr<c_void>);
 
 struct Inside(bool);
 
@@ -47,7 +47,7 @@ impl Drop for Inside {
     }
 }
 
-impl Real {
+impl RealFunction {
     pub const fn new() -> Self {
         Self(AtomicPtr::new(std::ptr::null_mut()))
     }

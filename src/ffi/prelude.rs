@@ -25,5 +25,5 @@ pub use super::text::{Content, c_array, c_str, write_sized};
 pub use super::{exports, handles, state};
 
 /// The event that a command signals, and those that it waits for.
-pub type Signal = Option<Arc<Event>>;
-pub type Waits = Handles<Arc<Event>>;
+pub type SignalEvent = Option<Arc<Event>>;
+pub type WaitEvents = Handles<Arc<Event>>;

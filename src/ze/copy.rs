@@ -12,9 +12,9 @@ impl Api {
         to: Address,
         from: Address,
         size: usize,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         list.append(
             Transfer::linear(list.memory(), to, from, size as u64)?,
@@ -28,9 +28,9 @@ impl Api {
         from: Address,
         size: usize,
         _: Unchecked,
-        signal: Signal,
+        signal: SignalEvent,
         count: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         Self::zeCommandListAppendMemoryCopy(list, to, from, size, signal, count, waits)
     }
@@ -41,9 +41,9 @@ impl Api {
         _: Arc<Context>,
         from: Address,
         size: usize,
-        signal: Signal,
+        signal: SignalEvent,
         count: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         Self::zeCommandListAppendMemoryCopy(list, to, from, size, signal, count, waits)
     }
@@ -58,9 +58,9 @@ impl Api {
         from_region: &ze_copy_region_t,
         from_pitch: u32,
         from_slice_pitch: u32,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         let layout = |base, region: &ze_copy_region_t, row: u32, slice: u32| Layout {
             base,
@@ -86,9 +86,9 @@ impl Api {
         pattern: *const c_void,
         pattern_size: usize,
         size: usize,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         ensure!(
             pattern_size <= MAX_PATTERN,
@@ -109,9 +109,9 @@ impl Api {
         pattern_size: usize,
         size: usize,
         _: Unchecked,
-        signal: Signal,
+        signal: SignalEvent,
         count: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe {

@@ -132,9 +132,7 @@ impl Api {
 
 fn start_drivers(kinds: DriverKinds) -> Result<Vec<&'static Arc<Driver>>> {
     let runtime = state::start()?;
-    runtime
-        .sysman
-        .set_legacy_mode(std::env::var_os("ZES_ENABLE_SYSMAN").is_some_and(|on| on == "1"));
+    runtime.sysman.set_legacy_mode(zemock_session::wants_legacy_sysman());
     runtime.start_drivers(kinds)
 }
 

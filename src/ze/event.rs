@@ -158,7 +158,11 @@ impl Api {
         list.barrier(Dependencies { signal: Some(event), ..Default::default() })
     }
 
-    pub fn zeCommandListAppendWaitOnEvents(list: Arc<List>, _: u32, waits: Waits) -> Result<()> {
+    pub fn zeCommandListAppendWaitOnEvents(
+        list: Arc<List>,
+        _: u32,
+        waits: WaitEvents,
+    ) -> Result<()> {
         list.wait_for(waits)
     }
 
@@ -172,9 +176,9 @@ impl Api {
         events: Handles<Arc<Event>>,
         to: Address,
         offsets: Option<&[usize]>,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         list.append(
             CopyTimestamps::new(list.memory(), &events, to, offsets)?,

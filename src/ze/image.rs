@@ -109,9 +109,9 @@ impl Api {
         list: Arc<List>,
         to: Arc<Image>,
         from: Arc<Image>,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         list.append(to.copy_from(None, &from, None)?, Dependencies { signal, waits })
     }
@@ -122,9 +122,9 @@ impl Api {
         from: Arc<Image>,
         to_region: GivenRegion,
         from_region: GivenRegion,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         let copy = to.copy_from(region(to_region), &from, region(from_region))?;
         list.append(copy, Dependencies { signal, waits })
@@ -135,9 +135,9 @@ impl Api {
         to: Address,
         from: Arc<Image>,
         part: GivenRegion,
-        signal: Signal,
+        signal: SignalEvent,
         count: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         Self::zeCommandListAppendImageCopyToMemoryExt(
             list, to, from, part, 0, 0, signal, count, waits,
@@ -151,9 +151,9 @@ impl Api {
         part: GivenRegion,
         row: u32,
         slice: u32,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         let copy =
             from.exchange(list.group, region(part), Direction::ToMemory, to, [row, slice])?;
@@ -165,9 +165,9 @@ impl Api {
         to: Arc<Image>,
         from: Address,
         part: GivenRegion,
-        signal: Signal,
+        signal: SignalEvent,
         count: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         Self::zeCommandListAppendImageCopyFromMemoryExt(
             list, to, from, part, 0, 0, signal, count, waits,
@@ -181,9 +181,9 @@ impl Api {
         part: GivenRegion,
         row: u32,
         slice: u32,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         let copy =
             to.exchange(list.group, region(part), Direction::FromMemory, from, [row, slice])?;

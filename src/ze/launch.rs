@@ -12,9 +12,9 @@ impl Api {
         list: Arc<List>,
         kernel: Arc<Kernel>,
         groups: &ze_group_count_t,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         let settings = kernel.snapshot();
         list.launch(
@@ -29,9 +29,9 @@ impl Api {
         list: Arc<List>,
         kernel: Arc<Kernel>,
         groups: &ze_group_count_t,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         let settings = kernel.snapshot();
         list.launch_cooperative(kernel, settings, counts(groups), Dependencies { signal, waits })
@@ -42,9 +42,9 @@ impl Api {
         kernel: Arc<Kernel>,
         groups: &ze_group_count_t,
         chain: Chain,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         let settings = kernel.snapshot();
         launch_with(&list, kernel, settings, groups, chain, Dependencies { signal, waits })
@@ -59,9 +59,9 @@ impl Api {
         size: ze_group_size_t,
         values: *mut *mut c_void,
         chain: Chain,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         let (parameters, mut settings) = (&kernel.signature().parameters, kernel.snapshot());
         kernel
@@ -89,9 +89,9 @@ impl Api {
         list: Arc<List>,
         kernel: Arc<Kernel>,
         groups: Address,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         let settings = kernel.snapshot();
         list.launch(
@@ -108,9 +108,9 @@ impl Api {
         kernels: Handles<Arc<Kernel>>,
         count: Address,
         groups: Address,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         list.barrier(Dependencies { signal: None, waits })?;
         for (index, kernel) in (0..).zip(kernels) {

@@ -107,9 +107,9 @@ impl Api {
 
     pub fn zeCommandListAppendBarrier(
         list: Arc<List>,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         list.barrier(Dependencies { signal, waits })
     }
@@ -120,9 +120,9 @@ impl Api {
         _: u32,
         _sizes: &[usize],
         _ranges: &[*const c_void],
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         list.barrier(Dependencies { signal, waits })
     }
@@ -130,9 +130,9 @@ impl Api {
     pub fn zeCommandListAppendWriteGlobalTimestamp(
         list: Arc<List>,
         to: Address,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         list.append(WriteTimestamp::new(list.memory(), to)?, Dependencies { signal, waits })
     }
@@ -141,9 +141,9 @@ impl Api {
         list: Arc<List>,
         _: u32,
         lists: Handles<Arc<List>>,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         list.append_lists(&lists, Dependencies { signal, waits })
     }
@@ -153,9 +153,9 @@ impl Api {
         _: u32,
         lists: Handles<Arc<List>>,
         _: Unchecked,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         list.append_lists(&lists, Dependencies { signal, waits })
     }
@@ -167,9 +167,9 @@ impl Api {
         function: ze_host_function_callback_t,
         data: Address,
         _: Unchecked,
-        signal: Signal,
+        signal: SignalEvent,
         _: u32,
-        waits: Waits,
+        waits: WaitEvents,
     ) -> Result<()> {
         let function = function.ok_or_else(|| error!(NullPointer, "pfnHostFunction is null"))?;
         // SAFETY: the caller's contract.

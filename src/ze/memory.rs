@@ -100,26 +100,7 @@ impl Api {
         _: usize,
         flags: ze_memory_atomic_attr_exp_flags_t,
     ) -> Result<()> {
-        let facts = &device.properties;
-        let shared =
-            facts.sharedSingleDeviceAllocCapabilities | facts.sharedCrossDeviceAllocCapabilities;
-        let needs = [
-            (
-                ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_HOST_ATOMICS,
-                facts.hostAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC,
-            ),
-            (
-                ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_DEVICE_ATOMICS,
-                facts.deviceAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC,
-            ),
-            (
-                ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_SYSTEM_ATOMICS,
-                shared & ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC,
-            ),
-        ];
-        let is_possible =
-            needs.iter().all(|&(flag, capability)| flags & flag == 0 || capability != 0);
-        ensure!(is_possible, InvalidArgument, "the device does not have the atomics of {flags:#x}");
+        device.ensure_has_atomics(flags)?;
         shared_allocation(&context, address)?.atomics.store(flags, Relaxed);
         Ok(())
     }

@@ -99,7 +99,7 @@ impl Api {
     pub fn zeCommandListUpdateMutableCommandSignalEventExp(
         list: Arc<List>,
         id: u64,
-        signal: Signal,
+        signal: SignalEvent,
     ) -> Result<()> {
         list.update_signal(id, signal)
     }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::Managed;
+use super::SysmanDevice;
 use crate::ffi::prelude::*;
 use crate::ze::device::core_properties;
 
 impl Api {
     pub fn zesDeviceGetProperties(
-        Managed(card): Managed,
+        SysmanDevice(card): SysmanDevice,
         out: Properties<zes_device_properties_t>,
     ) -> Result<()> {
         let (facts, uuid) = (card.spec.properties.spanning(card.spec.tiles), card.spec.uuid());
@@ -32,7 +32,7 @@ impl Api {
     }
 
     pub fn zesDeviceGetSubDevicePropertiesExp(
-        Managed(card): Managed,
+        SysmanDevice(card): SysmanDevice,
         count: Out<u32>,
         tiles: OutList<zes_subdevice_exp_properties_t>,
     ) -> Result<()> {
@@ -43,7 +43,7 @@ impl Api {
     }
 
     pub fn zesDeviceGetState(
-        Managed(card): Managed,
+        SysmanDevice(card): SysmanDevice,
         out: Properties<zes_device_state_t>,
     ) -> Result<()> {
         out.set(zes_device_state_t {
@@ -53,12 +53,12 @@ impl Api {
         })
     }
 
-    pub fn zesDeviceReset(Managed(card): Managed, force: ze_bool_t) -> Result<()> {
+    pub fn zesDeviceReset(SysmanDevice(card): SysmanDevice, force: ze_bool_t) -> Result<()> {
         card.request_reset(force != 0)
     }
 
     pub fn zesDeviceResetExt(
-        Managed(card): Managed,
+        SysmanDevice(card): SysmanDevice,
         how: Desc<zes_reset_properties_t>,
     ) -> Result<()> {
         ensure!(
@@ -71,7 +71,7 @@ impl Api {
     }
 
     pub fn zesDeviceProcessesGetState(
-        Managed(card): Managed,
+        SysmanDevice(card): SysmanDevice,
         count: Out<u32>,
         processes: OutList<zes_process_state_t>,
     ) -> Result<()> {
@@ -97,7 +97,7 @@ impl Api {
     }
 
     pub fn zesDeviceEventRegister(
-        Managed(card): Managed,
+        SysmanDevice(card): SysmanDevice,
         events: zes_event_type_flags_t,
     ) -> Result<()> {
         let known = zes_event_type_flag_t::NAMES.iter().fold(0, |all, (_, flag)| all | flag);
@@ -130,7 +130,7 @@ impl Api {
             handles::permanent::<Sysman>(driver, "hDriver")?;
         }
         let cards =
-            cards.iter().map(|&raw| Managed::find(raw, "phDevices").map(|found| &**found.0));
+            cards.iter().map(|&raw| SysmanDevice::find(raw, "phDevices").map(|found| &**found.0));
         let timeout = (milliseconds != u64::MAX).then(|| Duration::from_millis(milliseconds));
         let news = ManagedCard::listen(&cards.collect::<Result<Vec<_>>>()?, timeout);
         // SAFETY: the API gives this array an element for each device.

@@ -1,9 +1,8 @@
 //! Xe Link ports.
 
-use zemock_node::PortState;
 use zemock_topology::Port;
 
-use super::Managed;
+use super::SysmanDevice;
 use crate::ffi::prelude::*;
 
 const MODEL: &str = "XeLink";
@@ -38,8 +37,8 @@ impl Api {
         out: Properties<zes_fabric_port_config_t>,
     ) -> Result<()> {
         out.set(zes_fabric_port_config_t {
-            enabled: (!state(port).is_disabled.load(Relaxed)).into(),
-            beaconing: state(port).is_beaconing.load(Relaxed).into(),
+            enabled: (port.status() != ZES_FABRIC_PORT_STATUS_DISABLED).into(),
+            beaconing: port.is_beaconing().into(),
             ..Default::default()
         })
     }
@@ -48,23 +47,18 @@ impl Api {
         port: &Arc<FabricPort>,
         new: &zes_fabric_port_config_t,
     ) -> Result<()> {
-        port.card.ensure_privileged()?;
-        state(port).is_beaconing.store(new.beaconing != 0, Relaxed);
-        port.card.node().enable_port(port.kind, new.enabled != 0);
-        Ok(())
+        port.configure(new)
     }
 
     pub fn zesFabricPortGetState(
         port: &Arc<FabricPort>,
         out: Properties<zes_fabric_port_state_t>,
     ) -> Result<()> {
-        let down = zes_fabric_port_speed_t::default();
-        let (status, failureReasons, speed) = if state(port).is_disabled.load(Relaxed) {
-            (ZES_FABRIC_PORT_STATUS_DISABLED, 0, down)
-        } else if port.card.node().is_up(port.kind) {
-            (ZES_FABRIC_PORT_STATUS_HEALTHY, 0, speed(port))
-        } else {
-            (ZES_FABRIC_PORT_STATUS_FAILED, ZES_FABRIC_PORT_FAILURE_FLAG_FAILED, down)
+        let (status, down) = (port.status(), zes_fabric_port_speed_t::default());
+        let (failureReasons, speed) = match status {
+            ZES_FABRIC_PORT_STATUS_HEALTHY => (0, speed(port)),
+            ZES_FABRIC_PORT_STATUS_FAILED => (ZES_FABRIC_PORT_FAILURE_FLAG_FAILED, down),
+            _ => (0, down),
         };
         out.set(zes_fabric_port_state_t {
             status,
@@ -86,7 +80,7 @@ impl Api {
     /// # Safety
     /// `out` leads to the address of an array with an element for each port.
     pub unsafe fn zesFabricPortGetMultiPortThroughput(
-        _: Managed,
+        _: SysmanDevice,
         _: u32,
         ports: Handles<&Arc<FabricPort>>,
         out: Out<*mut zes_fabric_port_throughput_t>,
@@ -104,13 +98,9 @@ impl Api {
         port: &Arc<FabricPort>,
         out: Properties<zes_fabric_port_error_counters_t>,
     ) -> Result<()> {
-        let linkFailureCount = state(port).failures.load(Relaxed);
+        let linkFailureCount = port.failures();
         out.set(zes_fabric_port_error_counters_t { linkFailureCount, ..Default::default() })
     }
-}
-
-fn state(port: &FabricPort) -> &PortState {
-    port.card.node().port(port.kind)
 }
 
 /// Ports count from 1, in the order of the cards that they lead to.
@@ -128,9 +118,6 @@ fn speed(port: &FabricPort) -> zes_fabric_port_speed_t {
 }
 
 fn throughput(port: &FabricPort) -> zes_fabric_port_throughput_t {
-    zes_fabric_port_throughput_t {
-        timestamp: HostTime::now().microseconds(),
-        rxCounter: state(port).received.load(Relaxed),
-        txCounter: state(port).sent.load(Relaxed),
-    }
+    let (rxCounter, txCounter) = port.traffic();
+    zes_fabric_port_throughput_t { timestamp: HostTime::now().microseconds(), rxCounter, txCounter }
 }

@@ -18,9 +18,9 @@ use crate::ffi::prelude::*;
 const VENDOR_INIT_FLAG: u32 = 1 << 16;
 
 /// A sysman device handle, or a core one that the application has cast.
-pub struct Managed(pub &'static Arc<ManagedCard>);
+pub struct SysmanDevice(pub &'static Arc<ManagedCard>);
 
-impl Managed {
+impl SysmanDevice {
     fn find(raw: ze_device_handle_t, name: &str) -> Result<Self> {
         let card = match handles::permanent::<Device>(raw, name) {
             Ok(device) => runtime()?.sysman.card_of(device),
@@ -30,7 +30,7 @@ impl Managed {
     }
 }
 
-impl Decode<ze_device_handle_t> for Managed {
+impl Decode<ze_device_handle_t> for SysmanDevice {
     unsafe fn decode(raw: ze_device_handle_t, parameter: Parameter) -> Result<Self> {
         Self::find(raw, parameter.name)
     }
@@ -99,11 +99,11 @@ impl Api {
 macro_rules! enumerations {
     ($($(pub fn $name:ident($handle:ty)),+ = $parts:ident;)* none: $(pub fn $empty:ident()),*) => {
         impl Api {
-            $($(pub fn $name(Managed(card): Managed, count: Out<u32>, parts: OutList<$handle>) -> Result<()> {
+            $($(pub fn $name(SysmanDevice(card): SysmanDevice, count: Out<u32>, parts: OutList<$handle>) -> Result<()> {
                 parts.fill(count, &card.parts().$parts, handles::of_permanent)
             })+)*
 
-            $(pub fn $empty(_: Managed, count: Out<u32>, _: Unchecked) -> Result<()> {
+            $(pub fn $empty(_: SysmanDevice, count: Out<u32>, _: Unchecked) -> Result<()> {
                 count.set(0)
             })*
         }

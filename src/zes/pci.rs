@@ -1,6 +1,6 @@
 //! A card's link to the host.
 
-use super::Managed;
+use super::SysmanDevice;
 use crate::ffi::prelude::*;
 
 /// The usual largest payload.
@@ -8,7 +8,7 @@ const PACKET: u64 = 256;
 
 impl Api {
     pub fn zesDevicePciGetProperties(
-        Managed(card): Managed,
+        SysmanDevice(card): SysmanDevice,
         out: Properties<zes_pci_properties_t>,
     ) -> Result<()> {
         let ze_pci_address_ext_t { domain, bus, device, function } = crate::ze::device::pci(card).0;
@@ -22,7 +22,7 @@ impl Api {
     }
 
     pub fn zesDevicePciGetState(
-        Managed(card): Managed,
+        SysmanDevice(card): SysmanDevice,
         out: Properties<zes_pci_state_t>,
     ) -> Result<()> {
         out.set(zes_pci_state_t {
@@ -34,7 +34,7 @@ impl Api {
 
     /// The registers, and a window on all of the card's own memory. Nothing is behind their addresses.
     pub fn zesDevicePciGetBars(
-        Managed(card): Managed,
+        SysmanDevice(card): SysmanDevice,
         count: Out<u32>,
         bars: OutList<zes_pci_bar_properties_t>,
     ) -> Result<()> {
@@ -58,7 +58,10 @@ impl Api {
         })
     }
 
-    pub fn zesDevicePciGetStats(Managed(card): Managed, out: Out<zes_pci_stats_t>) -> Result<()> {
+    pub fn zesDevicePciGetStats(
+        SysmanDevice(card): SysmanDevice,
+        out: Out<zes_pci_stats_t>,
+    ) -> Result<()> {
         let (rxCounter, txCounter) =
             (card.state().received.load(Relaxed), card.state().sent.load(Relaxed));
         out.set(zes_pci_stats_t {

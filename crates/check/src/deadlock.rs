@@ -12,7 +12,7 @@ use zemock_report::{Finding, Kind};
 use zemock_runtime::observer::{Observer, PendingWait, WaitObserver};
 use zemock_runtime::scheduler::{Scheduler, Stream, StreamState};
 
-use crate::Common;
+use crate::CheckState;
 use crate::host_access::HostAccesses;
 use crate::stack::Stack;
 
@@ -23,7 +23,7 @@ const MAX_LINKS: usize = 64;
 
 #[derive(Clone)]
 pub struct Deadlocks {
-    common: Arc<Common>,
+    state: Arc<CheckState>,
     host_accesses: Arc<HostAccesses>,
     blocked: Arc<Mutex<Vec<BlockedThread>>>,
 }
@@ -51,8 +51,8 @@ struct Snapshot {
 }
 
 impl Deadlocks {
-    pub fn new(common: Arc<Common>, host_accesses: Arc<HostAccesses>) -> Self {
-        Self { common, host_accesses, blocked: Arc::default() }
+    pub fn new(state: Arc<CheckState>, host_accesses: Arc<HostAccesses>) -> Self {
+        Self { state, host_accesses, blocked: Arc::default() }
     }
 
     /// None if anything can still move.
@@ -84,8 +84,8 @@ impl Observer for Deadlocks {
 impl WaitObserver for Detector {
     /// Ends the process if it is deadlocked.
     fn still_blocked(&mut self) {
-        let Some(runtime) = self.check.common.runtime() else { return };
-        let (streams, findings) = (runtime.scheduler().streams(), &self.check.common.findings);
+        let Some(runtime) = self.check.state.runtime() else { return };
+        let (streams, findings) = (runtime.scheduler().streams(), &self.check.state.findings);
         match (self.check.snapshot(runtime.scheduler(), &streams), &self.first_seen) {
             (Some(now), Some((since, then))) if now == *then => {
                 let stack = Stack::here();

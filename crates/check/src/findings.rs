@@ -1,5 +1,5 @@
 //! Where the checks report. Repeats are counted and suppressions applied here, and the rest goes to
-//! a [`Sink`].
+//! a [`FindingSink`].
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -15,7 +15,7 @@ const MAX_SHOWN: usize = 1000;
 const MAX_REMEMBERED: usize = 8 * MAX_SHOWN;
 
 /// Shows findings to the user, and sees to the exit status.
-pub trait Sink: Send + Sync {
+pub trait FindingSink: Send + Sync {
     /// There has been an error. Called once, before the first is shown.
     fn fail(&self);
 
@@ -30,7 +30,7 @@ pub trait Sink: Send + Sync {
 }
 
 pub struct Findings {
-    sink: Arc<dyn Sink>,
+    sink: Arc<dyn FindingSink>,
     suppressions: Vec<Suppression>,
     state: Mutex<State>,
 }
@@ -50,7 +50,7 @@ struct Seen {
 }
 
 impl Findings {
-    pub fn new(sink: Arc<dyn Sink>, suppressions: Vec<Suppression>) -> Self {
+    pub fn new(sink: Arc<dyn FindingSink>, suppressions: Vec<Suppression>) -> Self {
         Self { sink, suppressions, state: Mutex::default() }
     }
 

@@ -14,7 +14,7 @@ use zemock_report::{Finding, Kind};
 use zemock_runtime::memory::DEVICE_TAG;
 use zemock_runtime::observer::{AllocationInfo, Observer};
 
-use crate::Common;
+use crate::CheckState;
 use crate::allocations::with_allocation;
 use crate::stack::{Frames, Stack};
 
@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 static ACTIVE: OnceLock<Weak<HostAccesses>> = OnceLock::new();
 
 pub struct HostAccesses {
-    common: Arc<Common>,
+    state: Arc<CheckState>,
     /// The process that has started the thread. A forked child does not have that.
     started_in: OnceLock<Option<u32>>,
     reporter: OnceLock<ThreadId>,
@@ -43,9 +43,9 @@ struct HostAccess {
 }
 
 impl HostAccesses {
-    pub fn new(common: Arc<Common>) -> Arc<Self> {
+    pub fn new(state: Arc<CheckState>) -> Arc<Self> {
         let (started_in, reporter, unreported, changed) = Default::default();
-        let check = Arc::new(Self { common, started_in, reporter, unreported, changed });
+        let check = Arc::new(Self { state, started_in, reporter, unreported, changed });
         if ACTIVE.set(Arc::downgrade(&check)).is_ok() {
             let _first_of_its_kind = page_fault::intercept(on_fault);
         }
@@ -84,9 +84,9 @@ impl HostAccesses {
     }
 
     fn report(&self, HostAccess { address, is_write, instruction, frames }: HostAccess) {
-        let Some(memory) = self.common.allocations.meant_for(address) else { return };
+        let Some(memory) = self.state.allocations.meant_for(address) else { return };
         let stack = Stack::from(frames).interrupted_at(instruction);
-        self.common.findings.report(&stack, || {
+        self.state.findings.report(&stack, || {
             let verb = if is_write { "wrote" } else { "read" };
             let message = format!("the host {verb} device memory, {}", memory.locate(address));
             let finding =
@@ -117,7 +117,7 @@ fn on_fault(&PageFault { address, is_write, instruction }: &PageFault) -> Dispos
     if let Some(check) = active()
         && check.started_in.get() == Some(&Some(std::process::id()))
         && (address & DEVICE_TAG == DEVICE_TAG
-            || check.common.allocations.is_remote(Address(address)))
+            || check.state.allocations.is_remote(Address(address)))
     {
         check.hand_over(HostAccess {
             address: Address(address),

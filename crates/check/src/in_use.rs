@@ -11,23 +11,23 @@ use smallvec::SmallVec;
 use zemock_report::{Finding, Kind};
 use zemock_runtime::observer::*;
 
-use crate::Common;
+use crate::CheckState;
 use crate::allocations::with_allocation;
 use crate::findings::with_command;
 use crate::race::Races;
 use crate::stack::Stack;
 
-type Index = Mutex<BTreeMap<(Need, CommandId), CommandInfo>>;
+type Index = Mutex<BTreeMap<(Resource, CommandId), CommandInfo>>;
 
 pub struct InUse {
-    common: Arc<Common>,
+    state: Arc<CheckState>,
     races: Arc<Races>,
     pending: Arc<Index>,
 }
 
 /// Modules, signals and streams go by their address, which no other can take while a command has them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Need {
+enum Resource {
     Allocation(u64),
     Module(usize),
     Operation(OperationId),
@@ -41,23 +41,23 @@ fn address<T>(object: &T) -> usize {
 }
 
 impl InUse {
-    pub fn new(common: Arc<Common>, races: Arc<Races>) -> Self {
-        Self { common, races, pending: Arc::default() }
+    pub fn new(state: Arc<CheckState>, races: Arc<Races>) -> Self {
+        Self { state, races, pending: Arc::default() }
     }
 
     /// The oldest command that has this need. Those of a lost card will never run.
-    fn oldest(&self, need: Need) -> Option<CommandInfo> {
+    fn oldest(&self, need: Resource) -> Option<CommandInfo> {
         let pending = self.pending.lock();
         let mut all = pending.range((need, CommandId(0))..=(need, CommandId(u64::MAX)));
         all.find(|(_, command)| !self.is_lost(command)).map(|(_, command)| command.clone())
     }
 
     fn is_lost(&self, command: &CommandInfo) -> bool {
-        self.common.runtime().is_none_or(|it| it.cards()[command.engine.tile.card].is_lost())
+        self.state.runtime().is_none_or(|it| it.cards()[command.engine.tile.card].is_lost())
     }
 
     fn releasing_memory(&self, what: &str, allocation: &AllocationInfo) {
-        if let Some(command) = self.oldest(Need::Allocation(allocation.id)) {
+        if let Some(command) = self.oldest(Resource::Allocation(allocation.id)) {
             return self.report(what, &command, "has yet to finish with it", Some(allocation));
         }
         // A wait for a lost card fails, and is still a wait.
@@ -85,12 +85,12 @@ impl InUse {
         if memory.is_some() && stack.is_within("urMemRelease") {
             return;
         }
-        self.common.findings.report((Kind::InUse, &stack), || {
+        self.state.findings.report((Kind::InUse, &stack), || {
             let finding =
                 Finding::new(Kind::InUse, format!("{what}, though {} {why}", command.kind));
             let finding = with_command(command, Finding { stack: stack.describe(), ..finding });
             with_allocation(
-                memory.and_then(|it| self.common.allocations.at(it.address)).as_ref(),
+                memory.and_then(|it| self.state.allocations.at(it.address)).as_ref(),
                 finding,
             )
         });
@@ -101,14 +101,15 @@ impl Observer for InUse {
     fn submitted(&self, submission: &Submission) -> Option<Box<dyn CommandObserver>> {
         let &Submission { id, ref command, operation, waits, signal, progress, allocations } =
             submission;
-        let mut needs: SmallVec<_> = waits.iter().map(|&it| Need::Awaits(address(it))).collect();
-        needs.extend(signal.map(|it| Need::Raises(address(it))));
-        needs.extend(allocations.iter().map(|it| Need::Allocation(it.id)));
+        let mut needs: SmallVec<_> =
+            waits.iter().map(|&it| Resource::Awaits(address(it))).collect();
+        needs.extend(signal.map(|it| Resource::Raises(address(it))));
+        needs.extend(allocations.iter().map(|it| Resource::Allocation(it.id)));
         if let Some(operation) = operation.filter(|_| command.kind.is_work()) {
-            needs.extend([Need::Operation(operation), Need::Stream(address(progress))]);
+            needs.extend([Resource::Operation(operation), Resource::Stream(address(progress))]);
         }
         if let CommandKind::Kernel { module, .. } = &command.kind {
-            needs.push(Need::Module(address(&**module)));
+            needs.push(Resource::Module(address(&**module)));
         }
         self.pending.lock().extend(needs.iter().map(|&need| ((need, id), command.clone())));
         Some(Box::new(Pending { index: self.pending.clone(), id, needs }))
@@ -124,23 +125,28 @@ impl Observer for InUse {
                 return self.releasing_memory("memory is unmapped", mapping);
             }
             Release::Event(signal) => {
-                let needs = [Need::Awaits(address(signal)), Need::Raises(address(signal))];
+                let needs = [Resource::Awaits(address(signal)), Resource::Raises(address(signal))];
                 let command = needs.into_iter().find_map(|need| self.oldest(need));
                 ("an event is destroyed", command, "has yet to wait for it or signal it")
             }
             Release::Fence(signal) => (
                 "a fence is destroyed",
-                self.oldest(Need::Raises(address(signal))),
+                self.oldest(Resource::Raises(address(signal))),
                 "has yet to signal it",
             ),
-            Release::Module(module) => {
-                ("a module is destroyed", self.oldest(Need::Module(address(module))), UNFINISHED)
-            }
-            Release::Queue { progress } => {
-                ("a queue is destroyed", self.oldest(Need::Stream(address(progress))), UNFINISHED)
-            }
+            Release::Module(module) => (
+                "a module is destroyed",
+                self.oldest(Resource::Module(address(module))),
+                UNFINISHED,
+            ),
+            Release::Queue { progress } => (
+                "a queue is destroyed",
+                self.oldest(Resource::Stream(address(progress))),
+                UNFINISHED,
+            ),
             Release::Recording(operations) => {
-                let command = operations.iter().find_map(|&it| self.oldest(Need::Operation(it)));
+                let command =
+                    operations.iter().find_map(|&it| self.oldest(Resource::Operation(it)));
                 ("a command list is reset or destroyed", command, UNFINISHED)
             }
         };
@@ -154,12 +160,12 @@ impl Observer for InUse {
 struct Pending {
     index: Arc<Index>,
     id: CommandId,
-    needs: SmallVec<[Need; 8]>,
+    needs: SmallVec<[Resource; 8]>,
 }
 
 impl CommandObserver for Pending {
     fn waited(&mut self, signal: &SignalInfo, _: &SignalInfo) {
-        self.index.lock().remove(&(Need::Awaits(address(signal)), self.id));
+        self.index.lock().remove(&(Resource::Awaits(address(signal)), self.id));
     }
 }
 

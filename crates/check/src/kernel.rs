@@ -6,12 +6,12 @@ use zemock_exec::{Access, AccessRange, Fault, Space, SyncAccess};
 use zemock_report::{Finding, Kind};
 use zemock_runtime::observer::*;
 
-use crate::Common;
+use crate::CheckState;
 use crate::allocations::with_allocation;
 use crate::findings::with_command;
 use crate::stack::Stack;
 
-pub struct KernelFaults(Arc<Common>);
+pub struct KernelFaults(Arc<CheckState>);
 
 /// Whose code a module is. Anyone can give a kernel any name, so this goes by the library that
 /// created the module.
@@ -25,14 +25,14 @@ enum Author {
 /// One launch.
 #[derive(Clone)]
 struct Launch {
-    common: Arc<Common>,
+    state: Arc<CheckState>,
     command: CommandInfo,
     author: Author,
 }
 
 impl KernelFaults {
-    pub fn new(common: Arc<Common>) -> Self {
-        Self(common)
+    pub fn new(state: Arc<CheckState>) -> Self {
+        Self(state)
     }
 }
 
@@ -49,7 +49,7 @@ impl Observer for KernelFaults {
     ) -> Option<Box<dyn CommandObserver>> {
         let CommandKind::Kernel { module, .. } = &command.kind else { return None };
         let launch = Launch {
-            common: self.0.clone(),
+            state: self.0.clone(),
             command: command.clone(),
             author: *module.attachments.get(),
         };
@@ -104,7 +104,7 @@ impl Launch {
         };
         let (kind, memory, work_item) = match *fault {
             Fault::Memory { address, work_item, .. } => {
-                let (kind, memory) = self.common.allocations.diagnose(address);
+                let (kind, memory) = self.state.allocations.diagnose(address);
                 (if lacks_peer_access { Kind::PeerAccess } else { kind }, memory, Some(work_item))
             }
             Fault::Variable { work_item, .. } => (Kind::OutOfBounds, None, Some(work_item)),
@@ -123,7 +123,7 @@ impl Launch {
             is_read,
             memory.as_ref().map(|it| &it.made_at),
         );
-        self.common.findings.report(key, || {
+        self.state.findings.report(key, || {
             let message = match (fault, &memory) {
                 (&Fault::Memory { work_item, address, size, .. }, Some(memory)) => {
                     let verb = if is_read { "read" } else { "wrote" };

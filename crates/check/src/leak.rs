@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use zemock_report::{Finding, Kind, bytes_text};
 use zemock_runtime::observer::Owner;
 
-use crate::Common;
+use crate::CheckState;
 use crate::allocations::with_allocation;
 
-pub fn report(Common { findings, allocations, .. }: &Common, handles: &BTreeMap<&str, usize>) {
+pub fn report(
+    CheckState { findings, allocations, .. }: &CheckState,
+    handles: &BTreeMap<&str, usize>,
+) {
     // Stacks that differ only beyond the frames that are shown are one place.
     let (mut places, mut by_place) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
     for left in allocations.all_live().into_iter().filter(|it| it.info.owner == Owner::Application)

@@ -1,7 +1,8 @@
 //! What watches a program for its user: the checks of `--check`, the trace, and the log of calls.
 //!
-//! Each check is a module that implements the runtime's [`Observer`], and reports to [`Findings`].
-//! [`Checks::new`] lists them. The runtime knows none of them.
+//! Each check is a module that reports to [`Findings`]. Most implement the runtime's [`Observer`], and
+//! [`Checks::new`] lists them. Those of refused calls and of leaks are called by the session. The
+//! runtime knows none of them.
 
 mod allocations;
 mod calls;
@@ -27,7 +28,7 @@ use zemock_runtime::{Error, Runtime};
 use allocations::Allocations;
 pub use calls::{Argument, CallLog, CallSites};
 pub use fan_out::FanOut;
-pub use findings::{Findings, Sink};
+pub use findings::{FindingSink, Findings};
 use race::Races;
 pub use trace::Tracer;
 
@@ -36,13 +37,13 @@ pub const MEMORY_OPTIONS: DebugOptions =
     DebugOptions { poison: Some(0x7f), quarantine: allocations::MAX_FREED };
 
 /// What all the checks share.
-struct Common {
+struct CheckState {
     findings: Findings,
     allocations: Arc<Allocations>,
     runtime: OnceLock<Weak<Runtime>>,
 }
 
-impl Common {
+impl CheckState {
     fn runtime(&self) -> Option<Arc<Runtime>> {
         self.runtime.get()?.upgrade()
     }
@@ -50,26 +51,29 @@ impl Common {
 
 /// All the checks of one runtime.
 pub struct Checks {
-    common: Arc<Common>,
+    state: Arc<CheckState>,
     races: Arc<Races>,
     observers: Vec<Arc<dyn Observer>>,
 }
 
 impl Checks {
     pub fn new(findings: Findings) -> Self {
-        let common =
-            Arc::new(Common { findings, allocations: Arc::default(), runtime: OnceLock::new() });
-        let races = Races::new(common.clone());
-        let host_accesses = host_access::HostAccesses::new(common.clone());
+        let state = Arc::new(CheckState {
+            findings,
+            allocations: Arc::default(),
+            runtime: OnceLock::new(),
+        });
+        let races = Races::new(state.clone());
+        let host_accesses = host_access::HostAccesses::new(state.clone());
         let observers: Vec<Arc<dyn Observer>> = vec![
-            common.allocations.clone(),
+            state.allocations.clone(),
             races.clone(),
             host_accesses.clone(),
-            Arc::new(kernel::KernelFaults::new(common.clone())),
-            Arc::new(in_use::InUse::new(common.clone(), races.clone())),
-            Arc::new(deadlock::Deadlocks::new(common.clone(), host_accesses)),
+            Arc::new(kernel::KernelFaults::new(state.clone())),
+            Arc::new(in_use::InUse::new(state.clone(), races.clone())),
+            Arc::new(deadlock::Deadlocks::new(state.clone(), host_accesses)),
         ];
-        Self { common, races, observers }
+        Self { state, races, observers }
     }
 
     /// What the runtime is to tell.
@@ -79,18 +83,18 @@ impl Checks {
 
     /// Lets the checks ask the runtime about its cards and queues.
     pub fn attach(&self, runtime: &Arc<Runtime>) {
-        self.common.runtime.get_or_init(|| Arc::downgrade(runtime));
+        self.state.runtime.get_or_init(|| Arc::downgrade(runtime));
     }
 
     /// A call has failed. Says whether its error has been shown as a finding.
     pub fn call_failed(&self, function: &str, error: &Error) -> bool {
-        refusal::report(&self.common, function, error)
+        refusal::report(&self.state, function, error)
     }
 
     /// The process is ending. `handles` counts, by their kind, those that were never destroyed.
     pub fn finish(&self, handles: &BTreeMap<&str, usize>) {
         self.races.finish();
-        leak::report(&self.common, handles);
-        self.common.findings.flush();
+        leak::report(&self.state, handles);
+        self.state.findings.flush();
     }
 }

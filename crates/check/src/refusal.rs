@@ -3,13 +3,13 @@
 use zemock_report::{Finding, Kind};
 use zemock_runtime::{Error, Misuse};
 
-use crate::Common;
+use crate::CheckState;
 use crate::allocations::with_allocation;
 use crate::stack::Stack;
 
 /// Says whether the error has become a finding.
 pub fn report(
-    Common { findings, allocations, .. }: &Common,
+    CheckState { findings, allocations, .. }: &CheckState,
     function: &str,
     error: &Error,
 ) -> bool {

@@ -48,8 +48,8 @@ pub struct Batch {
     /// The lanes that it was last started with.
     everyone: Lanes,
     /// One of these two is in use, by the tier.
-    interpreter: interpreter::Scheduler,
-    native: native::Scheduler,
+    interpreter: interpreter::LanePositions,
+    native: native::ChunkPositions,
     pub context: BatchContext,
 }
 

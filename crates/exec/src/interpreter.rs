@@ -38,7 +38,7 @@ impl Queue {
 
 /// Where the lanes of a batch are.
 #[derive(Default)]
-pub struct Scheduler {
+pub struct LanePositions {
     ready: Queue,
     at_barrier: Queue,
     /// Those that let the others run first: they spin, or wait for some that do.
@@ -93,7 +93,7 @@ fn pack_set(chunks: u64) -> u64 {
         .fold(0, |set, pack| set | u64::from((chunks >> (pack * LANES)) as u16 != 0) << pack)
 }
 
-impl Scheduler {
+impl LanePositions {
     /// Forgets all lanes.
     pub fn clear(&mut self) {
         for queue in [&mut self.ready, &mut self.at_barrier, &mut self.suspended, &mut self.arrived]

@@ -1,3 +1,5 @@
+//! Texel formats and sampling.
+
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use zemock_image::{Addressing::*, Channels::*, NumericFormat::*, Swizzle::*, *};

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::mapping::PAGE;
 
 /// One line of `/proc/self/maps`.
-pub struct Mapping {
+pub struct MemoryArea {
     pub addresses: Range<u64>,
     pub is_readable: bool,
     pub is_writable: bool,
@@ -14,14 +14,14 @@ pub struct Mapping {
     pub is_private: bool,
 }
 
-pub fn mapping_at(address: u64) -> Option<Mapping> {
+pub fn mapping_at(address: u64) -> Option<MemoryArea> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
     String::from_utf8_lossy(&maps).lines().find_map(|line| {
         let (start, rest) = line.split_once('-')?;
         let (end, rest) = rest.split_once(' ')?;
         let addresses = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
         let rights = rest.get(..4)?;
-        addresses.contains(&address).then(|| Mapping {
+        addresses.contains(&address).then(|| MemoryArea {
             addresses,
             is_readable: rights.contains('r'),
             is_writable: rights.contains('w'),

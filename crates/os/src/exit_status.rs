@@ -3,11 +3,14 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, Ordering::SeqCst};
 
 /// The process that had the error, or 0. A child inherits this memory, but must not fail for it.
 static FAILED: AtomicU32 = AtomicU32::new(0);
 static STATUS: AtomicU8 = AtomicU8::new(0);
+
+/// The `_exit` that the library's stands in front of, which may be a sanitizer's.
+static NEXT_EXIT: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
@@ -55,4 +58,32 @@ pub fn corrected(status: c_int) -> c_int {
 pub fn exit_at_once(status: u8) -> ! {
     // SAFETY: this takes one integer, and does not return.
     unsafe { libc::_exit(status.into()) }
+}
+
+/// Has `handler` called with the exit status. One that is added during `exit` runs next.
+pub fn at_exit(handler: extern "C" fn(c_int, usize)) {
+    // SAFETY: the library is never unloaded.
+    unsafe { on_exit(handler, 0) };
+}
+
+/// Prepares for [`next_exit`], which runs in signal handlers and after `vfork`, where no symbol can
+/// be looked up.
+pub fn find_next_exit() {
+    // SAFETY: the name is a C string.
+    NEXT_EXIT.store(unsafe { libc::dlsym(libc::RTLD_NEXT, c"_exit".as_ptr()) }, SeqCst);
+}
+
+/// Does what `_exit` would if the library did not define it.
+pub fn next_exit(status: c_int) -> ! {
+    type Exit = unsafe extern "C" fn(c_int);
+    // SAFETY: the pointer is null or a function of this type, and the system call takes one integer.
+    unsafe {
+        if let Some(next) = std::mem::transmute::<*mut c_void, Option<Exit>>(NEXT_EXIT.load(SeqCst))
+        {
+            next(status);
+        }
+        loop {
+            libc::syscall(libc::SYS_exit_group, status);
+        }
+    }
 }

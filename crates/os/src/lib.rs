@@ -14,7 +14,8 @@
 //! | this process | [`process`], [`exit_status`], [`dynamic_linker`], [`LoadedFile`], [`HostTime`] |
 //! | child processes, for the command | [`child`], [`startup`] |
 //!
-//! Calls go through `rustix` where it has them, and otherwise through `libc`.
+//! Calls go through `rustix` where it has them, and otherwise through `libc`, as do the few beside a
+//! signal call that only `libc` has. `memmap2` cannot replace a part of a mapping, which the arena needs.
 
 pub mod address_space;
 pub mod c_stdout;

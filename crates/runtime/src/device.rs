@@ -40,6 +40,31 @@ pub struct Device {
 has_handle_cell!(Driver, Device);
 
 impl Device {
+    /// Fails unless it can give shared memory the atomics that `flags` ask for.
+    pub fn ensure_has_atomics(&self, flags: ze_memory_atomic_attr_exp_flags_t) -> Result<()> {
+        let facts = &self.properties;
+        let shared =
+            facts.sharedSingleDeviceAllocCapabilities | facts.sharedCrossDeviceAllocCapabilities;
+        let needs = [
+            (
+                ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_HOST_ATOMICS,
+                facts.hostAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC,
+            ),
+            (
+                ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_DEVICE_ATOMICS,
+                facts.deviceAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC,
+            ),
+            (
+                ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_SYSTEM_ATOMICS,
+                shared & ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC,
+            ),
+        ];
+        let is_possible =
+            needs.iter().all(|&(flag, capability)| flags & flag == 0 || capability != 0);
+        ensure!(is_possible, InvalidArgument, "the device does not have the atomics of {flags:#x}");
+        Ok(())
+    }
+
     pub(crate) fn new(spec: topology::Device, properties: Properties, card: Arc<Card>) -> Self {
         Self { handle: HandleCell::new(), clock: Clock::new(&properties), spec, properties, card }
     }

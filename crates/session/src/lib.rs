@@ -179,6 +179,11 @@ impl Session {
     }
 }
 
+/// Whether core handles are to serve as sysman handles. Clients set this between init calls.
+pub fn wants_legacy_sysman() -> bool {
+    std::env::var_os("ZES_ENABLE_SYSMAN").is_some_and(|on| on == "1")
+}
+
 /// Makes the init call fail.
 fn init_error(why: impl Display) -> Error {
     error!(Uninitialized, "{why}")

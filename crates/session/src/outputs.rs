@@ -5,7 +5,7 @@
 use std::io;
 use std::sync::{Arc, Once};
 
-use zemock_check::Sink;
+use zemock_check::FindingSink;
 use zemock_node::{Journal, Member, NodeFile};
 use zemock_os::{InheritedFile, exit_status};
 use zemock_output::{OutputFiles, ReportFile, TraceFile};
@@ -119,7 +119,7 @@ impl Outputs {
     }
 }
 
-impl Sink for Outputs {
+impl FindingSink for Outputs {
     /// The command fails the run if it can be told, and otherwise this process does.
     fn fail(&self) {
         if !self.fail_the_run() {

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use zemock_exec::{AccessRange, Address, Fault, SyncAccess};
 use zemock_runtime::observer::*;
 
-use crate::Common;
+use crate::CheckState;
 use broken_barrier::BrokenBarriers;
 use happens_before::HappensBefore;
 use history::{History, Use};
@@ -26,7 +26,7 @@ use report::Race;
 
 pub struct Races {
     this: Weak<Self>,
-    common: Arc<Common>,
+    state: Arc<CheckState>,
     /// How many commands have been submitted.
     commands: AtomicU64,
     /// What any thread has waited for. Threads can tell each other in ways that we cannot see.
@@ -55,11 +55,11 @@ fn order_of(signal: &SignalInfo) -> parking_lot::MutexGuard<'_, SignalOrderState
 }
 
 impl Races {
-    pub fn new(common: Arc<Common>) -> Arc<Self> {
+    pub fn new(state: Arc<CheckState>) -> Arc<Self> {
         let (commands, host, histories, broken_barriers) = Default::default();
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
-            common,
+            state,
             commands,
             host,
             histories,
@@ -88,7 +88,7 @@ impl Races {
         self.broken_barriers
             .give_up()
             .into_iter()
-            .for_each(|race| race.report(&self.common.findings, false));
+            .for_each(|race| race.report(&self.state.findings, false));
     }
 
     /// Compares a finished command with the earlier uses of each allocation that it touched.
@@ -98,7 +98,7 @@ impl Races {
         let mut rest = &accesses[..];
         while let Some(first) = rest.first() {
             let allocation_of =
-                |access: &AccessRange| self.common.allocations.at(Address(access.addresses.start));
+                |access: &AccessRange| self.state.allocations.at(Address(access.addresses.start));
             let allocation = allocation_of(first);
             let is_in_the_same = |access: &&AccessRange| match &allocation {
                 Some(found) => found.info.maps(Address(access.addresses.start)),
@@ -123,7 +123,7 @@ impl Races {
 
     fn judge(&self, race: Race) {
         if let Some((race, is_excused)) = self.broken_barriers.judge(race) {
-            race.report(&self.common.findings, is_excused);
+            race.report(&self.state.findings, is_excused);
         }
     }
 }

@@ -37,9 +37,13 @@ pub(super) fn check(
 ) -> Result<(), Fault> {
     match invalid.into_iter().flatten().min_by_key(|invalid_access| invalid_access.item) {
         None => Ok(()),
-        Some(InvalidAccess { item, access, address, size, is_read_ahead: false }) => {
-            Err(Fault::Memory { work_item: launch.global_id(item), access, address, size })
-        }
+        Some(InvalidAccess { item, access, address, size }) => Err(Fault::Memory {
+            work_item: launch.global_id(item),
+            access,
+            address,
+            size,
+            is_read_ahead: false,
+        }),
     }
 }
 

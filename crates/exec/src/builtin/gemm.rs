@@ -91,12 +91,12 @@ impl Span {
 
 /// A matrix in scratch. What lies beyond the part in use is computed with, but reaches no result.
 #[derive(Default)]
-struct Block<T> {
+struct Panel<T> {
     values: Vec<T>,
     stride: usize,
 }
 
-impl<T: Element> Block<T> {
+impl<T: Element> Panel<T> {
     fn shape(&mut self, rows: usize, columns: usize) {
         self.stride = columns.next_multiple_of(MOST_REGISTER_COLUMNS) + ROW_PADDING;
         self.values.resize(rows.next_multiple_of(REGISTER_ROWS) * self.stride, T::default());
@@ -113,9 +113,9 @@ impl<T: Element> Block<T> {
 
 #[derive(Default)]
 struct Scratch<T> {
-    a: Block<T>,
-    b: Block<T>,
-    sums: Block<T>,
+    a: Panel<T>,
+    b: Panel<T>,
+    sums: Panel<T>,
 }
 
 impl<T: Element> Gemm<T> {
@@ -123,7 +123,7 @@ impl<T: Element> Gemm<T> {
         self.columns.div_ceil(TILE_COLUMNS as u64)
     }
 
-    fn store(&self, sums: &Block<T>, rows: Span, columns: Span) {
+    fn store(&self, sums: &Panel<T>, rows: Span, columns: Span) {
         let mut values = [T::default(); TILE_COLUMNS];
         for (row, sums) in (rows.first..).zip(sums.values.chunks(sums.stride)).take(rows.len) {
             let first = row * self.n + columns.first;

@@ -97,7 +97,7 @@ impl<T: Element> MapJob<T> {
             spare.resize(len, T::default());
             spare.as_mut_ptr()
         });
-        self.isa.run(Run { map: self.map, scalar: self.scalar, x, y, out, first, len });
+        self.isa.run(MapLoop { map: self.map, scalar: self.scalar, x, y, out, first, len });
         if direct.is_none() {
             self.output.write(first, spare);
         }
@@ -123,7 +123,7 @@ impl<T: Element> Job for MapJob<T> {
 }
 
 /// `out`, and those of `x` and `y` that `map` uses, lead to `len` elements.
-struct Run<T> {
+struct MapLoop<T> {
     map: Map,
     scalar: T,
     x: *const T,
@@ -133,7 +133,7 @@ struct Run<T> {
     len: usize,
 }
 
-impl<T: Element> Run<T> {
+impl<T: Element> MapLoop<T> {
     #[inline(always)]
     fn apply<const INPUTS: usize>(&self, op: impl Fn(u64, T, T) -> T + Copy) {
         let whole = self.len / BLOCK * BLOCK;
@@ -168,7 +168,7 @@ impl<T: Element> Run<T> {
     }
 }
 
-impl<T: Element> Loop for Run<T> {
+impl<T: Element> Loop for MapLoop<T> {
     type Output = ();
 
     #[inline(always)]

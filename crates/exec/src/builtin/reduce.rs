@@ -59,7 +59,7 @@ impl<T: Element, const INPUTS: usize> Job for Reduction<T, INPUTS> {
         let first = piece * PIECE;
         let len = PIECE.min(self.len - first) as usize;
         let inputs = std::array::from_fn(|i| self.inputs[i].source(first, len, &mut spare[i]));
-        let sum = pairwise(&self.isa.run(Run::<T, INPUTS> { inputs, len }));
+        let sum = pairwise(&self.isa.run(SumLoop::<T, INPUTS> { inputs, len }));
         self.sums()[piece as usize] = sum;
     }
 
@@ -80,12 +80,12 @@ fn pairwise<T: Element>(values: &[T]) -> T {
 }
 
 /// Each input leads to `len` elements.
-struct Run<T, const INPUTS: usize> {
+struct SumLoop<T, const INPUTS: usize> {
     inputs: [*const T; INPUTS],
     len: usize,
 }
 
-impl<T: Element, const INPUTS: usize> Run<T, INPUTS> {
+impl<T: Element, const INPUTS: usize> SumLoop<T, INPUTS> {
     #[inline(always)]
     fn term(&self, at: usize) -> T {
         // SAFETY: `run` stays below `len`.
@@ -94,7 +94,7 @@ impl<T: Element, const INPUTS: usize> Run<T, INPUTS> {
     }
 }
 
-impl<T: Element, const INPUTS: usize> Loop for Run<T, INPUTS> {
+impl<T: Element, const INPUTS: usize> Loop for SumLoop<T, INPUTS> {
     type Output = [T; LANES];
 
     #[inline(always)]

@@ -242,7 +242,8 @@ impl Machine<'_> {
         }
         let request = Request { site, lane, access, address, size };
         let work_item = self.work_item(lane);
-        let fault = Fault::Memory { work_item, access, address: Address(address), size, is_read_ahead };
+        let fault =
+            Fault::Memory { work_item, access, address: Address(address), size, is_read_ahead };
         if size > size_of::<Sink>() as u64 {
             return Err(fault.into());
         } else if let Some((space, variable)) = self.overrun_variable(request) {

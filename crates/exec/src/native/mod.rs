@@ -42,7 +42,7 @@ struct Parked {
 
 /// Where the chunks of a batch are.
 #[derive(Default)]
-pub struct Scheduler {
+pub struct ChunkPositions {
     /// Those whose sync points have not been dealt with, the latest sync point first.
     waiting: Vec<Parked>,
     /// Those that may go on from theirs.
@@ -51,7 +51,7 @@ pub struct Scheduler {
     running: u64,
 }
 
-impl Scheduler {
+impl ChunkPositions {
     fn park(&mut self, sync_point: usize, chunks: u64) {
         match self.waiting.binary_search_by(|parked| sync_point.cmp(&parked.sync_point)) {
             Ok(index) => self.waiting[index].chunks |= chunks,
@@ -115,12 +115,12 @@ impl Native {
     ///
     /// # Safety
     /// The machine's storage is laid out for this code, and its prologue has run.
-    pub unsafe fn prepare(&self, scheduler: &mut Scheduler, machine: &mut Machine) {
+    pub unsafe fn prepare(&self, positions: &mut ChunkPositions, machine: &mut Machine) {
         let (plan, context) = (machine.plan, &*machine.context);
         let waiting_lanes = &self.code.interface.waiting_lanes;
-        scheduler.waiting.clear();
-        scheduler.released.clear();
-        scheduler.running = 0;
+        positions.waiting.clear();
+        positions.released.clear();
+        positions.running = 0;
         // SAFETY: the storage has room for the bounds caches and the plan's frames.
         unsafe {
             for chunk in 0..plan.chunks {
@@ -145,7 +145,7 @@ impl Native {
     /// The batch has been prepared, and the lanes are in it.
     pub unsafe fn run(
         &self,
-        scheduler: &mut Scheduler,
+        positions: &mut ChunkPositions,
         machine: &mut Machine,
         everyone: &Lanes,
         is_new: bool,
@@ -157,7 +157,7 @@ impl Native {
         unsafe {
             if is_new {
                 (*state).lanes = *everyone.masks();
-                scheduler.released.push(Parked { sync_point: 0, chunks: everyone.chunks() });
+                positions.released.push(Parked { sync_point: 0, chunks: everyone.chunks() });
                 if let Some(recorder) = &mut machine.recorder {
                     (*state).recorded_ends = recorder.ends();
                     self.refresh_recording(machine);
@@ -165,12 +165,12 @@ impl Native {
             }
             while *fuel > 0 {
                 let mut entry = Entry::Resume;
-                if scheduler.running == 0 {
-                    let Some(parked) = self.release_next(scheduler, machine, everyone)? else {
+                if positions.running == 0 {
+                    let Some(parked) = self.release_next(positions, machine, everyone)? else {
                         return Ok(BatchStatus::Finished);
                     };
-                    self.begin_round(scheduler, machine, parked);
-                    *fuel -= self.code.round_cost * i64::from(4 + scheduler.running.count_ones());
+                    self.begin_round(positions, machine, parked);
+                    *fuel -= self.code.round_cost * i64::from(4 + positions.running.count_ones());
                     entry = Entry::StartRound;
                 }
                 (*state).fuel = *fuel;
@@ -178,7 +178,7 @@ impl Native {
                 *fuel = (*state).fuel;
                 match (*state).reason {
                     OUT_OF_FUEL => {}
-                    ROUND_OVER => end_round(scheduler, &*state),
+                    ROUND_OVER => end_round(positions, &*state),
                     number => {
                         *fuel -= SLOW_PATH_COST;
                         self.slow_path(&self.code.interface.slow_paths[number as usize], machine)?;
@@ -191,19 +191,24 @@ impl Native {
 
     /// Sets up a round for the first run of neighbours among some chunks. The rest stay released.
     #[inline]
-    unsafe fn begin_round(&self, scheduler: &mut Scheduler, machine: &Machine, parked: Parked) {
+    unsafe fn begin_round(
+        &self,
+        positions: &mut ChunkPositions,
+        machine: &Machine,
+        parked: Parked,
+    ) {
         let Parked { sync_point, chunks } = parked;
         let first = chunks.trailing_zeros();
         // Adding the lowest bit carries through the first run of ones, and clears it.
         let rest = chunks & chunks.wrapping_add(1 << first);
         if rest != 0 {
-            scheduler.released.push(Parked { sync_point, chunks: rest });
+            positions.released.push(Parked { sync_point, chunks: rest });
         }
-        scheduler.running = chunks ^ rest;
+        positions.running = chunks ^ rest;
         // SAFETY: no code is running.
         let state = unsafe { &mut *state(machine) };
         state.first = self.header(machine, first as usize);
-        state.last = self.header(machine, scheduler.running.ilog2() as usize);
+        state.last = self.header(machine, positions.running.ilog2() as usize);
         state.target = self.code.continuation(sync_point);
         state.latest_sync_point = NO_SYNC_POINT;
         state.leaders = 0;
@@ -213,11 +218,11 @@ impl Native {
     /// opens the barriers when there is no other.
     unsafe fn release_next(
         &self,
-        scheduler: &mut Scheduler,
+        positions: &mut ChunkPositions,
         machine: &mut Machine,
         everyone: &Lanes,
     ) -> ExecResult<Option<Parked>> {
-        if let Some(parked) = scheduler.released.pop() {
+        if let Some(parked) = positions.released.pop() {
             return Ok(Some(parked));
         }
         let (state, sync_points) = (state(machine), &self.code.interface.sync_points);
@@ -225,8 +230,8 @@ impl Native {
         let lanes = |chunks| everyone.narrowed(unsafe { &(*state).lanes }, chunks);
         let is_barrier =
             |parked: &Parked| matches!(sync_points[parked.sync_point], SyncPoint::Barrier(_));
-        if let Some(index) = scheduler.waiting.iter().rposition(|parked| !is_barrier(parked)) {
-            let parked @ Parked { sync_point, chunks } = scheduler.waiting.remove(index);
+        if let Some(index) = positions.waiting.iter().rposition(|parked| !is_barrier(parked)) {
+            let parked @ Parked { sync_point, chunks } = positions.waiting.remove(index);
             match sync_points[sync_point] {
                 // SAFETY: the operands are the slots that these chunks have filled.
                 SyncPoint::Interpret(inst) => unsafe {
@@ -240,7 +245,7 @@ impl Native {
             }
             return Ok(Some(parked));
         }
-        for &Parked { sync_point, chunks } in &scheduler.waiting {
+        for &Parked { sync_point, chunks } in &positions.waiting {
             if let SyncPoint::Barrier(line) = sync_points[sync_point]
                 && machine.recorder.is_some()
                 && lanes(chunks) != *everyone
@@ -248,8 +253,8 @@ impl Native {
                 machine.check_barrier(sync_point, line, &lanes(chunks));
             }
         }
-        std::mem::swap(&mut scheduler.released, &mut scheduler.waiting);
-        Ok(scheduler.released.pop())
+        std::mem::swap(&mut positions.released, &mut positions.waiting);
+        Ok(positions.released.pop())
     }
 
     /// Runs an instruction for some chunks, whose active lanes are worked out only if it needs
@@ -312,15 +317,15 @@ impl Native {
 
 /// Parks the chunks of the round that is over. Each is where the nearest leader before it is.
 #[inline]
-fn end_round(scheduler: &mut Scheduler, state: &State) {
+fn end_round(positions: &mut ChunkPositions, state: &State) {
     let mut leaders = state.leaders;
     while let Some(leader) = leaders.checked_ilog2() {
-        let followers = scheduler.running >> leader << leader;
+        let followers = positions.running >> leader << leader;
         leaders ^= 1 << leader;
-        scheduler.running ^= followers;
+        positions.running ^= followers;
         match state.sync_points[leader as usize] {
             FINISHED => {}
-            sync_point => scheduler.park(sync_point as usize, followers),
+            sync_point => positions.park(sync_point as usize, followers),
         }
     }
 }

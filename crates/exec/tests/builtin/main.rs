@@ -1,3 +1,5 @@
+//! The builtin kernels, against plain loops.
+
 mod device;
 #[path = "../common/log.rs"]
 mod log;
@@ -40,7 +42,13 @@ fn only_task(device: &Device, kernel: Arc<dyn Kernel>, arguments: &[u64]) -> Box
 }
 
 fn fault_at(item: u64, access: Access, address: u64) -> Result<usize, Fault> {
-    Err(Fault::Memory { work_item: [item, 0, 0], access, address: Address(address), size: 4, is_read_ahead: false })
+    Err(Fault::Memory {
+        work_item: [item, 0, 0],
+        access,
+        address: Address(address),
+        size: 4,
+        is_read_ahead: false,
+    })
 }
 
 #[test]

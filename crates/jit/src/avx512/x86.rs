@@ -1,4 +1,5 @@
 //! The x86-64 instructions that this back end uses, and their legacy, VEX and EVEX encodings.
+//! A general assembler crate would add thousands of instructions to every build, for the few needed.
 //!
 //! An instruction is an [`Opcode`] and its operands, named after the fields that encode them.
 

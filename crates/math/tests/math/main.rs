@@ -1,3 +1,5 @@
+//! The accuracy of the maths functions.
+
 mod accuracy;
 mod big;
 mod convert;

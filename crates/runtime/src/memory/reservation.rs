@@ -34,11 +34,11 @@ pub struct Reservations {
 struct State {
     /// Sizes, by address.
     reserved: BTreeMap<u64, u64>,
-    mapped: BTreeMap<u64, Mapping>,
+    mapped: BTreeMap<u64, VirtualMapping>,
 }
 
 /// Dropping it makes its addresses merely reserved again.
-struct Mapping(Published);
+struct VirtualMapping(Published);
 
 /// Intel's driver uses large pages for all that fills one.
 pub fn page_size(size: u64) -> u64 {
@@ -98,7 +98,7 @@ impl Reservations {
         );
         let allocation = physical.mapped_at(self.table.next_id(), start, offset, size);
         set_access(&allocation, access)?;
-        state.mapped.insert(start.0, Mapping(self.table.publish(Arc::new(allocation))));
+        state.mapped.insert(start.0, VirtualMapping(self.table.publish(Arc::new(allocation))));
         Ok(())
     }
 
@@ -137,7 +137,7 @@ impl Reservations {
     /// Hands `work` the places where the host sees a physical block, which stay the same meanwhile.
     pub(super) fn with_views_of<T>(&self, block: &Block, work: impl FnOnce(&[View]) -> T) -> T {
         let state = self.state.lock();
-        let views = state.mapped.values().filter_map(|Mapping(mapping)| {
+        let views = state.mapped.values().filter_map(|VirtualMapping(mapping)| {
             let ((its_block, offset), protection) =
                 (mapping.block(), protection_of(mapping.access()).ok()?);
             let view = View { address: mapping.address.0, offset, size: mapping.size, protection };
@@ -180,7 +180,7 @@ impl State {
     /// The mappings that overlap a range, last first.
     fn within(&self, start: Address, size: u64) -> impl Iterator<Item = &Allocation> {
         let below_the_end =
-            self.mapped.range(..start.0 + size).rev().map(|(_, Mapping(it))| &***it);
+            self.mapped.range(..start.0 + size).rev().map(|(_, VirtualMapping(it))| &***it);
         below_the_end.take_while(move |mapping| mapping.address.0 + mapping.size > start.0)
     }
 
@@ -209,7 +209,7 @@ impl Drop for State {
     }
 }
 
-impl Drop for Mapping {
+impl Drop for VirtualMapping {
     fn drop(&mut self) {
         self.0.mark_freed();
         // SAFETY: the range is within a reservation, and no command reaches memory through it.

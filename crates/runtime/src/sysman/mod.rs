@@ -1,5 +1,10 @@
 //! The cards as sysman sees them: their parts, their processes and their events.
 
+mod fabric;
+mod frequency;
+mod health;
+mod power;
+
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,6 +16,9 @@ use zemock_abi::*;
 use zemock_node::{EngineId, HostTime, Reading};
 use zemock_report::TileUsage;
 use zemock_topology::{Family, Port, Tile, Uuid};
+
+pub use health::{Ecc, RasConfig};
+pub use power::{DEFAULT_INTERVAL_MS, PowerLevel, PowerLimits};
 
 use crate::card::{Card, Tiles};
 use crate::device::Device;

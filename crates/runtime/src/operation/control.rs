@@ -1,4 +1,4 @@
-//! The small commands: event resets, timestamps and calls to the host.
+//! The operations that move no data: event resets, timestamps and calls to the host.
 
 use std::sync::Arc;
 
