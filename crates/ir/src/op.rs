@@ -55,6 +55,8 @@ pub enum Op {
     Shuffle(GroupScope),
     /// Takes a value, the function's identity, and the size of a cluster or zero.
     Scan(GroupScope, Func, Scan),
+    /// Nanoseconds on a monotonic clock. It counts as an effect, so no two reads are ever merged.
+    Clock,
     /// Prints one of the function's messages. Takes the address of eight bytes for each scalar.
     Print(u32),
     /// Takes the image, and to move a texel also the address of an operand block.
@@ -88,6 +90,7 @@ impl Op {
             || matches!(
                 self,
                 Self::Atomic(_)
+                    | Self::Clock
                     | Self::Print(_)
                     | Self::Image(_)
                     | Self::Load { volatile: true, .. }

@@ -167,7 +167,7 @@ fn operand_widths(f: &Function, inst: &Inst) -> Result<Vec<Width>, String> {
         return Err(format!("{func} does not combine two values of {width}"));
     }
     let result = match inst.op {
-        Op::Private { .. } => W64,
+        Op::Private { .. } | Op::Clock => W64,
         Op::Print(_) | Op::Image(_) => W32,
         _ => width,
     };
@@ -183,7 +183,7 @@ fn operand_widths(f: &Function, inst: &Inst) -> Result<Vec<Width>, String> {
         Op::Copy { .. } => vec![W64; 3],
         Op::MatrixProduct(product) => product.validate().map(|()| vec![W64; 3])?,
         Op::BlockAccess(block) => block.validate().map(|()| vec![W64; 3])?,
-        Op::Fence | Op::SubGroupBarrier => vec![],
+        Op::Clock | Op::Fence | Op::SubGroupBarrier => vec![],
         Op::Shuffle(_) => vec![width, W32],
         Op::Scan(..) => vec![width, width, W32],
         Op::Print(message) if message as usize >= f.messages.len() => {

@@ -43,7 +43,7 @@ impl GlobalsLayout {
             {
                 continue;
             }
-            let ty = module.pointee(module.ty(variable.pointer)?)?;
+            let ty = module.variable_type(id)?;
             let asked = module.decoration_value(id, Decoration::Alignment).unwrap_or(1);
             let align = ty.align.max(asked.into()).next_power_of_two();
             check_limit("a variable's alignment", align, MAX_ALIGN)?;

@@ -6,8 +6,11 @@
 
 mod error;
 mod globals;
+mod implicit_types;
 mod lower;
 mod module;
+mod opcodes;
+mod opencl_c;
 mod program;
 mod scope;
 mod types;

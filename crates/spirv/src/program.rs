@@ -182,10 +182,8 @@ impl Program {
         let by_name = || self.variables().find(|variable| variable.name() == name);
         let symbol = self.own.find(name).or_else(by_host_name).or_else(by_name)?;
         let Symbol { unit, id } = self.own.resolve(symbol).ok()?;
-        let module = &unit.module;
-        let ty = module.ty(module.definition(id).ok()?.word(0).ok()?).ok()?;
         let address = unit.memory.get()?.address().0.wrapping_add(*unit.offsets.get(&id)?);
-        Some((Address(address), module.pointee(ty).ok()?.size))
+        Some((Address(address), unit.module.variable_type(id).ok()?.size))
     }
 
     fn variables(&self) -> impl Iterator<Item = Symbol<'_>> {

@@ -11,6 +11,7 @@ use zemock_ir::address::function_address;
 use crate::error::{BuildError, Result};
 use crate::globals::GlobalMemory;
 use crate::module::Module;
+use crate::opencl_c::{Builtin, builtin_named};
 use crate::words::Id;
 
 /// A module within a program.
@@ -21,6 +22,8 @@ pub struct Unit {
     pub memory: OnceLock<Arc<dyn GlobalMemory>>,
     pub exports: FxHashMap<String, Id>,
     pub imports: Vec<String>,
+    /// What each import does that is a builtin function of OpenCL C.
+    pub builtins: FxHashMap<Id, Builtin>,
     /// Tells its functions from those of every other unit in the process.
     serial: u32,
 }
@@ -29,11 +32,17 @@ impl Unit {
     pub fn new(module: Module, offsets: FxHashMap<Id, u64>) -> Self {
         static SERIAL: AtomicU32 = AtomicU32::new(0);
         let (mut exports, mut imports) = (FxHashMap::default(), Vec::new());
+        let mut builtins = FxHashMap::default();
         let variables = module.variables.iter().map(|variable| variable.id);
         for id in module.functions.keys().copied().chain(variables) {
             match module.linkage(id) {
                 _ if module.is_decorated(id, Decoration::BuiltIn) => {}
-                Some((name, LinkageType::Import)) => imports.push(name),
+                Some((name, LinkageType::Import)) => {
+                    if module.functions.contains_key(&id) {
+                        builtins.extend(builtin_named(&name).map(|builtin| (id, builtin)));
+                    }
+                    imports.push(name);
+                }
                 Some((name, _)) => {
                     exports.insert(name, id);
                 }
@@ -41,7 +50,7 @@ impl Unit {
             }
         }
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        Self { module, offsets, memory: OnceLock::new(), exports, imports, serial }
+        Self { module, offsets, memory: OnceLock::new(), exports, imports, builtins, serial }
     }
 }
 

@@ -28,8 +28,11 @@ pub enum Kind {
         bits: u32,
     },
     Float(Width),
+    /// The upper half of a float.
+    BFloat,
     Pointer {
         class: Option<StorageClass>,
+        /// Zero, which is no id, in an untyped pointer.
         pointee: Id,
     },
     /// An event or a sampled image.
@@ -132,6 +135,15 @@ impl Type {
             Kind::Vector(element, _) => element,
             _ => self,
         }
+    }
+
+    /// Whether it is bfloat16, or a vector of that.
+    pub fn is_bfloat(&self) -> bool {
+        matches!(self.element().kind, Kind::BFloat)
+    }
+
+    pub fn is_untyped_pointer(&self) -> bool {
+        matches!(self.kind, Kind::Pointer { pointee: 0, .. })
     }
 
     /// The width of a scalar, or of a vector's element.
@@ -251,6 +263,7 @@ impl Kind {
             Self::Bool => Some(Width::W8),
             Self::Int { bits } => Width::of_bytes(u64::from(bits.div_ceil(8).next_power_of_two())),
             Self::Float(width) => Some(width),
+            Self::BFloat => Some(Width::W16),
             Self::Pointer { .. } | Self::Handle | Self::Image(_) | Self::Sampler => {
                 Some(Width::W64)
             }

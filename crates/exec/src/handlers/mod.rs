@@ -5,6 +5,7 @@
 
 mod access;
 mod atomic;
+mod clock;
 mod collective;
 mod image;
 mod matrix;
@@ -81,6 +82,7 @@ fn handler(op: Op, width: Width, isa: Isa) -> Handler {
     match op {
         Op::Copy { .. } => access::copy,
         Op::Atomic(_) => atomic::handler(width),
+        Op::Clock => clock::read,
         Op::Fence => atomic::fence,
         Op::SubGroupBarrier => collective::sub_group_barrier,
         Op::Shuffle(_) => collective::shuffle(width),

@@ -1,7 +1,9 @@
 //! Kernels compiled from SPIR-V, through the front end and every tier of the executor.
 
+mod assembly;
 mod cases;
 mod device;
+mod imported;
 mod linking;
 #[path = "../common/log.rs"]
 mod log;

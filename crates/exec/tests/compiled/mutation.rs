@@ -12,7 +12,8 @@ fn mutated_modules_do_no_harm() {
         return;
     }
     let (mut random, mut built) = (Random::new(), 0);
-    for file in toolchain::kernel_files().iter().filter(|file| !file.ends_with("printf.cl")) {
+    let prints = |file: &std::path::Path| file.file_stem().is_some_and(|stem| stem == "printf");
+    for file in toolchain::kernel_files().iter().filter(|file| !prints(file)) {
         for level in ["-O0", "-O2"] {
             let bytes = toolchain::compile_file(file, &[level]);
             let original: Vec<u32> =

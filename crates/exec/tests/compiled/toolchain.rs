@@ -40,18 +40,24 @@ pub fn output(command: &mut Command) -> Vec<u8> {
 /// SPIR-V from assembly, or from OpenCL C with these flags.
 pub fn compile_file(source: &Path, flags: &[&str]) -> Vec<u8> {
     if source.extension().is_some_and(|extension| extension == "spvasm") {
-        return output(
-            Command::new("spirv-as").args(["--target-env", "spv1.4", "-o", "-"]).arg(source),
-        );
+        let respelt = tempfile::NamedTempFile::new().expect("a temporary file");
+        let text = std::fs::read_to_string(source).expect("a text file");
+        std::fs::write(&respelt, crate::assembly::respell(&text)).expect("room for the source");
+        let flags = ["--target-env", "spv1.4", "-o", "-"];
+        return output(Command::new("spirv-as").args(flags).arg(respelt.path()));
     }
     let bitcode = tempfile::NamedTempFile::new().expect("a temporary file");
-    let fixed =
-        ["-c", "-emit-llvm", "--target=spir64", "-cl-std=CL2.0", "-Xclang", "-no-opaque-pointers"];
-    output(
-        Command::new("clang-15").args(fixed).args(flags).arg(source).arg("-o").arg(bitcode.path()),
-    );
+    output(clang().args(flags).arg(source).arg("-o").arg(bitcode.path()));
     let extensions = "--spirv-ext=+SPV_INTEL_subgroups,+SPV_INTEL_arbitrary_precision_integers";
     output(Command::new("llvm-spirv-15").args([extensions, "-o", "-"]).arg(bitcode.path()))
+}
+
+/// The compiler, set to make LLVM's IR for a GPU.
+pub fn clang() -> Command {
+    let mut command = Command::new("clang-15");
+    command.args(["-c", "-emit-llvm", "--target=spir64", "-cl-std=CL2.0"]);
+    command.args(["-Xclang", "-no-opaque-pointers"]);
+    command
 }
 
 pub fn compile(text: &str, suffix: &str, flags: &[&str]) -> Vec<u8> {

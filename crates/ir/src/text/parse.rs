@@ -171,7 +171,7 @@ impl Parser {
             return tokens.error(format!("this operation has {has} result"));
         }
         let mut args = Values::new();
-        if !matches!(op, Op::Private { .. } | Op::Fence | Op::SubGroupBarrier) {
+        if !matches!(op, Op::Private { .. } | Op::Clock | Op::Fence | Op::SubGroupBarrier) {
             args.push(self.operand(tokens)?);
             while tokens.accept(",") {
                 args.push(self.operand(tokens)?);

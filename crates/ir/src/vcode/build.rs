@@ -360,12 +360,12 @@ impl Builder<'_> {
                     SiteKind::Synchronising { reads: is_used, writes: atomic != AtomicOp::Load };
                 self.on_lanes(value, kind, &[site]);
             }
-            Op::Shuffle(_) | Op::Scan(..) => self.on_lanes(value, Kind::Other, &[]),
             Op::MatrixProduct(_) => self.on_lanes(value, Kind::Other, &[SiteKind::Other; 3]),
             Op::BlockAccess(block) => {
                 let sites = [SiteKind::Plain(block.access), SiteKind::Other, SiteKind::Other];
                 self.on_lanes(value, Kind::Other, &sites);
             }
+            Op::Clock | Op::Shuffle(_) | Op::Scan(..) => self.on_lanes(value, Kind::Other, &[]),
             // One site is for the operand block, and one for the texels or strings.
             Op::Image(_) | Op::Print(_) => self.on_lanes(value, Kind::Other, &[SiteKind::Other; 2]),
         }

@@ -7,11 +7,12 @@ use spirv::{Decoration, Op};
 use zemock_ir::ops::{Func, Number, Std, Width};
 use zemock_ir::{Function, Value, Values};
 
-use super::arithmetic::{binary, comparison, negate};
+use super::arithmetic::negate;
 use super::convert::to_float;
 use super::integer::{Integer, limb_width};
 use super::{Expression, Lowering, Operand};
 use crate::error::{Result, invalid, unsupported};
+use crate::opcodes::{binary, comparison};
 use crate::types::{Kind, Type};
 use crate::words::Id;
 

@@ -1,8 +1,8 @@
-//! Barriers and fences, from SPIR-V's instructions and from OpenCL C's functions.
+//! Barriers and fences.
 
 use spirv::Op;
 use zemock_ir::ops::{Func, Width};
-use zemock_ir::{self as ir, Function, Scope, Semantics, Terminator, Value};
+use zemock_ir::{self as ir, Scope, Semantics, Terminator, Value};
 
 use super::Lowering;
 use crate::error::Result;
@@ -14,6 +14,12 @@ impl Lowering<'_> {
         match op {
             Op::MemoryBarrier => {
                 let ordering = self.ordering(i.words()?)?;
+                self.f.push(ir::Op::Fence, Width::W8, &ordering);
+            }
+            // Of a split barrier, the wait is a whole barrier. That leaves only memory to order here.
+            Op::ControlBarrierArriveINTEL => {
+                let [_, scope, semantics] = i.words()?;
+                let ordering = self.ordering([scope, semantics])?;
                 self.f.push(ir::Op::Fence, Width::W8, &ordering);
             }
             Op::ControlBarrier | Op::ControlBarrierWaitINTEL => {
@@ -34,7 +40,7 @@ impl Lowering<'_> {
         Ok(true)
     }
 
-    fn ordering(&mut self, [scope, semantics]: [Id; 2]) -> Result<[Value; 2]> {
+    pub(super) fn ordering(&mut self, [scope, semantics]: [Id; 2]) -> Result<[Value; 2]> {
         Ok([self.sized(scope, Width::W32)?, self.sized(semantics, Width::W32)?])
     }
 
@@ -55,35 +61,4 @@ impl Lowering<'_> {
         f.current = after;
         Ok(())
     }
-}
-
-/// OpenCL C's `barrier(flags)` and `work_group_barrier(flags, scope)`.
-pub fn opencl_barrier(f: &mut Function, arguments: &[Value]) {
-    /// What `CLK_LOCAL_MEM_FENCE`, `CLK_GLOBAL_MEM_FENCE` and `CLK_IMAGE_MEM_FENCE` order.
-    const FLAGS: [(u64, Semantics); 3] = [
-        (1, Semantics::WORKGROUP_MEMORY),
-        (2, Semantics::CROSS_WORKGROUP_MEMORY),
-        (4, Semantics::IMAGE_MEMORY),
-    ];
-    /// By the values of OpenCL C's `memory_scope`.
-    const SCOPES: [Scope; 5] =
-        [Scope::Invocation, Scope::Workgroup, Scope::Device, Scope::CrossDevice, Scope::Subgroup];
-
-    let [mut scope, mut semantics] = f.ordering(Scope::Workgroup, Semantics::ACQUIRE_RELEASE);
-    if let Some(&flags) = arguments.first() {
-        for (flag, memory) in FLAGS {
-            let bit = f.with_constant(Func::And, flags, flag);
-            let is_set = f.compare_constant(Func::Ne, bit, 0);
-            let with_memory = f.with_constant(Func::Or, semantics, memory.bits().into());
-            semantics = f.select(is_set, with_memory, semantics);
-        }
-    }
-    if let Some(&given) = arguments.get(1) {
-        for (number, each) in (0..).zip(SCOPES) {
-            let is_it = f.compare_constant(Func::Eq, given, number);
-            let each = f.constant(Width::W32, each as u64);
-            scope = f.select(is_it, each, scope);
-        }
-    }
-    f.barrier([scope, semantics]);
 }

@@ -4,11 +4,13 @@ use spirv::{BuiltIn, LinkageType};
 use zemock_ir::ops::{Func, Std, Width};
 use zemock_ir::{Function, Input, Message, Op, Terminator, TrapCode, Value, Values, WorkItemId};
 
-use super::barrier::opencl_barrier;
+use super::bfloat::{to_bfloat, widened_type};
 use super::convert::from_bfloat;
 use super::intrinsics::Intrinsic;
-use super::{Lowering, Operand, one};
+use super::layout::regroup;
+use super::{Expression, Lowering, Operand, one};
 use crate::error::{Result, invalid, unsupported};
+use crate::opencl_c::plain_name;
 use crate::scope::Symbol;
 use crate::types::Type;
 
@@ -16,7 +18,7 @@ use crate::types::Type;
 #[derive(Clone, Copy)]
 enum Provided {
     Query(BuiltIn),
-    Barrier,
+    Printf,
     Assert,
     ToBFloat,
     FromBFloat,
@@ -27,12 +29,7 @@ fn provided(symbol: &str) -> Option<Provided> {
     if let Some(intrinsic) = Intrinsic::named(symbol) {
         return Some(Provided::Intrinsic(intrinsic));
     }
-    // A mangled name is `_Z`, a length, the name, and the types of the parameters.
-    let unmangled = symbol.strip_prefix("_Z").and_then(|rest| {
-        let digits = rest.find(|c: char| !c.is_ascii_digit())?;
-        rest[digits..].get(..rest[..digits].parse().ok()?)
-    });
-    Some(Provided::Query(match unmangled.unwrap_or(symbol) {
+    Some(Provided::Query(match plain_name(symbol) {
         "get_work_dim" => BuiltIn::WorkDim,
         "get_global_id" => BuiltIn::GlobalInvocationId,
         "get_global_size" => BuiltIn::GlobalSize,
@@ -48,7 +45,7 @@ fn provided(symbol: &str) -> Option<Provided> {
         "get_max_sub_group_size" => BuiltIn::SubgroupMaxSize,
         "get_sub_group_local_id" => BuiltIn::SubgroupLocalInvocationId,
         "get_num_sub_groups" | "get_enqueued_num_sub_groups" => BuiltIn::NumSubgroups,
-        "barrier" | "work_group_barrier" => return Some(Provided::Barrier),
+        "printf" => return Some(Provided::Printf),
         "__assert_fail" | "__devicelib_assert_fail" => return Some(Provided::Assert),
         "__devicelib_ConvertFToBF16INTEL" => return Some(Provided::ToBFloat),
         "__devicelib_ConvertBF16ToFINTEL" => return Some(Provided::FromBFloat),
@@ -69,7 +66,7 @@ fn replacement(callee: Symbol) -> Option<(Provided, bool)> {
 
 /// Whether a call needs no definition of the callee.
 pub fn is_provided(callee: Symbol) -> bool {
-    replacement(callee).is_some()
+    replacement(callee).is_some() || callee.unit.builtins.contains_key(&callee.id)
 }
 
 impl<'a> Lowering<'a> {
@@ -77,18 +74,28 @@ impl<'a> Lowering<'a> {
     #[inline(never)]
     pub(super) fn provided_call(
         &mut self,
-        callee: Symbol,
-        ty: &Type,
-        arguments: &[Operand],
+        callee: Symbol<'a>,
+        ty: &'a Type,
+        arguments: &[Operand<'a>],
     ) -> Result<Option<Values>> {
         let name = callee.name();
         self.f.charge(name.len() / 8)?;
+        if let Some(builtin) = callee.unit.builtins.get(&callee.id)
+            && self.scope.find(&name).is_none()
+        {
+            return self.opencl_c(builtin, ty, arguments).map(Some);
+        }
         let function = match replacement(callee) {
             Some((function, always)) if always || self.scope.find(&name).is_none() => function,
             _ => return Ok(None),
         };
-        if let Provided::Intrinsic(intrinsic) = function {
-            return intrinsic.lower(&mut self.f, ty, arguments).map(Some);
+        match function {
+            Provided::Intrinsic(it) => return self.intrinsic(it, ty, arguments).map(Some),
+            Provided::Printf => {
+                let status = self.printf(arguments)?;
+                return self.build(ty, |f, width| f.resize_signed(status, width)).map(Some);
+            }
+            _ => {}
         }
         let arguments: Values = arguments.iter().flat_map(|it| &it.parts).copied().collect();
         let f = &mut self.f;
@@ -106,10 +113,6 @@ impl<'a> Lowering<'a> {
                 }
                 one(f.resize(value, ty.width()?))
             }
-            (Provided::Barrier, _) => {
-                opencl_barrier(f, &arguments);
-                Values::new()
-            }
             (Provided::Assert, [_, _, _, _, ..]) => {
                 self.print(Message::Assert, &arguments[..4]);
                 self.f.terminate(Terminator::Trap(TrapCode::AssertionFailed));
@@ -126,6 +129,25 @@ impl<'a> Lowering<'a> {
             }
             _ => return invalid(format!("a call to {name} has wrong arguments")),
         }))
+    }
+
+    fn intrinsic(&mut self, it: Intrinsic, ty: &Type, arguments: &[Operand<'a>]) -> Result<Values> {
+        let arguments = arguments.iter().map(|argument| self.widened(argument.clone()));
+        let arguments = arguments.collect::<Result<Vec<_>>>()?;
+        let mut parts = it.lower(&mut self.f, widened_type(ty)?, &arguments)?;
+        if ty.is_bfloat() {
+            parts.iter_mut().for_each(|part| *part = to_bfloat(&mut self.f, *part, None));
+        }
+        Ok(parts)
+    }
+
+    /// `OpReadClockKHR`. All scopes have the same clock.
+    pub(super) fn clock(&mut self, e: Expression<'a>) -> Result<Option<Values>> {
+        if e.op != spirv::Op::ReadClockKHR {
+            return Ok(None);
+        }
+        let ticks = self.f.push(Op::Clock, Width::W64, &[]);
+        Ok(Some(regroup(&mut self.f, one(ticks), e.ty.width()?)))
     }
 
     /// Prints a message. It may have any number of scalars, so they go through private memory.

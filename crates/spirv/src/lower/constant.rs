@@ -60,7 +60,7 @@ impl<'a> Lowering<'a> {
                 }
             }
             (_, Op::ConstantSampler) => self.evaluate(e)?,
-            (_, Op::Variable) => one(self.module_variable(symbol, e)?),
+            (_, Op::Variable | Op::UntypedVariableKHR) => one(self.module_variable(symbol, e)?),
             (_, Op::ConstantFunctionPointerINTEL) => {
                 let function = self.scope.resolve(Symbol { id: e.args.word(0)?, ..symbol })?;
                 one(self.f.constant(Width::W64, function.function_address()))
@@ -73,9 +73,8 @@ impl<'a> Lowering<'a> {
     /// The address of a variable that is declared outside any function.
     fn module_variable(&mut self, symbol: Symbol<'a>, e: Expression<'a>) -> Result<Value> {
         let module = self.module();
-        let pointee = module.pointee(e.ty)?;
         if let Some(builtin) = module.decoration_value(e.id, Decoration::BuiltIn) {
-            return self.builtin_variable(builtin, pointee);
+            return self.builtin_variable(builtin, module.variable_type(e.id)?);
         }
         let definition = self.scope.resolve(symbol)?;
         if definition.key() != symbol.key() {
@@ -92,7 +91,7 @@ impl<'a> Lowering<'a> {
                 None => invalid("the program's variables have no memory"),
             },
             (Some(StorageClass::Workgroup), _) => {
-                Ok(self.local(Local::Fixed { size: pointee.size }))
+                Ok(self.local(Local::Fixed { size: module.variable_type(e.id)?.size }))
             }
             (Some(StorageClass::Function | StorageClass::Private), _) => self.variable(e),
             _ => unsupported(format!("the storage class of variable {}", symbol.name())),
@@ -108,7 +107,12 @@ impl<'a> Lowering<'a> {
 
 /// Conversions, arithmetic, comparisons, composites and addresses, but nothing with an effect.
 fn is_constant_operation(op: Op) -> bool {
-    let ranges = [(Op::AccessChain, Op::CopyObject), (Op::ConvertFToU, Op::BitCount)];
+    let ranges = [
+        (Op::AccessChain, Op::CopyObject),
+        (Op::ConvertFToU, Op::BitCount),
+        (Op::UntypedAccessChainKHR, Op::UntypedInBoundsAccessChainKHR),
+        (Op::UntypedPtrAccessChainKHR, Op::UntypedInBoundsPtrAccessChainKHR),
+    ];
     ranges.iter().any(|&(first, last)| (first as u32..=last as u32).contains(&(op as u32)))
 }
 
@@ -129,7 +133,7 @@ impl<'a> Initialiser<'a> {
             return Ok(());
         };
         let lowering = self.lowering.get_or_insert_with(|| Lowering::new(self.scope, unit));
-        let ty = unit.module.pointee(unit.module.ty(variable.pointer)?)?;
+        let ty = unit.module.variable_type(variable.id)?;
         lowering.initialise(Symbol { unit, id }, ty, offset)
     }
 }

@@ -11,6 +11,9 @@ use super::integer::Integer;
 use super::layout::bitcast;
 use super::{Expression, Lowering, one};
 use crate::error::{Result, unsupported};
+use crate::opcodes::Conversion;
+use crate::types::Type;
+use crate::words::Id;
 
 impl<'a> Lowering<'a> {
     pub(super) fn convert(&mut self, e: Expression<'a>) -> Result<Option<Values>> {
@@ -26,16 +29,29 @@ impl<'a> Lowering<'a> {
             Op::SatConvertUToS => (Unsigned, Signed),
             _ => return self.cast(e),
         };
-        let (module, width) = (self.module(), e.ty.width()?);
-        let (source_bits, bits) = (self.operand(e.args.word(0)?)?.ty.bits()?, e.ty.bits()?);
-        if source_bits > 64 {
-            return unsupported(format!("{} on an integer of more than 64 bits", e.args));
-        }
-        let rounding = module.decoration_value(e.id, Decoration::FPRoundingMode);
-        let rounding = rounding.and_then(FPRoundingMode::from_u32);
-        let saturated = module.is_decorated(e.id, Decoration::SaturatedConversion)
+        let saturated = self.module().is_decorated(e.id, Decoration::SaturatedConversion)
             || matches!(e.op, Op::SatConvertSToU | Op::SatConvertUToS);
-        let parts = self.zip(e.args.words()?, |f, [value]| {
+        let conversion = Conversion { from, to, rounding: self.rounding(e.id), saturated };
+        self.convert_number(conversion, e.ty, e.args.word(0)?).map(Some)
+    }
+
+    /// The rounding mode that a result is decorated with.
+    pub(super) fn rounding(&self, id: Id) -> Option<FPRoundingMode> {
+        FPRoundingMode::from_u32(self.module().decoration_value(id, Decoration::FPRoundingMode)?)
+    }
+
+    pub(super) fn convert_number(
+        &mut self,
+        Conversion { from, to, rounding, saturated }: Conversion,
+        ty: &Type,
+        source: Id,
+    ) -> Result<Values> {
+        let (source_bits, bits, width) =
+            (self.operand(source)?.ty.bits()?, ty.bits()?, ty.width()?);
+        if source_bits > 64 {
+            return unsupported("this conversion of an integer of more than 64 bits");
+        }
+        self.zip([source], |f, [value]| {
             let value =
                 Integer { bits: source_bits, limbs: one(value) }.extended(f, from == Signed)[0];
             let result = match (from, to) {
@@ -57,8 +73,7 @@ impl<'a> Lowering<'a> {
                 }
             };
             Integer::wrapping(f, bits, [result]).limbs[0]
-        })?;
-        Ok(Some(parts))
+        })
     }
 
     fn cast(&mut self, e: Expression<'a>) -> Result<Option<Values>> {

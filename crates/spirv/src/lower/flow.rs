@@ -114,7 +114,10 @@ impl<'a> Lowering<'a> {
     fn block(&mut self, body: &mut Body<'a>, label: Id) -> Result<()> {
         for instruction in self.instructions(body, label)? {
             self.f.charge(16 + instruction.word_count())?;
-            let Some(op) = instruction.op() else { return unsupported(instruction.to_string()) };
+            let Some(op) = instruction.op() else {
+                self.unlisted(instruction).map_err(|error| in_instruction(error, instruction))?;
+                continue;
+            };
             match op {
                 Op::FunctionCall | Op::FunctionPointerCallINTEL => self.call(op, instruction)?,
                 Op::Branch

@@ -10,7 +10,7 @@ use zemock_ir::{self as ir, Align, Function, GroupScope, Scan, Semantics, Value,
 
 use super::arithmetic::{bit_select, float_constant, reduce};
 use super::builtins::{bit, group_items, linear, query};
-use super::memory::{copy, load_op};
+use super::memory::{copy_sized, load_op};
 use super::{Expression, Lowering, one};
 use crate::error::{Result, invalid, unsupported};
 use crate::types::Kind;
@@ -182,8 +182,20 @@ impl<'a> Lowering<'a> {
                 addresses.into_iter().map(|address| self.f.access(op, width, &[address])).collect()
             }
             Op::GroupAsyncCopy => {
-                self.async_copy(e.args)?;
-                self.parts(e.args.word(5)?)?
+                let [scope, target, source, count, stride, event] = e.args.words()?;
+                let element = self.module().pointee(self.operand(target)?.ty)?;
+                let stride = self.sized(stride, Width::W64)?;
+                let stride = self.f.with_constant(Func::Mul, stride, element.size);
+                let (size, align) = (element.size, Align::of_bytes(element.align));
+                let size = self.f.constant(Width::W64, size);
+                self.async_copy([scope, target, source, count], [size, stride], align)?;
+                self.parts(event)?
+            }
+            Op::UntypedGroupAsyncCopyKHR => {
+                let [scope, target, source, size, count, stride, event] = e.args.words()?;
+                let bytes = [self.sized(size, Width::W64)?, self.sized(stride, Width::W64)?];
+                self.async_copy([scope, target, source, count], bytes, Align::BYTE)?;
+                self.parts(event)?
             }
             _ => return self.ballot(e),
         }))
@@ -315,12 +327,15 @@ impl<'a> Lowering<'a> {
         Ok((0..count).map(address).collect())
     }
 
-    /// Each work-item copies its share at once, so waiting for the event is a barrier.
-    fn async_copy(&mut self, args: Instruction) -> Result<()> {
-        let [scope, target, source, count, stride] = args.words()?;
+    /// Each work-item copies its share at once, so waiting for the event is a barrier. The size of
+    /// an element and the stride are in bytes.
+    fn async_copy(
+        &mut self,
+        [scope, target, source, count]: [Id; 4],
+        [size, stride]: [Value; 2],
+        align: Align,
+    ) -> Result<()> {
         let pointer = self.operand(target)?.ty;
-        let element = self.module().pointee(pointer)?;
-        let (size, align) = (element.size, Align::of_bytes(element.align));
         let (first, step) = if self.constant_operand(scope)? == spirv::Scope::Subgroup as u64 {
             let first = query(&mut self.f, BuiltIn::SubgroupLocalInvocationId, 0)?;
             (first, query(&mut self.f, BuiltIn::SubgroupSize, 0)?)
@@ -328,7 +343,7 @@ impl<'a> Lowering<'a> {
             (query(&mut self.f, BuiltIn::LocalInvocationIndex, 0)?, group_items(&mut self.f))
         };
         let (target, source) = (self.scalar(target)?, self.scalar(source)?);
-        let (count, stride) = (self.sized(count, Width::W64)?, self.sized(stride, Width::W64)?);
+        let count = self.sized(count, Width::W64)?;
 
         let to_local = matches!(
             pointer.kind,
@@ -336,10 +351,10 @@ impl<'a> Lowering<'a> {
         );
         self.f.count_up([first, count], |f, index| {
             // The stride applies to the side that is in global memory.
-            let strided = f.apply(Func::Mul, [index, stride]);
-            let (to, from) = if to_local { (index, strided) } else { (strided, index) };
-            let (to, from) = (f.index(target, to, size), f.index(source, from, size));
-            copy(f, to, from, size, [align; 2]);
+            let [dense, strided] = [size, stride].map(|step| f.apply(Func::Mul, [index, step]));
+            let (to, from) = if to_local { (dense, strided) } else { (strided, dense) };
+            let (to, from) = (f.apply(Func::Add, [target, to]), f.apply(Func::Add, [source, from]));
+            copy_sized(f, [to, from, size], [align; 2]);
             f.apply(Func::Add, [index, step])
         });
         Ok(())

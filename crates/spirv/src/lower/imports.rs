@@ -11,6 +11,7 @@ use zemock_ir::ops::Std;
 
 use super::builtins::is_provided;
 use super::group::is_collective;
+use super::predicated;
 use crate::scope::{Scope, Symbol};
 use crate::words::{Id, Instruction};
 
@@ -86,6 +87,8 @@ fn references(user: Symbol, instruction: Instruction, each: &mut impl FnMut(Id))
             }
         }
         (Some(op), _) => without_literals(op, operands),
+        (None, _) if instruction.opcode == predicated::LOAD => first(operands, 1),
+        (None, _) if instruction.opcode == predicated::STORE => first(instruction.operands, 1),
         (None, _) => &[],
     };
     let is_value = |id: &Id| module.definition(*id).is_ok() && !module.functions.contains_key(id);
@@ -114,7 +117,8 @@ fn without_literals(op: Op, operands: &[u32]) -> &[Id] {
         Store | CopyMemory | CompositeInsert | VectorShuffle => first(operands, 2),
         ImageRead | ImageSampleExplicitLod | ImageWrite => &[],
         CopyMemorySized => first(operands, 3),
-        Variable => after(1),
+        Variable | UntypedVariableKHR => after(1),
+        UntypedGroupAsyncCopyKHR => first(operands, 3),
         GroupNonUniformBallotBitCount => &[],
         _ if is_collective(op) => after(2),
         _ => operands,

@@ -36,8 +36,9 @@ impl Intrinsic {
     /// After its prefix, a name has the operation and then suffixes for types, such as `.v4f32`.
     pub fn named(symbol: &str) -> Option<Self> {
         let words = symbol.strip_prefix("llvm.").or(symbol.strip_prefix(HELPER_PREFIX))?;
-        let is_type =
-            |word: &str| word.get(1..).is_some_and(|rest| rest.starts_with(char::is_numeric));
+        let is_type = |word: &str| {
+            word == "bf16" || word.get(1..).is_some_and(|rest| rest.starts_with(char::is_numeric))
+        };
         let words: Vec<_> = words.split(['.', '_']).take_while(|word| !is_type(word)).collect();
         let signed = words.first()?.starts_with('s');
         let overflow = |func| Self::Each(Operation::Overflow { func, signed }, 2);

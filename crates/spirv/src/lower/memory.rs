@@ -7,7 +7,7 @@ use zemock_ir::{self as ir, Align, Function, Value, Values};
 use super::{Expression, Lowering, Operand, one};
 use crate::error::Result;
 use crate::types::{Kind, Type};
-use crate::words::Instruction;
+use crate::words::{Id, Instruction};
 
 /// A copy of up to this many bytes becomes loads and stores, which promotion can remove.
 pub const MAX_UNROLLED_COPY: u64 = 1024;
@@ -64,29 +64,21 @@ impl<'a> Lowering<'a> {
     pub(super) fn memory_statement(&mut self, op: Op, i: Instruction) -> Result<bool> {
         match op {
             Op::Store => {
-                let (address, value) = (self.scalar(i.word(0)?)?, self.operand(i.word(1)?)?);
-                self.store(address, &value, MemoryOperands::read(i.rest(2), value.ty.align))?;
+                self.store_through(i.word(0)?, i.word(1)?, i.rest(2))?;
             }
             Op::CopyMemory => {
                 let [target, source] = i.words()?;
-                let ty = self.module().pointee(self.operand(target)?.ty)?;
+                let is_untyped = self.operand(target)?.ty.is_untyped_pointer();
+                let typed = self.operand(if is_untyped { source } else { target })?;
+                let ty = self.module().pointee(typed.ty)?;
                 let aligns = MemoryOperands::of_copy(i.rest(2), ty.align);
                 let (target, source) = (self.scalar(target)?, self.scalar(source)?);
                 copy(&mut self.f, target, source, ty.size, aligns);
             }
             Op::CopyMemorySized => {
                 let [target, source, size] = i.words()?.map(|id| self.sized(id, Width::W64));
-                let (target, source, size) = (target?, source?, size?);
-                let aligns @ [target_align, source_align] = MemoryOperands::of_copy(i.rest(3), 1);
-                if let Some(size) = self.f.as_constant(size) {
-                    copy(&mut self.f, target, source, size, aligns);
-                } else {
-                    self.f.push(
-                        ir::Op::Copy { target_align, source_align },
-                        Width::W8,
-                        &[target, source, size],
-                    );
-                }
+                let aligns = MemoryOperands::of_copy(i.rest(3), 1);
+                copy_sized(&mut self.f, [target?, source?, size?], aligns);
             }
             _ => return Ok(false),
         }
@@ -95,25 +87,33 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn memory(&mut self, e: Expression<'a>) -> Result<Option<Values>> {
         Ok(Some(match e.op {
-            Op::Variable => one(self.variable(e)?),
-            Op::Load => {
-                let pointer = e.args.word(0)?;
-                let MemoryOperands { volatile, align } =
-                    MemoryOperands::read(e.args.rest(1), e.ty.align);
-                let (pointer_type, base) = (self.operand(pointer)?.ty, self.scalar(pointer)?);
-                self.read(e.ty, |f, offset, width| {
-                    let address = f.offset(base, offset);
-                    f.access(
-                        load_op(pointer_type, volatile, align.at_offset(offset)),
-                        width,
-                        &[address],
-                    )
-                })?
+            Op::Variable | Op::UntypedVariableKHR => one(self.variable(e)?),
+            Op::Load => self.load_through(e.ty, e.args.word(0)?, e.args.rest(1))?,
+            Op::AccessChain
+            | Op::InBoundsAccessChain
+            | Op::PtrAccessChain
+            | Op::InBoundsPtrAccessChain => {
+                let base = e.args.word(0)?;
+                let ty = self.module().pointee(self.operand(base)?.ty)?;
+                let has_element = matches!(e.op, Op::PtrAccessChain | Op::InBoundsPtrAccessChain);
+                one(self.access_chain(ty, base, e.args.rest(1), has_element)?)
             }
-            Op::AccessChain | Op::InBoundsAccessChain => one(self.access_chain(e, false)?),
-            Op::PtrAccessChain | Op::InBoundsPtrAccessChain => one(self.access_chain(e, true)?),
+            Op::UntypedAccessChainKHR
+            | Op::UntypedInBoundsAccessChainKHR
+            | Op::UntypedPtrAccessChainKHR
+            | Op::UntypedInBoundsPtrAccessChainKHR => {
+                let [ty, base] = e.args.words()?;
+                let has_element = matches!(
+                    e.op,
+                    Op::UntypedPtrAccessChainKHR | Op::UntypedInBoundsPtrAccessChainKHR
+                );
+                one(self.access_chain(self.module().ty(ty)?, base, e.args.rest(2), has_element)?)
+            }
             Op::PtrDiff => {
-                let size = self.module().pointee(self.operand(e.args.word(0)?)?.ty)?.size;
+                let size = match self.operand(e.args.word(0)?)?.ty {
+                    pointer if pointer.is_untyped_pointer() => 1,
+                    pointer => self.module().pointee(pointer)?.size,
+                };
                 let width = e.ty.width()?;
                 self.zip(e.args.words()?, |f, pointers: [Value; 2]| {
                     let bytes = f.apply(Func::Sub, pointers);
@@ -130,12 +130,32 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn variable(&mut self, e: Expression<'a>) -> Result<Value> {
-        let variable = self.f.private(self.module().pointee(e.ty)?.size);
-        if let Ok(initialiser) = e.args.word(1) {
+        let (ty, initialiser) = match e.op {
+            Op::UntypedVariableKHR => (self.module().ty(e.args.word(1)?)?, e.args.word(2)),
+            _ => (self.module().pointee(e.ty)?, e.args.word(1)),
+        };
+        let variable = self.f.private(ty.size);
+        if let Ok(initialiser) = initialiser {
             let value = self.operand(initialiser)?;
             self.store(variable, &value, MemoryOperands::read(&[], value.ty.align))?;
         }
         Ok(variable)
+    }
+
+    /// What `OpLoad` does, with its memory operands.
+    pub(super) fn load_through(&mut self, ty: &Type, pointer: Id, how: &[u32]) -> Result<Values> {
+        let MemoryOperands { volatile, align } = MemoryOperands::read(how, ty.align);
+        let (pointer_type, base) = (self.operand(pointer)?.ty, self.scalar(pointer)?);
+        self.read(ty, |f, offset, width| {
+            let address = f.offset(base, offset);
+            f.access(load_op(pointer_type, volatile, align.at_offset(offset)), width, &[address])
+        })
+    }
+
+    /// What `OpStore` does, with its memory operands.
+    pub(super) fn store_through(&mut self, pointer: Id, value: Id, how: &[u32]) -> Result<()> {
+        let (address, value) = (self.scalar(pointer)?, self.operand(value)?);
+        self.store(address, &value, MemoryOperands::read(how, value.ty.align))
     }
 
     fn store(&mut self, base: Value, value: &Operand, operands: MemoryOperands) -> Result<()> {
@@ -151,11 +171,15 @@ impl<'a> Lowering<'a> {
     }
 
     /// With `has_element`, the first index steps over whole pointees, as in `OpPtrAccessChain`.
-    fn access_chain(&mut self, e: Expression, has_element: bool) -> Result<Value> {
-        let base = e.args.word(0)?;
-        let mut ty = self.module().pointee(self.operand(base)?.ty)?;
+    fn access_chain(
+        &mut self,
+        mut ty: &Type,
+        base: Id,
+        indexes: &[Id],
+        has_element: bool,
+    ) -> Result<Value> {
         let mut address = self.scalar(base)?;
-        for (position, &id) in e.args.rest(1).iter().enumerate() {
+        for (position, &id) in indexes.iter().enumerate() {
             ty = match &ty.kind {
                 _ if has_element && position == 0 => ty,
                 Kind::Array(element, _) | Kind::Vector(element, _) => element,
@@ -169,6 +193,18 @@ impl<'a> Lowering<'a> {
             address = self.f.index(address, index, ty.size);
         }
         Ok(address)
+    }
+}
+
+/// Copies a number of bytes that need not be a constant.
+pub fn copy_sized(f: &mut Function, [target, source, size]: [Value; 3], aligns: [Align; 2]) {
+    let [target_align, source_align] = aligns;
+    match f.as_constant(size) {
+        Some(size) => copy(f, target, source, size, aligns),
+        None => {
+            let op = ir::Op::Copy { target_align, source_align };
+            f.access(op, Width::W8, &[target, source, size]);
+        }
     }
 }
 

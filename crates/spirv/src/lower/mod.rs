@@ -9,6 +9,7 @@ mod any_width;
 mod arithmetic;
 mod atomic;
 mod barrier;
+mod bfloat;
 mod builtins;
 mod composite;
 mod constant;
@@ -22,6 +23,8 @@ mod intrinsics;
 mod layout;
 mod memory;
 mod opencl;
+mod opencl_c;
+mod predicated;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -236,7 +239,7 @@ impl<'a> Lowering<'a> {
             | Op::LifetimeStop
             | Op::AssumeTrueKHR
             | Op::SubgroupBlockPrefetchINTEL
-            | Op::ControlBarrierArriveINTEL
+            | Op::UntypedPrefetchKHR
             | Op::AliasDomainDeclINTEL
             | Op::AliasScopeDeclINTEL
             | Op::AliasScopeListDeclINTEL => {}
@@ -253,6 +256,19 @@ impl<'a> Lowering<'a> {
                 self.define(expression.id, expression.ty, parts)?;
             }
         }
+        self.check_operand_types()
+    }
+
+    /// An instruction that the `spirv` crate has no name for.
+    fn unlisted(&mut self, instruction: Instruction<'a>) -> Result<()> {
+        match instruction.opcode {
+            predicated::LOAD => self.predicated_load(instruction),
+            predicated::STORE => self.predicated_store(instruction),
+            _ => unsupported(instruction.to_string()),
+        }
+    }
+
+    fn check_operand_types(&self) -> Result<()> {
         if self.f.ill_typed { invalid("the types of operands do not match") } else { Ok(()) }
     }
 
@@ -271,6 +287,7 @@ impl<'a> Lowering<'a> {
     /// The scalars of an instruction's result, from the first family that knows it.
     fn evaluate(&mut self, e: Expression<'a>) -> Result<Values> {
         let families = [
+            Self::bfloat,
             Self::any_width,
             Self::arithmetic,
             Self::memory,
@@ -280,6 +297,7 @@ impl<'a> Lowering<'a> {
             Self::opencl,
             Self::group,
             Self::image,
+            Self::clock,
         ];
         for family in families {
             if let Some(parts) = family(self, e)? {

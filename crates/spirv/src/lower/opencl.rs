@@ -10,7 +10,7 @@ use super::arithmetic::{bit_select, classify, float_constant, reduce};
 use super::composite::pick;
 use super::convert::to_float;
 use super::memory::load_op;
-use super::{Expression, Lowering, one};
+use super::{Expression, Lowering, Operand, one};
 use crate::error::{Result, invalid, unsupported};
 use crate::types::Kind;
 use crate::words::Instruction;
@@ -63,7 +63,11 @@ impl<'a> Lowering<'a> {
         let e = Expression { args: Instruction { operands: e.args.rest(2), ..e.args }, ..e };
         Ok(Some(match function {
             Std::prefetch => Values::new(),
-            Std::printf => one(self.printf(e)?),
+            Std::printf => {
+                let arguments = e.args.operands.iter().map(|&id| self.operand(id));
+                let arguments = arguments.collect::<Result<Vec<_>>>()?;
+                one(self.printf(&arguments)?)
+            }
             Std::u_abs => self.parts(e.args.word(0)?)?,
             Std::u_upsample | Std::s_upsample => {
                 self.zip(e.args.words()?, |f, [high, low]| f.concat(low, high))?
@@ -199,11 +203,13 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    fn printf(&mut self, e: Expression) -> Result<Value> {
-        let mut scalars = one(self.scalar(e.args.word(0)?)?);
-        let mut arguments = Vec::new();
-        for &id in e.args.rest(1) {
-            let argument = self.operand(id)?;
+    pub(super) fn printf(&mut self, operands: &[Operand<'a>]) -> Result<Value> {
+        let Some((format, rest)) = operands.split_first().filter(|it| it.0.parts.len() == 1) else {
+            return invalid("printf has no format");
+        };
+        let (mut scalars, mut arguments) = (format.parts.clone(), Vec::new());
+        for argument in rest {
+            let argument = self.widened(argument.clone())?;
             let (width, count) = (argument.ty.width()?, argument.parts.len());
             let float = matches!(argument.ty.element().kind, Kind::Float(_));
             arguments.push(PrintfArgument { width, float, count });

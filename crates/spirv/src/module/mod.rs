@@ -2,6 +2,8 @@
 //! ask for: types, constants, decorations and the blocks of functions. Function bodies stay as
 //! words.
 
+mod length;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -18,6 +20,8 @@ use crate::words::{self, HEADER_WORDS, Id, Instruction, literal};
 
 /// The number that DPC++ gives to `HostAccessINTEL`, which differs from the registered one.
 const DRAFT_HOST_ACCESS: u32 = 6147;
+
+const BFLOAT_ENCODING: u32 = spirv::FPEncoding::BFloat16KHR as u32;
 
 /// The cost of a division grows with the square of this.
 const MAX_INTEGER_BITS: u32 = 1024;
@@ -58,7 +62,6 @@ pub struct Modes {
 #[derive(Clone, Copy)]
 pub struct Variable {
     pub id: Id,
-    pub pointer: Id,
     pub class: Option<StorageClass>,
     pub initialiser: Option<Id>,
 }
@@ -66,7 +69,7 @@ pub struct Variable {
 /// A module, and the indexes into it.
 #[derive(Default)]
 pub struct Module {
-    pub words: Vec<u32>,
+    pub words: Arc<[u32]>,
     pub entry_points: Vec<(String, Id)>,
     pub modes: FxHashMap<Id, Modes>,
     pub functions: FxHashMap<Id, Function>,
@@ -79,7 +82,10 @@ pub struct Module {
     pub address_taken: Vec<Id>,
     /// The widths of the floating-point values that instructions produce.
     pub floats: FxHashSet<Width>,
+    pub declares_bfloat: bool,
     types: FxHashMap<Id, Arc<Type>>,
+    /// The bits of each `OpSpecConstantOp` that could be the length of an array.
+    expressions: FxHashMap<Id, u64>,
     spec_ids: FxHashMap<Id, u32>,
     /// These three hold the positions of instructions.
     definitions: FxHashMap<Id, usize>,
@@ -89,9 +95,9 @@ pub struct Module {
 
 impl Module {
     pub fn parse(bytes: &[u8], constants: &[(u32, Vec<u8>)]) -> Result<Self> {
-        let words = words::decode(bytes)?;
+        let words: Arc<[u32]> = words::decode(bytes)?.into();
         let constants = constants.iter().map(|(id, bytes)| (*id, &bytes[..])).collect();
-        let mut module = Self::default();
+        let mut module = Self { words: words.clone(), ..Self::default() };
         let mut addressing = None;
         let mut position = HEADER_WORDS;
         while position < words.len() {
@@ -112,7 +118,7 @@ impl Module {
             Some(Some(model)) => return unsupported(format!("the addressing model {model:?}")),
             _ => return invalid("it has no valid OpMemoryModel"),
         }
-        Ok(Self { words, ..module })
+        Ok(module)
     }
 
     /// Takes in one instruction that is outside any function.
@@ -165,12 +171,16 @@ impl Module {
                 self.define(instruction, position)?;
                 self.scalar(op, instruction, constants)?;
             }
-            Op::Variable => {
+            Op::Variable | Op::UntypedVariableKHR => {
                 self.define(instruction, position)?;
-                let [pointer, id, class] = instruction.words()?;
-                let (class, initialiser) =
-                    (StorageClass::from_u32(class), instruction.word(3).ok());
-                self.variables.push(Variable { id, pointer, class, initialiser });
+                let [_, id, class] = instruction.words()?;
+                let initialiser = instruction.word(if op == Op::Variable { 3 } else { 4 }).ok();
+                let class = StorageClass::from_u32(class);
+                self.variables.push(Variable { id, class, initialiser });
+            }
+            Op::SpecConstantOp => {
+                self.define(instruction, position)?;
+                self.evaluate_expression(instruction);
             }
             Op::ConstantFunctionPointerINTEL => {
                 self.define(instruction, position)?;
@@ -181,11 +191,11 @@ impl Module {
             | Op::ConstantComposite
             | Op::ConstantSampler
             | Op::SpecConstantComposite
-            | Op::SpecConstantOp
             | Op::AsmINTEL
             | Op::ExtInst => self.define(instruction, position)?,
             _ => {
                 if let Some(ty) = self.parse_type(op, instruction)? {
+                    self.declares_bfloat |= ty.is_bfloat();
                     self.types.insert(instruction.word(0)?, Arc::new(ty));
                 }
             }
@@ -268,21 +278,22 @@ impl Module {
             },
             Op::TypeFloat => match instruction.rest(1) {
                 [16] => Kind::Float(Width::W16),
+                [16, BFLOAT_ENCODING] => Kind::BFloat,
                 [32] => Kind::Float(Width::W32),
                 [64] => Kind::Float(Width::W64),
                 _ => Kind::Opaque(op),
             },
-            Op::TypePointer | Op::TypeForwardPointer => Kind::Pointer {
+            Op::TypePointer | Op::TypeForwardPointer | Op::TypeUntypedPointerKHR => Kind::Pointer {
                 class: StorageClass::from_u32(instruction.word(1)?),
                 pointee: instruction.word(2).unwrap_or(0),
             },
             Op::TypeVector => {
                 return Type::vector(operand(1)?, instruction.word(2)?.into()).map(Some);
             }
-            Op::TypeArray => match self.scalars.get(&instruction.word(2)?) {
-                Some(&count) => return Type::array(operand(1)?, count).map(Some),
-                None => return unsupported("an array whose length is an expression"),
-            },
+            Op::TypeArray => {
+                let count = self.array_length(instruction.word(2)?)?;
+                return Type::array(operand(1)?, count).map(Some);
+            }
             Op::TypeRuntimeArray => return Type::array(operand(1)?, 0).map(Some),
             Op::TypeStruct => {
                 let members =
@@ -302,7 +313,6 @@ impl Module {
             | Op::TypePipe
             | Op::TypePipeStorage
             | Op::TypeNamedBarrier
-            | Op::TypeUntypedPointerKHR
             | Op::TypeBufferSurfaceINTEL
             | Op::TypeCooperativeMatrixKHR => Kind::Opaque(op),
             _ => return Ok(None),
@@ -371,9 +381,23 @@ impl Module {
 
     pub fn pointee(&self, pointer: &Type) -> Result<&Type> {
         match pointer.kind {
+            _ if pointer.is_untyped_pointer() => invalid("an untyped pointer has no pointee"),
             Kind::Pointer { pointee, .. } => self.ty(pointee),
             _ => invalid("an operand is not a pointer"),
         }
+    }
+
+    /// The type of what a variable holds, from the instruction that declares it.
+    pub fn stored_type(&self, variable: Instruction) -> Result<&Type> {
+        match variable.op() {
+            Some(Op::UntypedVariableKHR) => self.ty(variable.word(3)?),
+            _ => self.pointee(self.ty(variable.word(0)?)?),
+        }
+    }
+
+    /// The same for a variable outside any function.
+    pub fn variable_type(&self, id: Id) -> Result<&Type> {
+        self.stored_type(self.definition(id)?)
     }
 
     /// The instruction outside any function that defines `id`.
