@@ -10,6 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../../tests/e2e/c/large_module.h"
+
 #define MUST(call)                                                   \
   do {                                                               \
     ze_result_t result = (call);                                     \
@@ -235,6 +237,33 @@ static void builtins(void) {
   }
 }
 
+// From creating a module to the end of its first launch. With `creates_all`, every kernel is created
+// and asked for its properties first, as OpenMP's runtime does.
+static void start(uint32_t kernels, int creates_all) {
+  ze_module_desc_t desc = {.stype = ZE_STRUCTURE_TYPE_MODULE_DESC, .format = ZE_MODULE_FORMAT_IL_SPIRV};
+  desc.pInputModule = (const uint8_t *)large_module(kernels, &desc.inputSize);
+  ze_command_list_handle_t list = immediate(devices[0]);
+  void *value = allocate(devices[0], 4);
+  ze_module_handle_t module;
+  ze_kernel_handle_t kernel;
+
+  double began = seconds(CLOCK_MONOTONIC);
+  MUST(zeModuleCreate(context, devices[0], &desc, &module, NULL));
+  MUST(zeModuleGetProperties(module, &(ze_module_properties_t){.stype = ZE_STRUCTURE_TYPE_MODULE_PROPERTIES}));
+  double created = seconds(CLOCK_MONOTONIC);
+  for (uint32_t k = creates_all ? 0 : kernels - 1; k < kernels; k++) {
+    char name[16];
+    snprintf(name, sizeof name, "k%u", k);
+    MUST(zeKernelCreate(module, &(ze_kernel_desc_t){.stype = ZE_STRUCTURE_TYPE_KERNEL_DESC, .pKernelName = name}, &kernel));
+    MUST(zeKernelGetProperties(kernel, &(ze_kernel_properties_t){.stype = ZE_STRUCTURE_TYPE_KERNEL_PROPERTIES}));
+  }
+  MUST(zeKernelSetArgumentValue(kernel, 0, sizeof value, &value));
+  MUST(zeKernelSetGroupSize(kernel, 1, 1, 1));
+  MUST(zeCommandListAppendLaunchKernel(list, kernel, &(ze_group_count_t){1, 1, 1}, NULL, 0, NULL));
+  MUST(zeCommandListHostSynchronize(list, UINT64_MAX));
+  printf("start %.9g\nmodule %.9g\n", seconds(CLOCK_MONOTONIC) - began, created - began);
+}
+
 int main(int argc, char **argv) {
   uint32_t one = 1;
   ze_context_desc_t desc = {.stype = ZE_STRUCTURE_TYPE_CONTEXT_DESC};
@@ -246,6 +275,7 @@ int main(int argc, char **argv) {
   const char *name = argc > 1 ? argv[1] : "";
   if (!strcmp(name, "query")) query();
   else if (!strcmp(name, "crowd") && argc > 2) crowd(atoi(argv[2]));
+  else if (!strcmp(name, "start") && argc > 3) start(atoi(argv[2]), !strcmp(argv[3], "all"));
   else if (!strcmp(name, "tiles")) tiles();
   else if (!strcmp(name, "idle")) idle();
   else if (!strcmp(name, "builtins")) builtins();

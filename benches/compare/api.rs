@@ -1,5 +1,6 @@
 //! The cost of calls, how it grows with the node, and the builtins, all through the C ABI.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use zemock_testkit::Result;
@@ -19,8 +20,25 @@ fn heading(columns: &str) {
     println!("\n| {columns} | Ratio |\n|---|--:|--:|--:|");
 }
 
+fn program() -> Result<PathBuf> {
+    CACHE.client(&["cc"], &["-O3", "-march=native", "-pthread"], &source("api.c"))
+}
+
+/// How soon the first launch from a module of 21 MB ends, against one from a small module.
+pub fn start_up() -> Result<()> {
+    let program = program()?;
+    let case = |kernels, which| on_zemock(command(&program, &["start", kernels, which]), "max1550");
+    let [many, few, all_of_many, all_of_few] =
+        in_turns([case("800", "one"), case("4", "one"), case("800", "all"), case("4", "all")]);
+    heading("Module creation to the end of a launch | 800 kernels, 21 MB | 4 kernels");
+    print("one kernel is created", many["start"], few["start"]);
+    print("all are created", all_of_many["start"], all_of_few["start"]);
+    print("of either, creating the module", many["module"], few["module"]);
+    Ok(())
+}
+
 pub fn run() -> Result<()> {
-    let program = CACHE.client(&["cc"], &["-O3", "-march=native", "-pthread"], &source("api.c"))?;
+    let program = program()?;
     let case = |arguments: &[&str]| command(&program, arguments);
     let on_card = |arguments: &[&str]| on_zemock(case(arguments), "max1550");
     query(|| case(&["query"]));

@@ -1,6 +1,6 @@
 //! Measures zemock against other ways to do the same work. `docs/performance.md` gives the method.
 //!
-//!     cargo bench --bench compare [-- [kernels] [api]]
+//!     cargo bench --bench compare [-- [kernels] [api] [start]]
 #![allow(clippy::print_stdout)]
 
 mod api;
@@ -25,7 +25,9 @@ fn library() -> PathBuf {
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
-    for (name, run) in [("kernels", kernels::run as fn() -> _), ("api", api::run)] {
+    for (name, run) in
+        [("kernels", kernels::run as fn() -> _), ("api", api::run), ("start", api::start_up)]
+    {
         if (chosen.is_empty() || chosen.iter().any(|it| it == name))
             && let Err(missing) = run()
         {

@@ -121,7 +121,7 @@ impl Api {
             maxSubgroupSize: kernel.sub_group_size,
             maxNumSubgroups: largest / kernel.sub_group_size,
             localMemSize: kernel.local_memory(&kernel.settings()).try_into().unwrap_or(u32::MAX),
-            privateMemSize: signature.private_memory,
+            privateMemSize: kernel.footprint().private.try_into().unwrap_or(u32::MAX),
             ..Default::default()
         })
     }

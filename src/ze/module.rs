@@ -1,7 +1,7 @@
 //! Modules and their logs.
 
 use crate::ffi::prelude::*;
-use zemock_runtime::module::Input;
+use zemock_runtime::module::{Bytes, Input, retain};
 
 /// Far above the few dozen that a large SYCL program links.
 const MAX_INPUTS: usize = 1 << 16;
@@ -165,16 +165,16 @@ unsafe fn inputs(desc: &Desc<ze_module_desc_t>) -> Result<Vec<Input>> {
             "{total} bytes of SPIR-V are above the limit of {MAX_BYTES}"
         );
         let input = |index: usize| {
-            let spirv = slice(modules[index], sizes[index], "pInputModule")?;
+            let spirv = retain::copy(slice(modules[index], sizes[index], "pInputModule")?)?;
             let flags = slice(program.pBuildFlags, count, "")
                 .map_or(desc.pBuildFlags, |flags| flags[index]);
             let constants =
                 slice(program.pConstants, count, "").ok().and_then(|all| all[index].as_ref());
             Ok(Input {
-                spirv: spirv.to_vec(),
                 flags: c_str(flags).unwrap_or_default().to_bytes().to_vec(),
                 constants: constants
-                    .map_or(Ok(Vec::new()), |constants| values(spirv, constants))?,
+                    .map_or(Ok(Vec::new()), |constants| values(&spirv, constants))?,
+                spirv,
             })
         };
         (0..count).map(input).collect()
@@ -183,7 +183,7 @@ unsafe fn inputs(desc: &Desc<ze_module_desc_t>) -> Result<Vec<Input>> {
 
 /// # Safety
 /// Each value has the size of the module's constant with its id.
-unsafe fn values(spirv: &[u8], constants: &ze_module_constants_t) -> Result<Vec<(u32, Vec<u8>)>> {
+unsafe fn values(spirv: &Bytes, constants: &ze_module_constants_t) -> Result<Vec<(u32, Vec<u8>)>> {
     let count = constants.numConstants as usize;
     if count == 0 {
         return Ok(Vec::new());

@@ -16,6 +16,8 @@ mod scope;
 mod types;
 mod words;
 
+pub use bytes::Bytes;
 pub use error::{BuildError, KernelError};
 pub use globals::{GlobalMemory, GlobalsLayout};
+pub use lower::Footprint;
 pub use program::{Program, Source, Target, constant_sizes};

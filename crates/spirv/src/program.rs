@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use spirv::{Decoration, StorageClass};
@@ -12,7 +13,7 @@ use zemock_ir::{Address, Function, Parameter, Signature};
 
 use crate::error::{BuildError, KernelError, Result, check_limit, invalid};
 use crate::globals::{GlobalMemory, GlobalsLayout};
-use crate::lower::{self, imports};
+use crate::lower::{self, Footprint, imports};
 use crate::module::Module;
 use crate::scope::{Scope, Symbol, Unit};
 use crate::types::Kind;
@@ -23,7 +24,8 @@ const MAX_ARGUMENT_BYTES: u64 = 1 << 16;
 /// A module as the application gives it.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
-    pub bytes: &'a [u8],
+    /// The program shares these for as long as it lives.
+    pub bytes: &'a Bytes,
     /// Values of specialization constants, by `SpecId`. Ids that the module lacks are ignored.
     pub constants: &'a [(u32, Vec<u8>)],
 }
@@ -41,8 +43,8 @@ pub struct Target {
 }
 
 /// The bytes in each of a module's specialization constants, by `SpecId`.
-pub fn constant_sizes(bytes: &[u8]) -> Result<HashMap<u32, usize>> {
-    Ok(Module::parse(bytes, &[])?.constant_sizes.into_iter().collect())
+pub fn constant_sizes(bytes: &Bytes) -> Result<HashMap<u32, usize>> {
+    Ok(Module::parse_declarations(bytes)?.constant_sizes.into_iter().collect())
 }
 
 /// One or more modules, linked.
@@ -125,19 +127,44 @@ impl Program {
 
     /// Translates a kernel to the IR. The result is not optimised yet, and is not kept.
     pub fn lower(&self, name: &str) -> std::result::Result<(Signature, Function), KernelError> {
-        let scope = self.state.lock().scope.clone();
-        let signature = self.signature(name)?;
-        let size = signature.required_group_size.unwrap_or([1; 3]);
-        let items = size.iter().fold(1, |items: u64, &size| items.saturating_mul(size.into()));
-        check_limit("the kernel's required group size", items, self.target.group_size.into())?;
-        let entry = self.entry_point(name)?;
-        require_imports(&scope, [entry])?;
+        let (scope, signature) = (self.scope(), self.signature(name)?);
+        let entry = self.checked_entry_point(&scope, &signature)?;
         let function = lower::kernel(&scope, entry, &signature.parameters)?;
         let (size, limit) = (function.local_memory(), self.target.local_memory);
         if size > limit.into() {
             return Err(KernelError::LocalMemory { size, limit });
         }
         Ok((signature, function))
+    }
+
+    /// Makes the checks of [`Program::lower`] that need no lowering. Returns whether the kernel is
+    /// sure to fit in local memory too, so that only its instructions are left to refuse it for.
+    pub fn check(&self, signature: &Signature) -> std::result::Result<bool, KernelError> {
+        let (scope, limit) = (self.scope(), u64::from(self.target.local_memory));
+        let entry = self.checked_entry_point(&scope, signature)?;
+        Ok(scope.local_memory() <= limit || Footprint::of(&scope, entry).local <= limit)
+    }
+
+    /// The memory that a kernel declares, if there is one of this name.
+    pub fn footprint(&self, name: &str) -> Option<Footprint> {
+        Some(Footprint::of(&self.scope(), self.entry_point(name).ok()?))
+    }
+
+    fn scope(&self) -> Scope {
+        self.state.lock().scope.clone()
+    }
+
+    fn checked_entry_point(
+        &self,
+        scope: &Scope,
+        signature: &Signature,
+    ) -> std::result::Result<Symbol<'_>, KernelError> {
+        let size = signature.required_group_size.unwrap_or([1; 3]);
+        let items = size.iter().fold(1, |items: u64, &size| items.saturating_mul(size.into()));
+        check_limit("the kernel's required group size", items, self.target.group_size.into())?;
+        let entry = self.entry_point(&signature.name)?;
+        require_imports(scope, [entry])?;
+        Ok(entry)
     }
 
     fn entry_point(&self, name: &str) -> std::result::Result<Symbol<'_>, KernelError> {
@@ -248,10 +275,10 @@ fn sorted<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
 
 fn check_target(module: &Module, target: &Target) -> Result<()> {
     let lacks = |what: String| Err(BuildError::Target(what));
-    if !target.fp64 && module.floats.contains(&Width::W64) {
+    if !target.fp64 && module.uses_floats(Width::W64) {
         return lacks("the type double (fp64)".into());
     }
-    if !target.fp16 && module.floats.contains(&Width::W16) {
+    if !target.fp16 && module.uses_floats(Width::W16) {
         return lacks("the type half (fp16)".into());
     }
     for (name, id) in &module.entry_points {

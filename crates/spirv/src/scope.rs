@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use spirv::{Decoration, LinkageType};
+use spirv::{Decoration, LinkageType, StorageClass};
 use zemock_ir::address::function_address;
 
 use crate::error::{BuildError, Result};
@@ -21,9 +21,13 @@ pub struct Unit {
     pub offsets: FxHashMap<Id, u64>,
     pub memory: OnceLock<Arc<dyn GlobalMemory>>,
     pub exports: FxHashMap<String, Id>,
-    pub imports: Vec<String>,
+    pub imports: Vec<Id>,
+    /// The names of the imports that its code uses and the device does not provide.
+    pub used_imports: OnceLock<Vec<(String, Reference)>>,
     /// What each import does that is a builtin function of OpenCL C.
     pub builtins: FxHashMap<Id, Builtin>,
+    /// The bytes of all its variables in local memory.
+    local_memory: u64,
     /// Tells its functions from those of every other unit in the process.
     serial: u32,
 }
@@ -41,7 +45,7 @@ impl Unit {
                     if module.functions.contains_key(&id) {
                         builtins.extend(builtin_named(&name).map(|builtin| (id, builtin)));
                     }
-                    imports.push(name);
+                    imports.push(id);
                 }
                 Some((name, _)) => {
                     exports.insert(name, id);
@@ -50,8 +54,29 @@ impl Unit {
             }
         }
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        Self { module, offsets, memory: OnceLock::new(), exports, imports, builtins, serial }
+        let locals = module.variables.iter().filter(|it| it.class == Some(StorageClass::Workgroup));
+        let types = locals.flat_map(|variable| module.variable_type(variable.id));
+        let local_memory = types.map(|ty| ty.size).fold(0, u64::saturating_add);
+        let (memory, used_imports) = Default::default();
+        Self {
+            module,
+            offsets,
+            memory,
+            exports,
+            imports,
+            used_imports,
+            builtins,
+            local_memory,
+            serial,
+        }
     }
+}
+
+/// How code can come to a symbol. Looking for addresses costs more, and includes calls.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reference {
+    Call,
+    Address,
 }
 
 /// A function or a variable.
@@ -109,6 +134,11 @@ impl Scope {
         all.sort_by_key(|symbol| symbol.key());
         all.dedup_by_key(|symbol| symbol.key());
         all
+    }
+
+    /// The bytes of all variables in local memory, which no kernel can exceed.
+    pub fn local_memory(&self) -> u64 {
+        self.0.iter().map(|unit| unit.local_memory).fold(0, u64::saturating_add)
     }
 
     /// The first export of this name.

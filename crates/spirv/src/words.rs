@@ -3,8 +3,11 @@
 //! Real producers use enumerants that no grammar lists, so operands stay plain words until
 //! something needs them.
 
+use std::ffi::CStr;
 use std::fmt;
+use std::ops::Deref;
 
+use bytes::Bytes;
 use spirv::Op;
 
 use crate::error::{BuildError, Result, check_limit, invalid, unsupported};
@@ -14,21 +17,60 @@ pub type Id = u32;
 pub const HEADER_WORDS: usize = 5;
 const MAX_BYTES: u64 = 1 << 30;
 
-/// Checks the header, and puts the words in the host's byte order.
-pub fn decode(bytes: &[u8]) -> Result<Vec<u32>> {
-    check_limit("the module's size in bytes", bytes.len() as u64, MAX_BYTES)?;
-    let (words, rest) = bytes.as_chunks();
-    let read = match words.first() {
-        Some(&magic) if u32::from_le_bytes(magic) == spirv::MAGIC_NUMBER => u32::from_le_bytes,
-        Some(&magic) if u32::from_be_bytes(magic) == spirv::MAGIC_NUMBER => u32::from_be_bytes,
-        _ => return invalid("it does not start with the magic number"),
-    };
-    if words.len() < HEADER_WORDS || !rest.is_empty() {
-        return invalid(format!("it is cut short, at {} bytes", bytes.len()));
+/// The words of a module, in the host's byte order. Clones share them.
+#[derive(Clone)]
+pub struct Words(Bytes);
+
+impl Words {
+    /// Checks the header. The bytes are copied only if they are misaligned or in the other order.
+    pub fn decode(bytes: &Bytes) -> Result<Self> {
+        check_limit("the module's size in bytes", bytes.len() as u64, MAX_BYTES)?;
+        let (words, rest) = bytes.as_chunks();
+        let (read, is_native): (fn([u8; 4]) -> u32, _) =
+            match words.first().map(|&magic| u32::from_ne_bytes(magic)) {
+                Some(spirv::MAGIC_NUMBER) => (u32::from_ne_bytes, true),
+                Some(magic) if magic.swap_bytes() == spirv::MAGIC_NUMBER => {
+                    (|word| u32::from_ne_bytes(word).swap_bytes(), false)
+                }
+                _ => return invalid("it does not start with the magic number"),
+            };
+        if words.len() < HEADER_WORDS || !rest.is_empty() {
+            return invalid(format!("it is cut short, at {} bytes", bytes.len()));
+        }
+        match read(words[1]).to_be_bytes() {
+            [0, 1, 0..=6, 0] => {}
+            [_, major, minor, _] => return unsupported(format!("SPIR-V {major}.{minor}")),
+        }
+        if is_native && bytes.as_ptr().cast::<u32>().is_aligned() {
+            return Ok(Self(bytes.clone()));
+        }
+        Ok(Self::from(Vec::from_iter(words.iter().map(|&word| read(word)))))
     }
-    match read(words[1]).to_be_bytes() {
-        [0, 1, 0..=6, 0] => Ok(words.iter().map(|&word| read(word)).collect()),
-        [_, major, minor, _] => unsupported(format!("SPIR-V {major}.{minor}")),
+}
+
+impl From<Vec<u32>> for Words {
+    fn from(words: Vec<u32>) -> Self {
+        struct Owner(Vec<u32>);
+        impl AsRef<[u8]> for Owner {
+            fn as_ref(&self) -> &[u8] {
+                bytemuck::cast_slice(&self.0)
+            }
+        }
+        Self(Bytes::from_owner(Owner(words)))
+    }
+}
+
+impl Default for Words {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl Deref for Words {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        bytemuck::cast_slice(&self.0)
     }
 }
 
@@ -68,12 +110,9 @@ impl<'a> Instruction<'a> {
     }
 
     pub fn string(self, index: usize) -> Result<String> {
-        let bytes = self.rest(index).iter().flat_map(|word| word.to_le_bytes());
-        let bytes: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
-        if bytes.len() == 4 * self.rest(index).len() {
-            return Err(self.too_short());
-        }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        // The first character is in a word's low byte, which on our hosts comes first.
+        let text = CStr::from_bytes_until_nul(bytemuck::cast_slice(self.rest(index)));
+        Ok(text.map_err(|_| self.too_short())?.to_string_lossy().into_owned())
     }
 
     fn too_short(self) -> BuildError {

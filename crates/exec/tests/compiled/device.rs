@@ -98,7 +98,7 @@ impl Device {
     }
 
     pub fn load_one(&mut self, bytes: &[u8]) -> Result<Program, BuildError> {
-        self.load(&[Source { bytes, constants: &[] }])
+        self.load(&[Source { bytes: &bytes.to_vec().into(), constants: &[] }])
     }
 
     pub fn launch(&self, groups: [u32; 3], size: [u32; 3], arguments: Vec<Argument>) -> Launch {

@@ -30,8 +30,8 @@ fn modules_link_at_once_or_later() {
     }
     let [user, library] = [USER, LIBRARY].map(|text| compile(text, ".cl", &["-O2"]));
     let mut device = Device::default();
-    let both =
-        device.load(&[&user, &library].map(|bytes| Source { bytes, constants: &[] })).unwrap();
+    let both = [&user, &library].map(|bytes| bytes.clone().into());
+    let both = device.load(&both.each_ref().map(|bytes| Source { bytes, constants: &[] })).unwrap();
     assert_eq!(both.imports(), [""; 0]);
     assert_eq!(run_once(&mut device, &both, "use"), [42, 42]);
 
@@ -85,7 +85,7 @@ fn specialization_constants_take_the_callers_values() {
     }
     let file =
         toolchain::kernel_files().into_iter().find(|file| file.ends_with("extensions.spvasm"));
-    let bytes = toolchain::compile_file(&file.unwrap(), &[]);
+    let bytes = toolchain::compile_file(&file.unwrap(), &[]).into();
     assert_eq!(constant_sizes(&bytes).unwrap(), [(3, 4), (9, 1)].into());
     let mut device = Device::default();
     let constants = [(3, vec![0, 1, 0, 0]), (9, vec![0]), (77, vec![5])];
@@ -107,7 +107,7 @@ fn signatures_are_exact_and_the_devices_limits_hold() {
             table[pair.c] = own[pair.c] = *scratch;
             *out = pair.d * table[1] * own[2];
         }";
-    let bytes = compile(source, ".cl", &["-O2"]);
+    let bytes = compile(source, ".cl", &["-O2"]).into();
     let build = |target| Program::new(&[Source { bytes: &bytes, constants: &[] }], &target);
     let kernel = build(device::target()).unwrap().kernel("k").unwrap();
     let (signature, by_value) = (kernel.signature(), Parameter::Value { size: 16 });

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use once_cell::sync::OnceCell;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::smallvec;
 use zemock_abi::*;
 use zemock_exec::{Argument, Parameter, Signature};
+use zemock_spirv::Footprint;
 
 use super::Module;
 use crate::error::Result;
@@ -13,13 +15,27 @@ use crate::host_kernels::HostKernel;
 
 pub enum Body {
     Engine(Arc<dyn zemock_exec::Kernel>),
+    /// SPIR-V that is compiled when it is first launched.
+    Deferred {
+        declared: Signature,
+        compiled: OnceCell<Arc<dyn zemock_exec::Kernel>>,
+    },
     Host(HostKernel),
+}
+
+/// A body that is ready for a launch.
+pub(crate) enum Runnable<'a> {
+    Engine(&'a Arc<dyn zemock_exec::Kernel>),
+    Host(&'a HostKernel),
 }
 
 impl Body {
     fn signature(&self) -> &Signature {
         match self {
             Self::Engine(kernel) => kernel.signature(),
+            Self::Deferred { declared, compiled } => {
+                compiled.get().map_or(declared, |kernel| kernel.signature())
+            }
             Self::Host(kernel) => &kernel.signature,
         }
     }
@@ -72,6 +88,30 @@ impl Kernel {
 
     pub fn signature(&self) -> &Signature {
         self.body.signature()
+    }
+
+    /// Compiles a kernel that was deferred. A failure is not kept, so every launch reports it.
+    pub(crate) fn runnable(&self) -> Result<Runnable<'_>> {
+        Ok(match &self.body {
+            Body::Engine(kernel) => Runnable::Engine(kernel),
+            Body::Deferred { compiled, .. } => {
+                Runnable::Engine(compiled.get_or_try_init(|| self.module.compile(&self.name))?)
+            }
+            Body::Host(kernel) => Runnable::Host(kernel),
+        })
+    }
+
+    /// The kernel's own memory. Until it is compiled, that is what it declares.
+    pub fn footprint(&self) -> Footprint {
+        if let Body::Deferred { compiled, .. } = &self.body
+            && compiled.get().is_none()
+            && let Some(declared) =
+                self.module.program().and_then(|it| it.spirv.footprint(&self.name))
+        {
+            return declared;
+        }
+        let &Signature { local_memory, private_memory, .. } = self.signature();
+        Footprint { local: local_memory.into(), private: private_memory.into() }
     }
 
     pub fn name(&self) -> &str {
@@ -167,7 +207,7 @@ impl Kernel {
             Argument::Local { size } => size.into(),
             Argument::Bytes(_) | Argument::Image(_) => 0,
         });
-        u64::from(self.signature().local_memory) + blocks.sum::<u64>()
+        blocks.fold(self.footprint().local, u64::saturating_add)
     }
 
     /// How many groups the device's threads and local memory hold at once.

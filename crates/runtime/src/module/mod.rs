@@ -3,6 +3,7 @@
 mod kernel;
 mod native;
 mod program;
+pub mod retain;
 mod zebin;
 
 use std::borrow::Cow;
@@ -15,10 +16,12 @@ use zemock_abi::*;
 use zemock_exec::{Address, builtin};
 use zemock_spirv::{BuildError, KernelError, Source, Target};
 
+pub(crate) use kernel::Runnable;
 pub use kernel::{Body, Kernel, LaunchSettings};
 pub use native::Input;
 use program::Program;
 use zebin::{Fit, Precompiled};
+pub use zemock_spirv::Bytes;
 
 use crate::context::Context;
 use crate::device::Device;
@@ -111,13 +114,13 @@ impl Module {
     }
 
     /// The size of each specialization constant, which C does not pass with its value.
-    pub fn constant_sizes(spirv: &[u8]) -> Result<std::collections::HashMap<u32, usize>> {
+    pub fn constant_sizes(spirv: &Bytes) -> Result<std::collections::HashMap<u32, usize>> {
         Ok(zemock_spirv::constant_sizes(spirv)?)
     }
 
     pub fn native_binary(&self) -> Cow<'_, [u8]> {
         match (self.precompiled(), &self.code) {
-            (Some(Precompiled { binary, .. }), _) => binary.into(),
+            (Some(Precompiled { binary, .. }), _) => binary[..].into(),
             (None, Code::Builtin) => BUILTIN.into(),
             (None, Code::Spirv { inputs, .. }) => native::encode(inputs).into(),
         }
@@ -133,7 +136,7 @@ impl Module {
     /// and otherwise the widest.
     fn sub_group_size(&self, kernel: &str) -> u32 {
         let offered = &self.device.properties.subGroupSizes;
-        let chosen = self.precompiled().and_then(|it| it.simd_sizes.get(kernel));
+        let chosen = self.precompiled().and_then(|it| it.simd_size(kernel));
         chosen
             .filter(|size| offered.contains(size))
             .or(offered.iter().max())
@@ -220,11 +223,17 @@ impl Module {
                     error!(BuildFailure, "the [[kernel]] rule for {:?}: {why}", rule.pattern)
                 })
             }
-            None => program
-                .kernel(name, &self.context.services.options)
-                .map_err(|why| refused(name, why)),
+            None if program.may_defer(&signature).map_err(|why| refused(name, why))? => {
+                return Ok(Body::Deferred { declared: signature, compiled: OnceCell::new() });
+            }
+            None => self.compile(name),
         };
         kernel.map(Body::Engine)
+    }
+
+    fn compile(&self, name: &str) -> Result<Arc<dyn zemock_exec::Kernel>> {
+        let program = self.program().ok_or_else(|| error!(Internal, "{name} has no SPIR-V"))?;
+        program.kernel(name, &self.context.services.options).map_err(|why| refused(name, why))
     }
 }
 

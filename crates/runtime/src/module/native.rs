@@ -5,6 +5,9 @@
 //! format version come the number of inputs, and for each its SPIR-V blob, its flags blob, the
 //! number of its constants, and each constant's id and value blob. Version 1 ends there.
 
+use zemock_spirv::Bytes;
+
+use super::retain;
 use crate::error::Result;
 
 const MAGIC: &[u8] = b"zemock\0native\0";
@@ -13,7 +16,7 @@ const VERSION: u32 = 1;
 /// One SPIR-V module, and how to build it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Input {
-    pub spirv: Vec<u8>,
+    pub spirv: Bytes,
     pub flags: Vec<u8>,
     /// Specialization constants, by id.
     pub constants: Vec<(u32, Vec<u8>)>,
@@ -49,28 +52,29 @@ pub fn decode(binary: &[u8]) -> Result<Option<Vec<Input>>> {
         InvalidNativeBinary,
         "the native binary has format version {version}, and this zemock reads {VERSION}"
     );
-    reader.list(Reader::input).filter(|_| reader.0.is_empty()).map(Some).ok_or_else(damaged)
+    let inputs = reader.list(Reader::input).filter(|_| reader.0.is_empty()).ok_or_else(damaged)?;
+    inputs.into_iter().collect::<Result<_>>().map(Some)
 }
 
 struct Reader<'a>(&'a [u8]);
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     fn number(&mut self) -> Option<u32> {
         Some(u32::from_le_bytes(self.0.split_off(..4)?.try_into().ok()?))
     }
 
-    fn blob(&mut self) -> Option<Vec<u8>> {
+    fn blob(&mut self) -> Option<&'a [u8]> {
         let length = self.number()? as usize;
-        self.0.split_off(..length).map(<[u8]>::to_vec)
+        self.0.split_off(..length)
     }
 
     fn list<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         (0..self.number()?).map(|_| item(self)).collect()
     }
 
-    fn input(&mut self) -> Option<Input> {
-        let (spirv, flags) = (self.blob()?, self.blob()?);
-        let constants = self.list(|reader| Some((reader.number()?, reader.blob()?)))?;
-        Some(Input { spirv, flags, constants })
+    fn input(&mut self) -> Option<Result<Input>> {
+        let (spirv, flags) = (self.blob()?, self.blob()?.to_vec());
+        let constants = self.list(|reader| Some((reader.number()?, reader.blob()?.to_vec())))?;
+        Some(retain::copy(spirv).map(|spirv| Input { spirv, flags, constants }))
     }
 }

@@ -5,10 +5,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use zemock_exec::{Address, CompileOptions, CompiledKernel, Kernel, Region, Tiering};
+use zemock_exec::{Address, CompileOptions, CompiledKernel, Kernel, Region, Signature, Tiering};
 use zemock_spirv::{BuildError, GlobalMemory, KernelError, Source, Target};
 
 use crate::services::Options;
+
+/// A program with more kernels than this compiles each at its first launch. Some clients create all
+/// the kernels of a module, and launch few. One with fewer loses little by compiling a kernel when it
+/// is created, where an error is easier to place.
+const FEW_KERNELS: usize = 16;
 
 pub struct Program {
     pub spirv: zemock_spirv::Program,
@@ -24,6 +29,12 @@ impl Program {
     /// Gives the program's variables their memory, and initialises them.
     pub fn bind_globals(&self, region: Region) -> Result<(), BuildError> {
         self.spirv.bind_globals(Arc::new(Globals(region)))
+    }
+
+    /// Whether compiling a kernel can wait for its first launch. What a card's driver would refuse
+    /// when the kernel is created is refused now either way.
+    pub fn may_defer(&self, signature: &Signature) -> Result<bool, KernelError> {
+        Ok(self.spirv.kernel_names().len() > FEW_KERNELS && self.spirv.check(signature)?)
     }
 
     /// Compiles a kernel, the first time that it is asked for.

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use once_cell::sync::OnceCell;
+use zemock_spirv::Bytes;
 use zemock_xe::{Error as Refusal, IpVersion, Source, Unpacked};
 
-use super::{Input, Module};
+use super::{Input, Module, retain};
 use crate::device::Device;
 use crate::error::{Error, Result};
 
@@ -22,19 +24,34 @@ pub enum Fit {
 
 /// A binary with machine code for the card.
 pub struct Precompiled {
-    pub binary: Vec<u8>,
-    /// The sub-group size that each kernel was compiled for.
-    pub simd_sizes: HashMap<String, u32>,
+    /// The module's SPIR-V and `ze_info` are parts of this.
+    pub binary: Bytes,
+    ze_info: Bytes,
+    simd_sizes: OnceCell<HashMap<String, u32>>,
+}
+
+impl Precompiled {
+    /// The sub-group size that a kernel was compiled for.
+    pub fn simd_size(&self, kernel: &str) -> Option<&u32> {
+        self.simd_sizes.get_or_init(|| zemock_xe::simd_sizes(&self.ze_info)).get(kernel)
+    }
 }
 
 pub fn open(binary: &[u8], device: &Device) -> Result<(Input, Fit)> {
     let card = IpVersion(device.properties.ipVersion);
     let Unpacked { source, ze_info } = zemock_xe::unpack(binary, card)?;
-    let fit = match ze_info {
-        Some(ze_info) => Fit::Exact(Precompiled {
-            binary: binary.to_vec(),
-            simd_sizes: zemock_xe::simd_sizes(ze_info),
-        }),
+    let (spirv, fit) = match ze_info {
+        Some(ze_info) => {
+            // A section without contents is an empty slice that lies anywhere.
+            let start = |part: &[u8]| match part {
+                [] => 0,
+                _ => part.as_ptr().addr() - binary.as_ptr().addr(),
+            };
+            let copy = retain::copy_aligned(binary, start(source.spirv))?;
+            let within = |part: &[u8]| copy.slice(start(part)..start(part) + part.len());
+            let (spirv, ze_info) = (within(source.spirv), within(ze_info));
+            (spirv, Fit::Exact(Precompiled { binary: copy, ze_info, simd_sizes: OnceCell::new() }))
+        }
         None => {
             let mut options = source.build_options.split(|byte| b" \0".contains(byte));
             let warning = (!options.any(|option| option == NO_WARNING)).then(|| {
@@ -43,17 +60,17 @@ pub fn open(binary: &[u8], device: &Device) -> Result<(Input, Fit)> {
                      SPIR-V was compiled again [-Wrecompiled-from-ir]"
                 )
             });
-            Fit::Recompiled { warning }
+            (retain::copy(source.spirv)?, Fit::Recompiled { warning })
         }
     };
-    Ok((input(source)?, fit))
+    Ok((input(spirv, source)?, fit))
 }
 
-fn input(Source { spirv, build_options, constants }: Source) -> Result<Input> {
-    let sizes = if constants.is_empty() { HashMap::new() } else { Module::constant_sizes(spirv)? };
+fn input(spirv: Bytes, Source { build_options, constants, .. }: Source) -> Result<Input> {
+    let sizes = if constants.is_empty() { HashMap::new() } else { Module::constant_sizes(&spirv)? };
     let sized = |(id, value): (u32, &[u8; 8])| Some((id, value.get(..*sizes.get(&id)?)?.to_vec()));
     Ok(Input {
-        spirv: spirv.to_vec(),
+        spirv,
         flags: build_options.to_vec(),
         constants: constants.into_iter().filter_map(sized).collect(),
     })

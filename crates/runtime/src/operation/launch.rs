@@ -6,7 +6,7 @@ use zemock_exec::{Address, Argument, Fault, Launch, Parameter};
 
 use crate::error;
 use crate::memory::{Allocation, DeviceView, KernelMemory, MemoryManager, Span};
-use crate::module::{Body, Kernel, LaunchSettings};
+use crate::module::{Body, Kernel, LaunchSettings, Runnable};
 use crate::observer::{CommandKind, ExecutionObserver};
 use crate::scheduler::{Execution, Failure, Operation, Remaining};
 
@@ -62,6 +62,7 @@ impl LaunchKernel {
         view: &Arc<DeviceView>,
         groups: GroupCount,
     ) -> error::Result<Self> {
+        kernel.runnable()?;
         let (local, limit) =
             (kernel.local_memory(&settings), view.device.properties.maxSharedLocalMemory);
         // Intel's driver gives this code.
@@ -148,9 +149,9 @@ impl Operation for LaunchKernel {
             observer: observer.map(|observer| observer.clone() as _),
         };
         engine.count_launch(&self.memory.named, launch.work_items());
-        Ok(match &self.kernel.body {
-            Body::Engine(body) => Remaining::Tasks(body.clone().start(launch, threads)),
-            Body::Host(body) => {
+        Ok(match self.kernel.runnable().map_err(|why| why.to_string())? {
+            Runnable::Engine(body) => Remaining::Tasks(body.clone().start(launch, threads)),
+            Runnable::Host(body) => {
                 let function = body.function.clone();
                 Remaining::HostCall(Box::new(move || {
                     let name = self.kernel.name();

@@ -105,10 +105,7 @@ impl<'a> Lowering<'a> {
         body: &Body,
         label: Id,
     ) -> Result<impl Iterator<Item = Instruction<'a>> + use<'a>> {
-        let Some(range) = body.function.blocks.get(&label) else {
-            return invalid(format!("%{label} is not a block of this function"));
-        };
-        Ok(self.module().instructions(range.clone()))
+        Ok(self.module().instructions(self.module().block(body.function, label)?))
     }
 
     fn block(&mut self, body: &mut Body<'a>, label: Id) -> Result<()> {

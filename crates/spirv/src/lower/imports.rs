@@ -6,45 +6,84 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
-use spirv::{Decoration, Op};
+use spirv::Op;
 use zemock_ir::ops::Std;
 
 use super::builtins::is_provided;
 use super::group::is_collective;
 use super::predicated;
-use crate::scope::{Scope, Symbol};
+use crate::module::{Function, Module};
+use crate::scope::{Reference, Scope, Symbol, Unit};
 use crate::words::{Id, Instruction};
 
 #[derive(Default)]
 pub struct Missing {
     /// The imports that are reached, and that the scope does not define.
     pub names: BTreeSet<String>,
-    /// The words that were read to find them.
+    /// The steps that it took to find them.
     pub cost: usize,
 }
 
-/// Walks all that `roots` refer to, and collects the imports that are left unresolved.
+/// Collects the imports that `roots` lead to, and that are left unresolved.
 pub fn missing<'a>(scope: &'a Scope, roots: impl IntoIterator<Item = Symbol<'a>>) -> Missing {
-    let mut missing = Missing::default();
-    let mut declared = scope.0.iter().flat_map(|unit| &unit.imports);
-    if declared.all(|name| scope.find(name).is_some()) {
-        return missing;
+    let used = scope.0.iter().flat_map(|unit| unit.used_imports.get_or_init(|| used_imports(unit)));
+    let unresolved = used.filter(|(name, _)| scope.find(name).is_none());
+    let Some(mut follow) = unresolved.map(|&(_, reference)| reference).max() else {
+        return Missing::default();
+    };
+    if scope.0.iter().any(|unit| !unit.module.address_taken.is_empty()) {
+        follow = Reference::Address;
     }
-    let (mut work, mut seen) = (Vec::from_iter(roots), FxHashSet::default());
-    while let Some(symbol) = work.pop() {
-        let Symbol { unit, id } = symbol;
-        if !seen.insert(symbol.key()) || unit.module.is_decorated(id, Decoration::BuiltIn) {
+    walk(scope, roots, follow, |_| {})
+}
+
+/// The imports of a unit that any kernel could need.
+fn used_imports(unit: &Unit) -> Vec<(String, Reference)> {
+    let module = &unit.module;
+    let called: FxHashSet<_> = module.functions.values().flat_map(|it| &it.callees).collect();
+    let taken: FxHashSet<_> = module.address_taken.iter().collect();
+    let used = |&id: &Id| {
+        let symbol = Symbol { unit, id };
+        if taken.contains(&id) || !module.functions.contains_key(&id) {
+            return Some((symbol.name(), Reference::Address));
+        }
+        (called.contains(&id) && !is_provided(symbol)).then(|| (symbol.name(), Reference::Call))
+    };
+    unit.imports.iter().filter_map(used).collect()
+}
+
+/// Visits each definition that `roots` lead to, once. Following only calls reads no function's body.
+pub fn walk<'a>(
+    scope: &'a Scope,
+    roots: impl IntoIterator<Item = Symbol<'a>>,
+    follow: Reference,
+    mut visit: impl FnMut(Symbol<'a>),
+) -> Missing {
+    let (mut missing, mut seen) = (Missing::default(), FxHashSet::default());
+    let mut work = Vec::from_iter(roots.into_iter().map(|root| (root, Reference::Address)));
+    while let Some((symbol, reference)) = work.pop() {
+        missing.cost += 8;
+        if seen.contains(&symbol.key()) || reference == Reference::Call && is_provided(symbol) {
             continue;
         }
+        seen.insert(symbol.key());
         match scope.resolve(symbol) {
-            Err(_) => {
-                missing.names.insert(symbol.name());
+            Err(_) => _ = missing.names.insert(symbol.name()),
+            Ok(definition) if definition.key() != symbol.key() => {
+                work.push((definition, Reference::Address));
             }
-            Ok(definition) if definition.key() != symbol.key() => work.push(definition),
-            Ok(_) => {
-                for instruction in instructions(symbol) {
-                    missing.cost += instruction.word_count();
-                    references(symbol, instruction, &mut |id| work.push(Symbol { unit, id }));
+            Ok(Symbol { unit, id }) => {
+                visit(symbol);
+                let (module, function) = (&unit.module, unit.module.functions.get(&id));
+                let callees = function.into_iter().flat_map(|function| &function.callees);
+                work.extend(callees.map(|&id| (Symbol { unit, id }, Reference::Call)));
+                let mut push = |id| work.push((Symbol { unit, id }, Reference::Address));
+                match (follow, function, module.definition(id)) {
+                    (Reference::Call, ..) | (.., Err(_)) => {}
+                    (_, Some(function), _) => {
+                        addresses(module, function).iter().copied().for_each(push);
+                    }
+                    (_, None, Ok(definition)) => references(module, definition, &mut push),
                 }
             }
         }
@@ -52,29 +91,29 @@ pub fn missing<'a>(scope: &'a Scope, roots: impl IntoIterator<Item = Symbol<'a>>
     missing
 }
 
-/// The body of a function, or the definition of a constant or variable.
-fn instructions(Symbol { unit, id }: Symbol<'_>) -> impl Iterator<Item = Instruction<'_>> {
-    let (module, function) = (&unit.module, unit.module.functions.get(&id));
-    let blocks = function.into_iter().flat_map(|function| function.blocks.values());
-    let definition = module.definition(id).ok().filter(|_| function.is_none());
-    blocks.flat_map(|block| module.instructions(block.clone())).chain(definition)
+fn addresses<'a>(module: &Module, function: &'a Function) -> &'a [Id] {
+    function.addresses.get_or_init(|| {
+        let all = module.addresses();
+        let mut used = Vec::new();
+        for instruction in module.instructions(function.body.clone()) {
+            if instruction.operands.iter().any(|id| all.contains(id)) {
+                references(module, instruction, &mut |id| used.push(id));
+            }
+        }
+        used.sort_unstable();
+        used.dedup();
+        used
+    })
 }
 
-/// Gives the functions, variables and constants that an instruction of `user` names.
-fn references(user: Symbol, instruction: Instruction, each: &mut impl FnMut(Id)) {
-    let module = &user.unit.module;
+/// Gives the variables, constants and addresses of functions that an instruction names.
+fn references(module: &Module, instruction: Instruction, each: &mut impl FnMut(Id)) {
     let (op, operands) = match (instruction.op(), instruction.word(2)) {
         (Some(Op::SpecConstantOp), Ok(inner)) => (Op::from_u32(inner), instruction.rest(3)),
         (op, _) if has_no_result(op) => (op, instruction.operands),
         (op, _) => (op, instruction.rest(2)),
     };
     let values = match (op, operands) {
-        (Some(Op::FunctionCall), &[id, ref arguments @ ..]) => {
-            if !is_provided(Symbol { id, ..user }) {
-                each(id);
-            }
-            arguments
-        }
         (Some(Op::ConstantFunctionPointerINTEL), &[function]) => return each(function),
         (Some(Op::ExtInst), &[set, number, ref arguments @ ..]) => {
             use Std::*;
@@ -91,8 +130,7 @@ fn references(user: Symbol, instruction: Instruction, each: &mut impl FnMut(Id))
         (None, _) if instruction.opcode == predicated::STORE => first(instruction.operands, 1),
         (None, _) => &[],
     };
-    let is_value = |id: &Id| module.definition(*id).is_ok() && !module.functions.contains_key(id);
-    values.iter().copied().filter(is_value).for_each(each);
+    values.iter().copied().filter(|id| module.addresses().contains(id)).for_each(each);
 }
 
 /// Among the instructions that can take an address.

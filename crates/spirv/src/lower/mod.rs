@@ -15,6 +15,7 @@ mod composite;
 mod constant;
 mod convert;
 mod flow;
+mod footprint;
 mod group;
 mod image;
 pub mod imports;
@@ -33,6 +34,7 @@ use rustc_hash::FxHashMap;
 use spirv::Op;
 
 pub use constant::Initialiser;
+pub use footprint::Footprint;
 
 use crate::error::{Result, invalid, unsupported};
 use crate::module::Module;

@@ -1,12 +1,14 @@
 //! The parser. It makes one pass over a module, checks its outline, and indexes what lowering will
-//! ask for: types, constants, decorations and the blocks of functions. Function bodies stay as
-//! words.
+//! ask for: types, constants, decorations and where functions lie. What only some kernels need is
+//! indexed when it is first asked for, since most kernels of a large module are never launched.
 
+mod function;
 mod length;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 use spirv::{
     AddressingModel, Decoration, ExecutionMode, ExecutionModel, FunctionParameterAttribute,
@@ -14,13 +16,16 @@ use spirv::{
 };
 use zemock_ir::ops::Width;
 
+pub use function::Function;
+
 use crate::error::{BuildError, Result, invalid, unsupported};
 use crate::types::{Kind, Type};
-use crate::words::{self, HEADER_WORDS, Id, Instruction, literal};
+use crate::words::{HEADER_WORDS, Id, Instruction, Words, literal};
 
 /// The number that DPC++ gives to `HostAccessINTEL`, which differs from the registered one.
 const DRAFT_HOST_ACCESS: u32 = 6147;
 
+const DEBUG_SOURCE: u32 = spirv::NonsemanticShaderDebuginfo100Op::DebugSource as u32;
 const BFLOAT_ENCODING: u32 = spirv::FPEncoding::BFloat16KHR as u32;
 
 /// The cost of a division grows with the square of this.
@@ -37,18 +42,6 @@ const MEANINGFUL: [Decoration; 8] = [
     Decoration::LinkageAttributes,
     Decoration::SaturatedConversion,
 ];
-
-/// The outline of a function.
-#[derive(Default)]
-pub struct Function {
-    pub result: Id,
-    /// The type and id of each.
-    pub parameters: Vec<[Id; 2]>,
-    /// None in a declaration.
-    pub entry: Option<Id>,
-    /// The words of each block, by its label.
-    pub blocks: FxHashMap<Id, Range<usize>>,
-}
 
 /// The execution modes of an entry point.
 #[derive(Clone, Copy, Default)]
@@ -69,7 +62,7 @@ pub struct Variable {
 /// A module, and the indexes into it.
 #[derive(Default)]
 pub struct Module {
-    pub words: Arc<[u32]>,
+    pub words: Words,
     pub entry_points: Vec<(String, Id)>,
     pub modes: FxHashMap<Id, Modes>,
     pub functions: FxHashMap<Id, Function>,
@@ -80,31 +73,49 @@ pub struct Module {
     /// The bytes in each specialization constant, by its `SpecId`.
     pub constant_sizes: FxHashMap<u32, usize>,
     pub address_taken: Vec<Id>,
-    /// The widths of the floating-point values that instructions produce.
-    pub floats: FxHashSet<Width>,
     pub declares_bfloat: bool,
     types: FxHashMap<Id, Arc<Type>>,
     /// The bits of each `OpSpecConstantOp` that could be the length of an array.
     expressions: FxHashMap<Id, u64>,
     spec_ids: FxHashMap<Id, u32>,
+    /// The words that hold all names and strings.
+    debug_section: Range<usize>,
+    addresses: OnceLock<FxHashSet<Id>>,
     /// These three hold the positions of instructions.
     definitions: FxHashMap<Id, usize>,
-    names: FxHashMap<Id, usize>,
+    names: OnceLock<FxHashMap<Id, usize>>,
     decorations: FxHashMap<(Id, Decoration), usize>,
 }
 
 impl Module {
-    pub fn parse(bytes: &[u8], constants: &[(u32, Vec<u8>)]) -> Result<Self> {
-        let words: Arc<[u32]> = words::decode(bytes)?.into();
+    pub fn parse(bytes: &Bytes, constants: &[(u32, Vec<u8>)]) -> Result<Self> {
+        Self::parse_until(bytes, constants, None)
+    }
+
+    /// Stops at the first function.
+    pub fn parse_declarations(bytes: &Bytes) -> Result<Self> {
+        Self::parse_until(bytes, &[], Some(Op::Function))
+    }
+
+    fn parse_until(bytes: &Bytes, constants: &[(u32, Vec<u8>)], end: Option<Op>) -> Result<Self> {
+        let shared = Words::decode(bytes)?;
+        let words = &shared[..];
         let constants = constants.iter().map(|(id, bytes)| (*id, &bytes[..])).collect();
-        let mut module = Self { words: words.clone(), ..Self::default() };
+        let mut module = Self { words: shared.clone(), ..Self::default() };
         let mut addressing = None;
         let mut position = HEADER_WORDS;
         while position < words.len() {
-            let instruction = Instruction::at(&words, position)?;
+            let instruction = Instruction::at(words, position)?;
             match instruction.op() {
+                Some(Op::Name | Op::String) => {
+                    if module.debug_section.is_empty() {
+                        module.debug_section.start = position;
+                    }
+                    module.debug_section.end = position + instruction.word_count();
+                }
+                op @ Some(_) if op == end => break,
                 Some(Op::Function) => {
-                    position = module.function(&words, position)?;
+                    position = module.function(words, position)?;
                     continue;
                 }
                 Some(Op::MemoryModel) => addressing = Some(instruction.word(0)?),
@@ -141,9 +152,6 @@ impl Module {
                 self.entry_points.push((instruction.string(2)?, function));
             }
             Op::ExecutionMode => self.execution_mode(instruction)?,
-            Op::Name | Op::String => {
-                self.names.insert(instruction.word(0)?, position);
-            }
             Op::Decorate => self.decorate(instruction, position)?,
             Op::GroupDecorate => {
                 for kind in MEANINGFUL {
@@ -191,8 +199,11 @@ impl Module {
             | Op::ConstantComposite
             | Op::ConstantSampler
             | Op::SpecConstantComposite
-            | Op::AsmINTEL
-            | Op::ExtInst => self.define(instruction, position)?,
+            | Op::AsmINTEL => self.define(instruction, position)?,
+            // All else of the debug information goes unread, and it can be most of a module.
+            Op::ExtInst if instruction.word(3)? == DEBUG_SOURCE => {
+                self.define(instruction, position)?;
+            }
             _ => {
                 if let Some(ty) = self.parse_type(op, instruction)? {
                     self.declares_bfloat |= ty.is_bfloat();
@@ -320,56 +331,6 @@ impl Module {
         Ok(Some(Type::simple(kind)))
     }
 
-    /// Indexes the function at `position`, and returns the position after it.
-    fn function(&mut self, words: &[u32], mut position: usize) -> Result<usize> {
-        let head = Instruction::at(words, position)?;
-        self.define(head, position)?;
-        let [result, id] = head.words()?;
-        let mut function = Function { result, ..Function::default() };
-        let mut open: Option<(Id, usize)> = None;
-        position += head.word_count();
-        loop {
-            if position == words.len() {
-                return invalid(format!("function %{id} has no end"));
-            }
-            let instruction = Instruction::at(words, position)?;
-            let (op, next) = (instruction.op(), position + instruction.word_count());
-            if let Some(Op::Label | Op::FunctionEnd) = op
-                && let Some((label, start)) = open.take()
-                && function.blocks.insert(label, start..position).is_some()
-            {
-                return invalid(format!("%{label} is defined twice"));
-            }
-            match op {
-                Some(Op::FunctionEnd) => {
-                    self.functions.insert(id, function);
-                    return Ok(next);
-                }
-                Some(Op::FunctionParameter) => function.parameters.push(instruction.words()?),
-                Some(Op::Label) => {
-                    let label = instruction.word(0)?;
-                    function.entry.get_or_insert(label);
-                    open = Some((label, next));
-                }
-                Some(Op::Function) => return invalid(format!("function %{id} has no end")),
-                _ => self.record_float_width(instruction),
-            }
-            position = next;
-        }
-    }
-
-    /// Records the use of a floating-point type, which the device may lack.
-    fn record_float_width(&mut self, instruction: Instruction) {
-        let arithmetic = Op::ConvertFToU as u32..=Op::Dot as u32;
-        if (arithmetic.contains(&instruction.opcode)
-            || matches!(instruction.op(), Some(Op::Load | Op::ExtInst)))
-            && let Some(ty) = instruction.operands.first().and_then(|id| self.types.get(id))
-            && let Kind::Float(width) = ty.element().kind
-        {
-            self.floats.insert(width);
-        }
-    }
-
     fn shared_type(&self, id: Id) -> Result<&Arc<Type>> {
         let unknown = || BuildError::Invalid(format!("%{id} is not a known type"));
         self.types.get(&id).ok_or_else(unknown)
@@ -419,9 +380,37 @@ impl Module {
         })
     }
 
-    /// The text of an `OpString`, or the name given by `OpName`.
+    /// The text of an `OpString`, or the name that `OpName` gives to a function or a variable.
     pub fn name(&self, id: Id) -> Option<String> {
-        Instruction::at(&self.words, *self.names.get(&id)?).ok()?.string(1).ok()
+        let names = self.names.get_or_init(|| self.index_names());
+        Instruction::at(&self.words, *names.get(&id)?).ok()?.string(1).ok()
+    }
+
+    /// Leaves out the names of values within functions, which are nearly all.
+    fn index_names(&self) -> FxHashMap<Id, usize> {
+        let (mut names, mut position) = (FxHashMap::default(), self.debug_section.start);
+        for instruction in self.instructions(self.debug_section.clone()) {
+            if let [id, ..] = *instruction.operands
+                && (instruction.opcode == Op::String as u32
+                    || instruction.opcode == Op::Name as u32 && self.definitions.contains_key(&id))
+            {
+                names.insert(id, position);
+            }
+            position += instruction.word_count();
+        }
+        names
+    }
+
+    /// The variables, and the constants that may hold the address of a variable or a function.
+    pub fn addresses(&self) -> &FxHashSet<Id> {
+        self.addresses.get_or_init(|| {
+            let is_address = |id: &Id| {
+                !self.scalars.contains_key(id)
+                    && !self.functions.contains_key(id)
+                    && !self.is_decorated(*id, Decoration::BuiltIn)
+            };
+            self.definitions.keys().copied().filter(is_address).collect()
+        })
     }
 
     fn decoration(&self, id: Id, kind: Decoration) -> Option<Instruction<'_>> {
