@@ -1,8 +1,8 @@
 //! A batch: the work-items that a thread runs together, with all their storage.
 //!
 //! The storage is one block of memory: the registers of whichever tier runs, then the local memory
-//! of each work-group, then the private memory of each work-item. A batch is prepared once for a
-//! launch, and then started on one range of chunks after another.
+//! of each work-group, the private memory of each work-item, and any constant vectors. A batch is
+//! prepared once for a launch, and then started on one range of chunks after another.
 
 use std::ops::Range;
 
@@ -28,6 +28,7 @@ struct CacheLine(#[allow(dead_code)] [u8; 64]);
 pub struct StorageLayout {
     local: usize,
     private: usize,
+    constants: usize,
     pub size: usize,
 }
 
@@ -37,8 +38,8 @@ impl StorageLayout {
         let local = sizes.uniform as usize + plan.chunks * sizes.frame as usize + SPARE_BYTES;
         let groups = plan.chunks.div_ceil(plan.grid.group_chunks as usize);
         let private = local + groups * plan.local_size as usize;
-        let size = private + plan.chunks * LANES * plan.layout.private_size as usize;
-        Self { local, private, size }
+        let constants = private + plan.chunks * LANES * plan.layout.private_size as usize;
+        Self { local, private, constants, size: constants + plan.layout.vectors.constants.len() }
     }
 }
 
@@ -56,7 +57,7 @@ pub struct Batch {
 impl Batch {
     /// Makes this ready for a launch. All later calls must be given the same plan and code.
     pub fn prepare(&mut self, plan: &LaunchPlan, code: &Code) -> ExecResult {
-        let StorageLayout { local, private, size } = StorageLayout::of(plan);
+        let StorageLayout { local, private, constants, size } = StorageLayout::of(plan);
         let missing = size.div_ceil(size_of::<CacheLine>()).saturating_sub(self.storage.len());
         if self.storage.try_reserve_exact(missing).is_err() {
             let what = format!("needs {size} bytes for its batch, which the host does not have");
@@ -67,6 +68,11 @@ impl Batch {
         let (registers, context) = (self.registers(plan), &mut self.context);
         context.local = registers.base.wrapping_add(local);
         context.private = registers.base.wrapping_add(private);
+        context.constants = registers.base.wrapping_add(constants);
+        // SAFETY: the storage ends with room for them.
+        unsafe {
+            context.constants.copy_from(plan.layout.vectors.constants.as_ptr(), size - constants)
+        };
         context.mappings.clear();
         context.mappings.resize(plan.layout.sites.len(), Mapping::EMPTY);
         context.groups = [0; MAX_CHUNKS];

@@ -104,6 +104,9 @@ fn select(code: &VCode, inst: &VInst, isa: Isa, place: impl Fn(VReg) -> Register
 
 /// The fuel that an instruction takes for one chunk.
 fn cost(inst: &VInst) -> u64 {
+    if let zemock_ir::Op::Vector(op) = inst.op {
+        return 8 + u64::from(op.count);
+    }
     match inst.kind {
         _ if inst.ignores_mask => 1,
         Kind::Move { .. } => 1,

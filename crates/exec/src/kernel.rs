@@ -23,6 +23,8 @@ const STORAGE_BYTES: u64 = 512 << 10;
 const MIN_CHUNKS: u64 = 16;
 /// Lanes that contend for one address take time in the square of their number.
 const POLLING_CHUNKS: u64 = 4;
+/// The private memory of a batch, if each instruction goes through long vectors in it.
+const VECTOR_BYTES: u64 = 64 << 10;
 const LOCAL_ALIGN: u64 = 64;
 
 pub struct CompiledKernel {
@@ -131,7 +133,9 @@ fn batch_chunks(layout: &Layout, grid: &Grid, local_size: u64, tasks: u64) -> us
         let storage_misses = chunks * bytes_per_chunk > 4 * STORAGE_BYTES
             || chunks * local_size > STORAGE_BYTES * unit;
         let starves_tasks = tasks > 1 && chunks * tasks > grid.chunks;
-        registers_miss || storage_misses || starves_tasks
+        let vectors_miss =
+            !layout.vectors.slots.is_empty() && chunks * bytes_per_chunk > VECTOR_BYTES;
+        registers_miss || vectors_miss || storage_misses || starves_tasks
     };
     let mut chunks = if layout.polls { POLLING_CHUNKS } else { MAX_CHUNKS as u64 };
     while chunks > 1 && is_too_many(chunks) {

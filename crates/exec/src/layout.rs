@@ -6,7 +6,7 @@ use std::ops::Range;
 use zemock_ir::WorkItemId;
 use zemock_ir::analysis::LaneMode;
 use zemock_ir::ops::Width;
-use zemock_ir::vcode::{Site, Uniform, VCode, VReg};
+use zemock_ir::vcode::{Site, Uniform, VCode, VReg, Vectors};
 
 use crate::lanes::Register;
 
@@ -29,6 +29,7 @@ pub struct Layout {
     pub sites: Vec<Site>,
     pub privates: Vec<Range<u64>>,
     pub private_size: u64,
+    pub vectors: Vectors,
     /// Whether a work-group must be in one batch.
     pub is_cooperative: bool,
     pub polls: bool,
@@ -45,6 +46,7 @@ impl Layout {
             sites: code.sites.clone(),
             privates: code.privates.clone(),
             private_size: code.private_size,
+            vectors: code.vectors.clone(),
             is_cooperative: code.is_cooperative,
             polls: code.polls,
         }

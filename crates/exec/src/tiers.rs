@@ -90,7 +90,9 @@ impl Tiers {
         let needs_lockstep =
             signature.required_sub_group_size > Some(LANES as u32) && !function.locals.is_empty();
         let wants_native = matches!(options.tiering, Tiering::Adaptive | Tiering::AlwaysNative);
-        let backend = Backend::for_host().filter(|_| wants_native && !needs_lockstep);
+        // It would leave every operation on long vectors to the interpreter.
+        let is_suitable = !needs_lockstep && !function.has_vectors();
+        let backend = Backend::for_host().filter(|_| wants_native && is_suitable);
 
         let loops = passes::optimise(&mut function, unroll, options.dump.as_deref())?;
         let compiler = Compiler { function: Arc::new(function), loops, isa, options, backend };

@@ -18,12 +18,17 @@ use std::fmt;
 pub const TAG_SHIFT: u64 = 60;
 const FUNCTION_TAG: u64 = 6;
 const MODULE_MASK: u64 = (1 << 28) - 1;
-const NUMBER_SHIFT: u64 = 42;
+pub const NUMBER_SHIFT: u64 = 42;
 const NUMBER_MASK: u64 = (1 << (TAG_SHIFT - NUMBER_SHIFT)) - 1;
 /// Far from zero, so that a wild pointer with the bits of a round float leads to no variable.
 const FIRST_NUMBER: u64 = 0x1_5a5b;
 /// The low half is not zero either, for code that keeps only that half to compare it with null.
 const MIDDLE: u64 = 1 << (NUMBER_SHIFT - 1) | 1 << 31;
+
+/// Explicit SIMD keeps only the low half of a local address. So that half repeats the number of the
+/// variable from this bit up, and can tell so many variables apart.
+pub const SHORT_SHIFT: u64 = 24;
+pub const SHORT_VARIABLES: usize = 128;
 
 /// A pointer as the application and its kernels see it. It is not a host pointer.
 ///
@@ -66,7 +71,8 @@ impl Space {
     #[inline]
     pub fn address(self, variable: usize) -> u64 {
         let number = (FIRST_NUMBER + variable as u64) & NUMBER_MASK;
-        (self as u64) << TAG_SHIFT | number << NUMBER_SHIFT | MIDDLE
+        let short_number = if self == Self::Local { variable % SHORT_VARIABLES } else { 0 } as u64;
+        (self as u64) << TAG_SHIFT | number << NUMBER_SHIFT | MIDDLE | short_number << SHORT_SHIFT
     }
 
     /// The space and variable that an address was derived from.

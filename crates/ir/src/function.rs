@@ -187,6 +187,8 @@ pub struct Function {
     pub(crate) leaves: FxHashMap<(Op, Width), Value>,
     pub locals: Vec<Local>,
     pub messages: Vec<Message>,
+    /// The bytes of each constant vector.
+    pub constants: Vec<Arc<[u8]>>,
     /// Files and line numbers, by [`Line`] less one.
     lines: Vec<(Arc<str>, u32)>,
     /// The block to which the builder appends.
@@ -218,6 +220,7 @@ impl Default for Function {
             leaves: FxHashMap::default(),
             locals: Vec::new(),
             messages: Vec::new(),
+            constants: Vec::new(),
             lines: Vec::new(),
             current: Block::ENTRY,
             line: None,
@@ -236,6 +239,11 @@ impl Function {
     /// The same for blocks.
     pub fn block_count(&self) -> usize {
         self.blocks.len()
+    }
+
+    /// A block, and all that were made after it.
+    pub fn blocks_from(&self, first: Block) -> impl Iterator<Item = &BlockData> {
+        self.blocks[first.index()..].iter()
     }
 
     /// Registers a source line.

@@ -21,6 +21,7 @@ pub mod passes;
 mod signature;
 pub mod text;
 pub mod vcode;
+pub mod vector;
 mod verify;
 
 pub use address::{Access, Address, Space};

@@ -7,6 +7,7 @@ pub use spirv::Scope;
 
 use crate::matrix::{BlockAccess, Holder, Product};
 use crate::ops::{Func, Width};
+use crate::vector::VectorOp;
 
 /// The operation of an instruction.
 ///
@@ -46,6 +47,7 @@ pub enum Op {
     /// Takes an address that is aligned to the width, its operands and the ordering. Gives the
     /// value that was there.
     Atomic(AtomicOp),
+    Vector(VectorOp),
     /// Takes the ordering.
     Fence,
     /// Waits for the rest of the sub-group, and takes the ordering. The barrier of a work-group is
@@ -73,6 +75,9 @@ impl Op {
 
     /// Whether other instructions can use it as an operand.
     pub fn has_result(self) -> bool {
+        if let Self::Vector(op) = self {
+            return op.result().is_some();
+        }
         !matches!(
             self,
             Self::Store { .. }
@@ -90,8 +95,8 @@ impl Op {
             || matches!(
                 self,
                 Self::Atomic(_)
-                    | Self::Clock
                     | Self::Print(_)
+                    | Self::Clock
                     | Self::Image(_)
                     | Self::Load { volatile: true, .. }
             )
@@ -113,6 +118,14 @@ impl Op {
     /// Whether it keeps its source line. What cannot fault or race has no use for one.
     pub fn has_line(self) -> bool {
         !self.is_leaf() && !matches!(self, Self::Param | Self::Private { .. } | Self::Pure(_))
+    }
+
+    /// Whether its result comes from memory.
+    pub fn reads_memory(self) -> bool {
+        match self {
+            Self::Vector(op) => op.access() == Some(crate::Access::Read),
+            _ => matches!(self, Self::Load { .. } | Self::Atomic(_)),
+        }
     }
 
     /// How many of its operands, at the end, are ordering operands.

@@ -5,6 +5,7 @@
 //! - each value is defined once, and its definition dominates its uses;
 //! - each operation has the number and the widths of operands that it needs;
 //! - each edge passes a value of the right width for each parameter of its target;
+//! - each vector has one size, and is not used as a scalar;
 //! - the entry block has no parameters and no predecessors.
 
 use crate::analysis::Cfg;
@@ -13,6 +14,7 @@ use crate::op::{AtomicOp, Op};
 use crate::ops::Width::{self, W8, W32, W64};
 use crate::ops::{self, Func};
 use crate::text;
+use crate::vector::{self, Type};
 
 /// The first broken rule. `at` is the block, and the text of the instruction.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,7 +53,8 @@ pub fn verify(f: &Function) -> Result<(), VerifyError> {
         return Err(verifier.malformed(Block::ENTRY, Point::Params, problem));
     }
     cfg.order.iter().try_for_each(|&block| verifier.collect_definitions(block))?;
-    cfg.order.iter().try_for_each(|&block| verifier.check_block(block))
+    cfg.order.iter().try_for_each(|&block| verifier.check_block(block))?;
+    verifier.check_vectors()
 }
 
 struct Verifier<'a> {
@@ -99,6 +102,30 @@ impl Verifier<'_> {
         for edge in terminator.edges() {
             let params: Vec<_> = f[edge.target].params.iter().map(|&it| f[it].width).collect();
             self.check_widths(block, point, "the block arguments", &edge.args, &params)?;
+        }
+        Ok(())
+    }
+
+    fn check_vectors(&self) -> Result<(), VerifyError> {
+        let (f, sizes) = (self.f, vector::sizes(self.f, &self.cfg.order));
+        let has_size = |value: Value, bytes: Option<u32>| {
+            f.as_constant(value) == Some(0) || sizes.get(&value).copied() == bytes
+        };
+        for &block in self.cfg.order.iter().filter(|_| !sizes.is_empty()) {
+            for (index, &value) in f[block].insts.iter().enumerate() {
+                let (result, operands) = match f[value].op {
+                    Op::Vector(op) => (op.result(), op.operands()),
+                    _ => Default::default(),
+                };
+                let types = operands.into_iter().map(Some).chain(std::iter::repeat(None));
+                let mut typed = f[value].args.iter().copied().zip(types).chain([(value, result)]);
+                if let Some((wrong, _)) =
+                    typed.find(|it| !has_size(it.0, it.1.and_then(Type::bytes)))
+                {
+                    let problem = format!("{wrong} is not of one size wherever it is used");
+                    return Err(self.malformed(block, Point::Inst(index), problem));
+                }
+            }
         }
         Ok(())
     }
@@ -168,6 +195,7 @@ fn operand_widths(f: &Function, inst: &Inst) -> Result<Vec<Width>, String> {
     }
     let result = match inst.op {
         Op::Private { .. } | Op::Clock => W64,
+        Op::Vector(op) => op.result().map_or(width, Type::width),
         Op::Print(_) | Op::Image(_) => W32,
         _ => width,
     };
@@ -185,6 +213,9 @@ fn operand_widths(f: &Function, inst: &Inst) -> Result<Vec<Width>, String> {
         Op::BlockAccess(block) => block.validate().map(|()| vec![W64; 3])?,
         Op::Clock | Op::Fence | Op::SubGroupBarrier => vec![],
         Op::Shuffle(_) => vec![width, W32],
+        Op::Vector(op) => {
+            op.validate(f).map(|()| op.operands().into_iter().map(Type::width))?.collect()
+        }
         Op::Scan(..) => vec![width, width, W32],
         Op::Print(message) if message as usize >= f.messages.len() => {
             return Err(format!("there is no message{message}"));

@@ -284,14 +284,10 @@ fn check_target(module: &Module, target: &Target) -> Result<()> {
     for (name, id) in &module.entry_points {
         if let Some(size) = module.modes.get(id).and_then(|modes| modes.sub_group_size)
             && !target.sub_group_sizes.contains(&size)
+            // A card takes a size of 1 from its vector compiler alone.
+            && !(size == 1 && module.is_vector_compute)
         {
-            // A card takes that size from its vector compiler alone.
-            let hint = if size == 1 {
-                " (this is the mark of ESIMD, which zemock does not run)"
-            } else {
-                ""
-            };
-            return lacks(format!("the sub-group size {size}, which kernel {name} requires{hint}"));
+            return lacks(format!("the sub-group size {size}, which kernel {name} requires"));
         }
     }
     Ok(())

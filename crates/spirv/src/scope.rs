@@ -56,7 +56,8 @@ impl Unit {
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
         let locals = module.variables.iter().filter(|it| it.class == Some(StorageClass::Workgroup));
         let types = locals.flat_map(|variable| module.variable_type(variable.id));
-        let local_memory = types.map(|ty| ty.size).fold(0, u64::saturating_add);
+        let reserved = module.modes.values().map(|modes| modes.local_memory.into());
+        let local_memory = types.map(|ty| ty.size).chain(reserved).fold(0, u64::saturating_add);
         let (memory, used_imports) = Default::default();
         Self {
             module,

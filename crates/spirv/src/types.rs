@@ -84,7 +84,7 @@ impl Type {
     }
 
     pub fn vector(element: Arc<Type>, count: u64) -> Result<Self> {
-        if !(1..=1024).contains(&count) || element.depth > 0 {
+        if !(1..=zemock_ir::vector::MAX_ELEMENTS).contains(&count) || element.depth > 0 {
             return invalid(format!("a vector of {count} has a wrong length or element"));
         }
         let size = element.bits().map_or(0, |bits| (bits * count).div_ceil(8).next_power_of_two());

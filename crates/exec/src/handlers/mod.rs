@@ -11,6 +11,7 @@ mod image;
 mod matrix;
 mod moves;
 mod print;
+mod vector;
 
 use zemock_ir::ops::{self, Func, Width};
 use zemock_ir::vcode::{Class, Kind, VCode, VInst};
@@ -72,6 +73,7 @@ fn pure_function(code: &VCode, inst: &VInst) -> Option<(Func, Width)> {
     match (inst.kind, inst.op) {
         (Kind::Pure(func), _) => Some((func, code[inst.args[0]].width)),
         (Kind::Move { .. }, _) => None,
+        (_, Op::Vector(op)) => op.function(),
         (_, Op::Scan(_, func, _) | Op::Atomic(AtomicOp::Update(func))) => Some((func, inst.width)),
         _ => None,
     }
@@ -82,6 +84,7 @@ fn handler(op: Op, width: Width, isa: Isa) -> Handler {
     match op {
         Op::Copy { .. } => access::copy,
         Op::Atomic(_) => atomic::handler(width),
+        Op::Vector(op) => vector::handler(op),
         Op::Clock => clock::read,
         Op::Fence => atomic::fence,
         Op::SubGroupBarrier => collective::sub_group_barrier,

@@ -107,6 +107,8 @@ pub struct BatchContext {
     /// Where the batch's local and private memory start.
     pub local: *mut u8,
     pub private: *mut u8,
+    /// Its copy of the kernel's constant vectors, which follows the private memory.
+    pub constants: *mut u8,
     /// Whether memory that others can see has changed.
     pub progressed: bool,
     /// What `printf` has made, and is yet to be written.
@@ -131,6 +133,7 @@ impl Default for BatchContext {
             regions,
             local,
             private,
+            constants: std::ptr::null_mut(),
             progressed: false,
             output,
             pending_sums: PendingSums::default(),

@@ -49,8 +49,9 @@ fn branches_on_memory(f: &Function, blocks: &[Block]) -> Result<bool, TooLarge> 
         for block in blocks.iter().map(|&block| &f[block]) {
             f.charge(8 * (1 + block.insts.len() + block.params.len()))?;
             for &value in &block.insts {
-                let is_load = matches!(f[value].op, Op::Atomic(_) | Op::Load { .. });
-                if is_load || f[value].args.iter().any(|arg| loaded.contains(arg)) {
+                if f[value].op.reads_memory()
+                    || f[value].args.iter().any(|arg| loaded.contains(arg))
+                {
                     loaded.insert(value);
                 }
             }

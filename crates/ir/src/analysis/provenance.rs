@@ -69,7 +69,9 @@ impl<'a> Provenance<'a> {
             f.charge(1 + f[block].insts.len())?;
             for &value in &f[block].insts {
                 self.origins[value.index()] = self.infer(value);
-                if let Op::Store { .. } | Op::Atomic(_) = f[value].op {
+                let op = f[value].op;
+                let stores_vector = matches!(op, Op::Vector(_)) && !op.has_result();
+                if stores_vector || matches!(op, Op::Store { .. } | Op::Atomic(_)) {
                     self.escaped |=
                         f[value].data_args()[1..].iter().any(|&arg| self.may_be_private(arg));
                 }
@@ -96,6 +98,7 @@ impl<'a> Provenance<'a> {
         let may_be_private = match inst.op {
             Op::Private { .. } => true,
             Op::Load { .. } | Op::Atomic(_) => self.escaped,
+            op if op.reads_memory() && self.escaped => true,
             Op::Pure(Func::Eq | Func::Ne | Func::ULt | Func::ULe | Func::SLt | Func::SLe) => false,
             _ => inst.args.iter().any(|&arg| self.may_be_private(arg)),
         };

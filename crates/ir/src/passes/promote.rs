@@ -5,6 +5,8 @@
 //! that spans several slices is halved until it meets them, so unions and copies of structs need no
 //! special case. Each slice is then put in SSA form by the method of Cytron and others: parameters
 //! go at the iterated dominance frontier of its stores, and a walk of the dominator tree renames.
+//!
+//! A variable that is only ever loaded and stored as one long vector becomes a single slice.
 
 use std::collections::BTreeSet;
 use std::mem::take;
@@ -13,9 +15,10 @@ use rustc_hash::FxHashMap;
 
 use super::aliases::Aliases;
 use crate::analysis::Cfg;
-use crate::function::{Block, Function, TooLarge, Value};
+use crate::function::{Block, Function, Inst, TooLarge, Value};
 use crate::op::Op;
 use crate::ops::{Func, Width};
+use crate::vector::{VectorKind, VectorOp};
 
 struct Variable {
     size: u64,
@@ -23,7 +26,30 @@ struct Variable {
     /// Whether its address is used in a way that keeps it in memory.
     escapes: bool,
     accesses: Vec<(u64, Width)>,
+    /// The size of the long vector that it holds, if it holds one.
+    vector: Option<u64>,
     cuts: BTreeSet<u64>,
+}
+
+/// What a load or a store moves.
+#[derive(Clone, Copy)]
+enum Moved {
+    Scalar(Width),
+    /// So many bytes.
+    Vector(u64),
+}
+
+impl Moved {
+    fn by(inst: &Inst) -> Option<Self> {
+        use VectorKind::{Load, Store};
+        match inst.op {
+            Op::Load { .. } | Op::Store { .. } => Some(Self::Scalar(inst.width)),
+            Op::Vector(VectorOp { kind: Load(_) | Store(_), element, count }) => {
+                Some(Self::Vector(element.bytes() * u64::from(count)))
+            }
+            _ => None,
+        }
+    }
 }
 
 struct Slice {
@@ -48,7 +74,7 @@ struct Promotion<'a> {
 /// Returns whether any variable was promoted.
 pub fn promote(f: &mut Function, cfg: &Cfg, aliases: &mut Aliases) -> Result<bool, TooLarge> {
     let mut variables = find_variables(f, cfg);
-    variables.retain(|_, variable| !variable.escapes);
+    variables.retain(|_, it| !it.escapes && (it.vector.is_none() || it.accesses.is_empty()));
     if variables.is_empty() {
         return Ok(false);
     }
@@ -67,19 +93,26 @@ fn find_variables(f: &Function, cfg: &Cfg) -> FxHashMap<Value, Variable> {
     for &declared_in in &cfg.order {
         for &value in &f[declared_in].insts {
             if let Op::Private { size } = f[value].op {
-                let (accesses, cuts) = Default::default();
-                variables
-                    .insert(value, Variable { size, declared_in, escapes: false, accesses, cuts });
+                let (escapes, accesses, vector, cuts) = Default::default();
+                let variable = Variable { size, declared_in, escapes, accesses, vector, cuts };
+                variables.insert(value, variable);
             }
         }
     }
-    let mut used = |value, access: Option<Width>| {
+    let mut used = |value, access: Option<Moved>| {
         let (base, offset) = f.split_offset(value);
         if let Some(variable) = variables.get_mut(&base) {
             // An access out of bounds stays in memory, where it is reported.
-            match access.filter(|width| offset.saturating_add(width.bytes()) <= variable.size) {
-                Some(width) => variable.accesses.push((offset, width)),
-                None => variable.escapes = true,
+            match access {
+                Some(Moved::Scalar(width))
+                    if offset.saturating_add(width.bytes()) <= variable.size =>
+                {
+                    variable.accesses.push((offset, width));
+                }
+                Some(Moved::Vector(bytes)) if offset == 0 && bytes <= variable.size => {
+                    variable.escapes |= *variable.vector.get_or_insert(bytes) != bytes;
+                }
+                _ => variable.escapes = true,
             }
         }
     };
@@ -92,9 +125,7 @@ fn find_variables(f: &Function, cfg: &Cfg) -> FxHashMap<Value, Variable> {
                 continue;
             }
             for (index, &arg) in inst.args.iter().enumerate() {
-                let is_address =
-                    index == 0 && matches!(inst.op, Op::Load { .. } | Op::Store { .. });
-                used(arg, is_address.then_some(inst.width));
+                used(arg, Moved::by(inst).filter(|_| index == 0));
             }
         }
         f[block]
@@ -142,8 +173,7 @@ impl Promotion<'_> {
     /// The variable and offset, if `value` is an access to one that is being promoted.
     fn target(&self, value: Value) -> Option<(Value, u64)> {
         let inst = &self.f[value];
-        let address =
-            inst.args.first().filter(|_| matches!(inst.op, Op::Load { .. } | Op::Store { .. }));
+        let address = Moved::by(inst).and(inst.args.first());
         Some(self.f.split_offset(*address?)).filter(|(base, _)| self.variables.contains_key(base))
     }
 
@@ -155,7 +185,8 @@ impl Promotion<'_> {
                 let access = self.f[block].insts[index];
                 let Some((base, offset)) = self.target(access) else { continue };
                 let variable = &self.variables[&base];
-                parts.push((offset, self.f[access].width));
+                let is_vector = variable.vector.is_some();
+                parts.push((offset, if is_vector { Width::W64 } else { self.f[access].width }));
                 while let Some((at, width)) = parts.pop() {
                     if variable.is_cut(at, width) {
                         parts.extend([at, at + width.half().bytes()].map(|at| (at, width.half())));
@@ -174,7 +205,7 @@ impl Promotion<'_> {
                     let slice = &mut self.slices[slice];
                     match self.f[access].op {
                         _ if slice.stored_in.last() == Some(&block) => {}
-                        Op::Store { .. } => slice.stored_in.push(block),
+                        op if !op.has_result() => slice.stored_in.push(block),
                         _ => slice.crosses_blocks = true,
                     }
                 }
@@ -235,7 +266,7 @@ impl Promotion<'_> {
             for value in take(&mut self.f[block].insts) {
                 self.f.charge(1)?;
                 match (self.target(value), self.f[value].op) {
-                    (Some((base, at)), Op::Store { .. }) => {
+                    (Some((base, at)), op) if !op.has_result() => {
                         self.write(base, at, aliases.get(self.f[value].args[1]));
                     }
                     (Some((base, at)), _) => {

@@ -9,6 +9,7 @@ mod matrix;
 mod names;
 mod parse;
 mod print;
+mod vector;
 
 pub use lexer::ParseError;
 pub(crate) use names::mnemonic;

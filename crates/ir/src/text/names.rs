@@ -138,6 +138,7 @@ pub fn mnemonic(op: Op) -> String {
         Op::Atomic(AtomicOp::Exchange) => "atomic.exchange".into(),
         Op::Atomic(AtomicOp::CompareExchange) => "atomic.compare_exchange".into(),
         Op::Atomic(AtomicOp::Update(func)) => format!("atomic.{func}"),
+        Op::Vector(op) => super::vector::mnemonic(op),
         Op::Fence => "fence".into(),
         Op::SubGroupBarrier => "sub_group.barrier".into(),
         Op::Shuffle(scope) => format!("{}.shuffle", group(scope)),
@@ -209,6 +210,7 @@ fn all_operations() -> Vec<Op> {
         let ops = [ImageOp::Read { floats }, ImageOp::Sample { floats }, ImageOp::Write { floats }];
         all.extend(ops.map(Op::Image));
     }
+    all.extend(super::vector::operations(all_funcs()));
     let scopes = [GroupScope::Group, GroupScope::SubGroup];
     all.extend(scopes.map(Op::Shuffle));
     for func in all_funcs() {

@@ -11,6 +11,7 @@ use crate::function::{
 };
 use crate::op::{Align, Input, Message, Op, PrintfArgument};
 use crate::ops::Width;
+use crate::vector::{VectorKind, VectorOp};
 
 /// Reads a function.
 pub fn parse(text: &str) -> Result<Function> {
@@ -58,11 +59,11 @@ fn define(defined: &mut Vec<bool>, number: u32, name: &str, tokens: &Tokens) -> 
     Ok(())
 }
 
-fn width(tokens: &mut Tokens) -> Result<Width> {
+pub fn width(tokens: &mut Tokens) -> Result<Width> {
     tokens.take("a type", |word| WIDTHS.into_iter().find(|width| width.to_string() == word))
 }
 
-fn align(tokens: &mut Tokens) -> Result<Align> {
+pub fn align(tokens: &mut Tokens) -> Result<Align> {
     match tokens.argument::<u64>()? {
         bytes if bytes.is_power_of_two() => Ok(Align::of_bytes(bytes)),
         bytes => tokens.error(format!("the alignment {bytes} is not a power of two")),
@@ -95,7 +96,7 @@ impl Parser {
         Ok(Value(number))
     }
 
-    /// A local variable or a message. Each kind is numbered in order.
+    /// A local variable, a message or a constant vector. Each kind is numbered in order.
     fn declaration(&mut self, tokens: &mut Tokens) -> Result<()> {
         if tokens.accept(&format!("local{}", self.f.locals.len())) {
             tokens.expect("=")?;
@@ -113,6 +114,10 @@ impl Parser {
                 tokens.expect("printf")?;
                 Message::Printf(tokens.list(printf_type)?)
             });
+        } else if tokens.accept(&format!("constant{}", self.f.constants.len())) {
+            tokens.expect("=")?;
+            tokens.expect("bytes")?;
+            self.f.constants.push(tokens.list(Tokens::number)?.into());
         } else {
             return tokens.expected("a block, or the next local or message");
         }
@@ -171,7 +176,10 @@ impl Parser {
             return tokens.error(format!("this operation has {has} result"));
         }
         let mut args = Values::new();
-        if !matches!(op, Op::Private { .. } | Op::Clock | Op::Fence | Op::SubGroupBarrier) {
+        let is_constant = matches!(op, Op::Vector(VectorOp { kind: VectorKind::Constant(_), .. }));
+        if !is_constant
+            && !matches!(op, Op::Private { .. } | Op::Clock | Op::Fence | Op::SubGroupBarrier)
+        {
             args.push(self.operand(tokens)?);
             while tokens.accept(",") {
                 args.push(self.operand(tokens)?);
@@ -274,6 +282,7 @@ fn attribute(tokens: &mut Tokens, op: &mut Op) -> Result<bool> {
         Op::BlockAccess(block) => return matrix::block_attribute(tokens, block),
         Op::Private { size } if tokens.accept("size") => *size = tokens.argument()?,
         Op::Print(message) if tokens.accept("message") => *message = tokens.argument()?,
+        Op::Vector(op) => return super::vector::attribute(tokens, op),
         Op::Load { non_private, .. } if tokens.accept("non_private") => *non_private = true,
         Op::Load { volatile, .. } | Op::Store { volatile, .. } if tokens.accept("volatile") => {
             *volatile = true;

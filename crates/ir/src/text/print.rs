@@ -52,6 +52,9 @@ fn write_function(
             )?,
         }
     }
+    for (number, bytes) in f.constants.iter().enumerate() {
+        writeln!(out, "constant{number} = bytes({})", list(bytes.iter()))?;
+    }
     let comment = |values: &[Value]| match shapes {
         Some(shapes) if values.iter().any(|&value| f[value].op.has_result()) => {
             format!("  ; {}", list(values.iter().map(|&value| shape(shapes.of(value)))))
@@ -101,6 +104,7 @@ fn attributes(op: Op) -> Vec<String> {
     let flag = |is_set: bool, name: &str| if is_set { name.to_owned() } else { String::new() };
     match op {
         Op::Private { size } => vec![format!("size({size})")],
+        Op::Vector(op) => super::vector::attributes(op),
         Op::Load { non_private, volatile, align } => vec![
             format!("align({})", align.bytes()),
             flag(volatile, "volatile"),

@@ -7,6 +7,7 @@ use std::mem::take;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::slots::{self, SLOT_ALIGN, Slot};
 use super::{
     Addressing, Class, Kind, PRIVATE_ALIGN, Site, SiteKind, SpaceHint, Uniform, VBlock, VCode,
     VEdge, VInst, VReg, VRegInfo, VTerminator,
@@ -16,6 +17,7 @@ use crate::analysis::{LaneMode, Loops, Shape, Shapes, polling_loops, read_aheads
 use crate::function::{Block, Edge, Function, Line, Terminator, TooLarge, Value};
 use crate::op::{AtomicOp, Op};
 use crate::ops::{Func, Width};
+use crate::vector::{Type, VectorKind, VectorOp};
 
 const MAX_PRIVATE_SIZE: u64 = 1 << 21;
 
@@ -36,6 +38,7 @@ pub fn build(f: &Function, loops: &Loops, mode: LaneMode) -> Result<VCode, TooLa
         local_count: f.locals.len(),
         privates: Vec::new(),
         private_size: 0,
+        vectors: Default::default(),
         is_cooperative: !f.locals.is_empty(),
         polls,
     };
@@ -45,6 +48,7 @@ pub fn build(f: &Function, loops: &Loops, mode: LaneMode) -> Result<VCode, TooLa
         shapes,
         polling,
         read_aheads: read_aheads(f, loops),
+        slots: slots::Allocation::new(f, loops)?,
         code,
         constants: FxHashMap::default(),
         registers: vec![ValueRegisters::default(); f.value_count()],
@@ -59,6 +63,12 @@ pub fn build(f: &Function, loops: &Loops, mode: LaneMode) -> Result<VCode, TooLa
     let mut code = builder.code;
     code.blocks.reverse();
     code.prologue.reverse();
+    if !code.vectors.slots.is_empty() {
+        code.vectors.start = code.private_size.next_multiple_of(SLOT_ALIGN);
+        code.vectors.constants = builder.slots.constants;
+        // An odd number of lines spreads the work-items' slots over all sets of the cache.
+        code.private_size = (code.vectors.start + builder.slots.size) | SLOT_ALIGN;
+    }
     if polls {
         // Lanes that went round a loop ahead of a suspended member of their sub-group would be
         // first in the order, and would meet without it. So they wait for it at the latch.
@@ -92,6 +102,7 @@ struct Builder<'a> {
     /// By loop.
     polling: Vec<bool>,
     read_aheads: FxHashSet<Value>,
+    slots: slots::Allocation,
     code: VCode,
     /// The constants that the IR does not have.
     constants: FxHashMap<(Width, u64), VReg>,
@@ -272,7 +283,7 @@ impl Builder<'_> {
         params.retain(|param| {
             let is_used_later = self.registers[param.index()].own.is_some();
             let is_in_lockstep = self.shapes.of(*param) != Shape::Varying || !is_divergent;
-            !is_used_later || (is_only_edge && is_in_lockstep)
+            !self.slots.is_vector(*param) && (!is_used_later || (is_only_edge && is_in_lockstep))
         });
         params.into_iter().map(|param| self.own(param)).collect()
     }
@@ -282,6 +293,9 @@ impl Builder<'_> {
         let rank = if self.shapes.mode == LaneMode::Independent { self.rank } else { target };
         let mut moves = Vec::new();
         for (&param, &arg) in self.f[edge.target].params.iter().zip(&edge.args) {
+            if self.slots.is_vector(param) {
+                continue;
+            }
             let stride = self.shapes.at(arg, rank).stride();
             let from = if stride.is_some() { self.own(arg) } else { self.per_lane_at(arg, rank) };
             let to = self.own(param);
@@ -299,6 +313,9 @@ impl Builder<'_> {
             inst.args[0] = saved;
         }
         saves.extend(moves);
+        for (op, [to, from]) in self.slots.copies(self.f, edge) {
+            saves.push(self.vector_inst(op, [to, from, Slot::ZEROS, Slot::ZEROS], None));
+        }
         saves
     }
 
@@ -326,12 +343,13 @@ impl Builder<'_> {
         }
         self.copy_to_lanes(value);
         let is_used = self.registers[value.index()].own.is_some();
-        if !is_used && !inst.op.has_effect() {
+        if !is_used && !inst.op.has_effect() && !self.slots.is_vector(value) {
             return false;
         }
         match inst.op {
             Op::Const(_) | Op::Input(_) | Op::WorkItemId(_) | Op::Param | Op::Private { .. } => {}
             Op::Pure(func) => self.pure(value, func),
+            Op::Vector(op) => self.vector(value, op),
             Op::Store { .. } => self.access(value, VReg::NONE),
             Op::Load { .. } => {
                 let result = self.own(value);
@@ -378,6 +396,32 @@ impl Builder<'_> {
         let args: Vec<VReg> = f[value].data_args().iter().map(|&arg| self.per_lane(arg)).collect();
         let (result, site) = (self.own(value), self.add_sites(value, sites));
         self.insts.push(VInst { site, ..self.inst(value, kind, result, &args) });
+    }
+
+    fn vector_inst(&mut self, op: VectorOp, slots: [Slot; 4], line: Line) -> VInst {
+        let offset = self.code.vectors.slots.len() as u64;
+        self.code.vectors.slots.push(slots);
+        VInst { offset, ..new_inst(Kind::Other, Op::Vector(op), op.element, line) }
+    }
+
+    /// An operation on long vectors. Only its scalars are in registers.
+    fn vector(&mut self, value: Value, op: VectorOp) {
+        if let VectorKind::Constant(_) = op.kind {
+            return;
+        }
+        let source = &self.f[value];
+        let (mut slots, mut args) = ([self.slots.slot(value); 4], [VReg::NONE; 3]);
+        for (position, (&arg, ty)) in source.args.iter().zip(op.operands()).enumerate() {
+            match ty {
+                Type::Scalar(_) => args[position] = self.per_lane(arg),
+                Type::Vector(..) => slots[1 + position] = self.slots.slot(arg),
+            }
+        }
+        let is_scalar = matches!(op.result(), Some(Type::Scalar(_)));
+        let result = if is_scalar { self.own(value) } else { VReg::NONE };
+        let site = self.add_sites(value, op.access().map(SiteKind::Plain).as_slice());
+        let inst = self.vector_inst(op, slots, source.line);
+        self.insts.push(VInst { result, args, site, ..inst });
     }
 
     /// A fence of the host, if a memory scope needs one.

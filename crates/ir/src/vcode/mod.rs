@@ -11,10 +11,12 @@
 
 mod build;
 mod print;
+mod slots;
 
 use std::ops::{Index, Range};
 
 pub use build::build;
+pub use slots::{Slot, Vectors};
 
 use crate::address::Access;
 use crate::analysis::LaneMode;
@@ -43,6 +45,7 @@ pub struct VCode {
     /// The bytes of each private variable, among the `private_size` of a work-item.
     pub privates: Vec<Range<u64>>,
     pub private_size: u64,
+    pub vectors: Vectors,
     /// Whether the work-items of a group cooperate, and so must run together.
     pub is_cooperative: bool,
     /// Whether it has a spin loop.
@@ -113,7 +116,7 @@ pub struct VInst {
     /// The difference between the values or addresses of neighbouring lanes, or for an indexed
     /// access the shift that scales the index.
     pub stride: u64,
-    /// Added to an address.
+    /// Added to an address. For a vector operation, its index in [`Vectors::slots`].
     pub offset: u64,
     /// The first of its [`VCode::sites`], if it reaches memory.
     pub site: usize,

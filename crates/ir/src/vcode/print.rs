@@ -35,6 +35,10 @@ impl VCode {
         }
         let args = inst.args.into_iter().filter(|&arg| arg != VReg::NONE);
         text += format!("{operation} {}", list(args.map(|arg| self.name(arg)))).trim_end();
+        if let crate::Op::Vector(op) = inst.op {
+            let slots = &self.vectors.slots[inst.offset as usize][..=op.operands().len()];
+            return format!("{text} slots({})", list(slots.iter().map(|slot| format!("{slot:?}"))));
+        }
         let is_indexed =
             matches!(inst.kind, Kind::Access(addressing, _) if addressing.is_indexed());
         let stride = if is_indexed { "shift" } else { "stride" };

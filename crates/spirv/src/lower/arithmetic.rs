@@ -148,7 +148,7 @@ fn apply_binary(f: &mut Function, e: Expression, func: Func, [a, mut b]: [Value;
 }
 
 /// The low `count` bits of `value`, extended in the manner of a right shift.
-fn keep_low(f: &mut Function, value: Value, count: Value, shift: Func) -> Value {
+pub fn keep_low(f: &mut Function, value: Value, count: Value, shift: Func) -> Value {
     let width = f[value].width;
     let (all, zero) = (f.constant(width, width.bits()), f.constant(width, 0));
     let spare = f.apply(Func::Sub, [all, count]);

@@ -66,7 +66,9 @@ fn replacement(callee: Symbol) -> Option<(Provided, bool)> {
 
 /// Whether a call needs no definition of the callee.
 pub fn is_provided(callee: Symbol) -> bool {
-    replacement(callee).is_some() || callee.unit.builtins.contains_key(&callee.id)
+    replacement(callee).is_some()
+        || super::esimd::is_intrinsic(&callee.name())
+        || callee.unit.builtins.contains_key(&callee.id)
 }
 
 impl<'a> Lowering<'a> {
@@ -78,17 +80,22 @@ impl<'a> Lowering<'a> {
         ty: &'a Type,
         arguments: &[Operand<'a>],
     ) -> Result<Option<Values>> {
+        if let Some(result) = self.simd_call(callee, ty, arguments)? {
+            return Ok(Some(result));
+        }
         let name = callee.name();
         self.f.charge(name.len() / 8)?;
         if let Some(builtin) = callee.unit.builtins.get(&callee.id)
             && self.scope.find(&name).is_none()
         {
-            return self.opencl_c(builtin, ty, arguments).map(Some);
+            let arguments = self.unpack_all(arguments)?;
+            return self.opencl_c(builtin, ty, &arguments).map(Some);
         }
         let function = match replacement(callee) {
             Some((function, always)) if always || self.scope.find(&name).is_none() => function,
             _ => return Ok(None),
         };
+        let arguments = &self.unpack_all(arguments)?;
         match function {
             Provided::Intrinsic(it) => return self.intrinsic(it, ty, arguments).map(Some),
             Provided::Printf => {

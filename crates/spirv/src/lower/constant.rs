@@ -34,6 +34,9 @@ impl<'a> Lowering<'a> {
 
     fn evaluate_constant(&mut self, symbol: Symbol<'a>) -> Result<Operand<'a>> {
         let module = self.module();
+        if module.functions.contains_key(&symbol.id) {
+            return self.function_operand(symbol);
+        }
         let instruction = module.definition(symbol.id)?;
         let e = self.expression(instruction.op().unwrap_or(Op::Nop), instruction)?;
         let parts = match (module.scalars.get(&e.id), e.op) {
@@ -67,6 +70,7 @@ impl<'a> Lowering<'a> {
             }
             _ => return unsupported(format!("{instruction} as a constant")),
         };
+        let parts = self.local_constant(e)?.unwrap_or(parts);
         self.typed(e.ty, parts)
     }
 

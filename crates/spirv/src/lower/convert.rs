@@ -136,7 +136,7 @@ pub fn from_bfloat(f: &mut Function, value: Value) -> Value {
     f.concat(zero, value)
 }
 
-fn extend(f: &mut Function, from: Number, value: Value, width: Width) -> Value {
+pub fn extend(f: &mut Function, from: Number, value: Value, width: Width) -> Value {
     if from == Signed { f.resize_signed(value, width) } else { f.resize(value, width) }
 }
 
@@ -162,7 +162,7 @@ pub fn to_float(
 }
 
 /// Limits an integer to the range of another type, without changing its own.
-fn clamp(f: &mut Function, from: Number, value: Value, to: Number, bits: u64) -> Value {
+pub fn clamp(f: &mut Function, from: Number, value: Value, to: Number, bits: u64) -> Value {
     let range = |number, bits: u64| match number {
         Signed => (-1i128 << (bits - 1), (1i128 << (bits - 1)) - 1),
         _ => (0, (1 << bits) - 1),

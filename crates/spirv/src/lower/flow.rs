@@ -84,7 +84,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Brings open blocks together, each with a value of type `ty`.
-    fn join(&mut self, ty: &'a Type, mut ends: Vec<(Block, Values)>) -> Result<Values> {
+    pub(super) fn join(&mut self, ty: &'a Type, mut ends: Vec<(Block, Values)>) -> Result<Values> {
         if ends.len() == 1
             && let Some((block, parts)) = ends.pop()
         {
@@ -93,11 +93,12 @@ impl<'a> Lowering<'a> {
         }
         let target = self.f.block();
         for (block, parts) in ends {
-            self.f[block].terminator =
-                Terminator::Jump(Edge { target, args: self.typed(ty, parts)?.parts });
+            self.f.current = block;
+            let args = self.block_args(ty, parts)?;
+            self.f.terminate(Terminator::Jump(Edge { target, args }));
         }
         self.f.current = target;
-        self.build(ty, |f, width| f.param(target, width))
+        self.block_params(ty, target)
     }
 
     fn instructions(
@@ -167,8 +168,8 @@ impl<'a> Lowering<'a> {
             }
             Op::Unreachable => Terminator::Trap(TrapCode::Unreachable),
             _ => {
-                let parts = i.operands.first().map(|&id| self.parts(id)).transpose()?;
-                body.returns.push((self.f.current, parts.unwrap_or_default()));
+                let value = i.operands.first().map(|&id| self.held(id)).transpose()?;
+                body.returns.push((self.f.current, value.map(|it| it.parts).unwrap_or_default()));
                 return Ok(());
             }
         };
@@ -203,7 +204,7 @@ impl<'a> Lowering<'a> {
             for phi in self.instructions(body, to)?.filter(|i| i.opcode == Op::Phi as u32) {
                 let [ty, id] = phi.words()?;
                 let ty = self.module().ty(ty)?;
-                let params = self.build(ty, |f, width| f.param(block, width))?;
+                let params = self.block_params(ty, block)?;
                 self.define(id, ty, params)?;
                 phis.push(phi);
             }
@@ -217,8 +218,8 @@ impl<'a> Lowering<'a> {
             let Some(pair) = phi.rest(2).chunks_exact(2).find(|pair| pair[1] == from) else {
                 return invalid(format!("a phi in %{to} has no value for %{from}"));
             };
-            let parts = self.parts(pair[0])?;
-            args.extend(self.typed(self.module().ty(phi.word(0)?)?, parts)?.parts);
+            let parts = self.held(pair[0])?.parts;
+            args.extend(self.block_args(self.module().ty(phi.word(0)?)?, parts)?);
         }
         Ok(Edge { target: *target, args })
     }
@@ -226,7 +227,7 @@ impl<'a> Lowering<'a> {
     fn call(&mut self, op: Op, instruction: Instruction<'a>) -> Result<()> {
         let [ty, id, callee] = instruction.words()?;
         let ty = self.module().ty(ty)?;
-        let arguments = instruction.rest(3).iter().map(|&id| self.operand(id));
+        let arguments = instruction.rest(3).iter().map(|&id| self.held(id));
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         let result = if op == Op::FunctionCall {
             let callee = Symbol { unit: self.frame.unit, id: callee };

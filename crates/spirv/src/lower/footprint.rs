@@ -35,6 +35,8 @@ impl Footprint {
             let size = |variable| module.stored_type(variable).map_or(0, |ty| ty.size);
             if let Some(function) = module.functions.get(&id) {
                 calls_indirectly |= function.calls_indirectly;
+                let reserved = module.modes.get(&id).map_or(0, |modes| modes.local_memory);
+                total.local = total.local.saturating_add(reserved.into());
                 let positions = function.variables.iter();
                 let variables = positions.flat_map(|&at| Instruction::at(&module.words, at));
                 total.private = variables.map(size).fold(total.private, u64::saturating_add);

@@ -146,6 +146,9 @@ impl<'a> Lowering<'a> {
     pub(super) fn load_through(&mut self, ty: &Type, pointer: Id, how: &[u32]) -> Result<Values> {
         let MemoryOperands { volatile, align } = MemoryOperands::read(how, ty.align);
         let (pointer_type, base) = (self.operand(pointer)?.ty, self.scalar(pointer)?);
+        if !volatile && let Some(parts) = self.load_packed(ty, base, align)? {
+            return Ok(parts);
+        }
         self.read(ty, |f, offset, width| {
             let address = f.offset(base, offset);
             f.access(load_op(pointer_type, volatile, align.at_offset(offset)), width, &[address])
@@ -154,12 +157,16 @@ impl<'a> Lowering<'a> {
 
     /// What `OpStore` does, with its memory operands.
     pub(super) fn store_through(&mut self, pointer: Id, value: Id, how: &[u32]) -> Result<()> {
-        let (address, value) = (self.scalar(pointer)?, self.operand(value)?);
+        let (address, value) = (self.scalar(pointer)?, self.held(value)?);
         self.store(address, &value, MemoryOperands::read(how, value.ty.align))
     }
 
-    fn store(&mut self, base: Value, value: &Operand, operands: MemoryOperands) -> Result<()> {
-        self.write(value, |f, offset, piece| {
+    fn store(&mut self, base: Value, value: &Operand<'a>, operands: MemoryOperands) -> Result<()> {
+        if !operands.volatile && self.store_packed(base, value, operands.align)? {
+            return Ok(());
+        }
+        let value = self.unpack(value.clone())?;
+        self.write(&value, |f, offset, piece| {
             let address = f.offset(base, offset);
             let op = ir::Op::Store {
                 volatile: operands.volatile,

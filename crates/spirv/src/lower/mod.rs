@@ -14,6 +14,7 @@ mod builtins;
 mod composite;
 mod constant;
 mod convert;
+mod esimd;
 mod flow;
 mod footprint;
 mod group;
@@ -49,7 +50,8 @@ use zemock_ir::{self as ir, Block, Function, Input, Local, Parameter, Terminator
 #[derive(Clone)]
 struct Operand<'a> {
     ty: &'a Type,
-    /// Always as many, and as wide, as the type's scalars.
+    /// As many, and as wide, as the type's scalars. Only in what [`Lowering::held`] gives may a
+    /// long vector of explicit SIMD be one packed value instead.
     parts: Values,
 }
 
@@ -82,6 +84,7 @@ struct Lowering<'a> {
     files: FxHashMap<(u32, Id), Arc<str>>,
     /// The functions that a pointer may lead to, once a call has asked.
     callable: Option<Rc<[Symbol<'a>]>>,
+    simd: esimd::State,
 }
 
 /// Lowers the entry point of a kernel, with all that it calls.
@@ -90,6 +93,8 @@ pub fn kernel(scope: &Scope, entry: Symbol, parameters: &[Parameter]) -> Result<
     let body = lowering.f.block();
     lowering.f.terminate(Terminator::Jump(body.into()));
     lowering.f.current = body;
+    let modes = entry.unit.module.modes.get(&entry.id);
+    lowering.reserve_local(modes.map_or(0, |modes| modes.local_memory.into()));
     let declared = &entry.unit.module.functions[&entry.id].parameters;
     let arguments = declared.iter().zip(parameters).enumerate();
     let arguments =
@@ -112,6 +117,7 @@ impl<'a> Lowering<'a> {
             constants,
             files,
             callable,
+            simd: esimd::State::default(),
         }
     }
 
@@ -157,6 +163,9 @@ impl<'a> Lowering<'a> {
 
     /// Pairs scalars with their type, after checking that they fit it.
     fn typed(&mut self, ty: &'a Type, parts: Values) -> Result<Operand<'a>> {
+        if self.is_packed_as(ty, &parts) && !self.f.ill_typed {
+            return Ok(Operand { ty, parts });
+        }
         self.f.charge(8 * ty.cost()? as usize)?;
         if self.f.ill_typed || !parts.iter().map(|&part| self.f[part].width).eq(ty.widths()?) {
             return invalid("the types of operands and result do not match");
@@ -173,6 +182,12 @@ impl<'a> Lowering<'a> {
     /// The value of an id: a result in the current call, or else a constant or variable of the
     /// module.
     fn operand(&mut self, id: Id) -> Result<Operand<'a>> {
+        let operand = self.held(id)?;
+        self.unpack(operand)
+    }
+
+    /// The same, but a vector that is packed stays so.
+    fn held(&mut self, id: Id) -> Result<Operand<'a>> {
         let operand = match self.frame.values.get(&id) {
             Some(operand) => operand.clone(),
             None => self.constant(Symbol { unit: self.frame.unit, id })?,
@@ -247,6 +262,8 @@ impl<'a> Lowering<'a> {
             | Op::AliasScopeListDeclINTEL => {}
             Op::Line => self.set_line(instruction.word(0)?, instruction.word(1)?),
             Op::ExtInst if !self.is_opencl(instruction)? => self.debug_line(instruction),
+            Op::AsmCallINTEL => return unsupported("inline assembly"),
+            Op::MaskedScatterINTEL => self.masked_scatter(instruction)?,
             Op::ImageWrite => self.write_image(instruction)?,
             _ if self.memory_statement(op, instruction)? => {}
             _ if self.atomic_statement(op, instruction)? => {}
@@ -254,7 +271,10 @@ impl<'a> Lowering<'a> {
             _ if self.group_statement(op, instruction)? => {}
             _ => {
                 let expression = self.expression(op, instruction)?;
-                let parts = self.evaluate(expression)?;
+                let parts = match self.simd_expression(expression)? {
+                    Some(parts) => parts,
+                    None => self.evaluate(expression)?,
+                };
                 self.define(expression.id, expression.ty, parts)?;
             }
         }

@@ -49,6 +49,8 @@ pub struct Modes {
     pub group_size: Option<[u32; 3]>,
     pub group_size_hint: Option<[u32; 3]>,
     pub sub_group_size: Option<u32>,
+    /// The bytes that explicit SIMD asks for with `slm_init`.
+    pub local_memory: u32,
 }
 
 /// A variable outside any function.
@@ -73,6 +75,8 @@ pub struct Module {
     /// The bytes in each specialization constant, by its `SpecId`.
     pub constant_sizes: FxHashMap<u32, usize>,
     pub address_taken: Vec<Id>,
+    /// Whether it has explicit SIMD.
+    pub is_vector_compute: bool,
     pub declares_bfloat: bool,
     types: FxHashMap<Id, Arc<Type>>,
     /// The bits of each `OpSpecConstantOp` that could be the length of an array.
@@ -141,6 +145,10 @@ impl Module {
         constants: &FxHashMap<u32, &[u8]>,
     ) -> Result<()> {
         match op {
+            Op::Capability => {
+                self.is_vector_compute |=
+                    instruction.word(0)? == spirv::Capability::VectorComputeINTEL as u32;
+            }
             Op::ExtInstImport => {
                 self.instruction_sets.insert(instruction.word(0)?, instruction.string(1)?);
             }
@@ -229,6 +237,9 @@ impl Module {
         match ExecutionMode::from_u32(mode) {
             Some(ExecutionMode::LocalSize) => modes.group_size = size()?,
             Some(ExecutionMode::LocalSizeHint) => modes.group_size_hint = size()?,
+            Some(ExecutionMode::SharedLocalMemorySizeINTEL) => {
+                modes.local_memory = instruction.word(2)?
+            }
             Some(ExecutionMode::SubgroupSize) => modes.sub_group_size = Some(instruction.word(2)?),
             _ => {}
         }
@@ -314,6 +325,9 @@ impl Module {
             }
             Op::TypeEvent | Op::TypeSampledImage => Kind::Handle,
             Op::TypeImage => Kind::image(instruction.words()?),
+            Op::TypeBufferSurfaceINTEL => {
+                Kind::Pointer { class: Some(StorageClass::CrossWorkgroup), pointee: 0 }
+            }
             Op::TypeSampler => Kind::Sampler,
             Op::TypeFunction
             | Op::TypeOpaque
@@ -324,7 +338,6 @@ impl Module {
             | Op::TypePipe
             | Op::TypePipeStorage
             | Op::TypeNamedBarrier
-            | Op::TypeBufferSurfaceINTEL
             | Op::TypeCooperativeMatrixKHR => Kind::Opaque(op),
             _ => return Ok(None),
         };
