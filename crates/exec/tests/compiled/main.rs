@@ -16,3 +16,4 @@ mod random;
 mod text;
 mod tiers;
 mod toolchain;
+mod vectors;
