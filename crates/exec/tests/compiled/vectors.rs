@@ -8,7 +8,9 @@ use std::sync::Arc;
 use zemock_exec::{CompileOptions, CompiledKernel, Fault, Kernel, Parameter, Tiering};
 use zemock_ir::ops::{Func, Std, Width};
 use zemock_ir::vector::{Region, VectorKind, VectorOp};
-use zemock_ir::{Align, Edge, Function, Input, Op, Signature, Terminator, Value, WorkItemId, text, verify};
+use zemock_ir::{
+    Align, Edge, Function, Input, Op, Signature, Terminator, Value, WorkItemId, text, verify,
+};
 
 use crate::device::{self, Device, TIERINGS};
 use crate::random::Random;
@@ -28,7 +30,11 @@ enum Step {
     Alias,
     Swap,
     /// Moves `count` elements from one region to another. The work-item's id moves both on.
-    Move { from: Region, to: Region, count: u16 },
+    Move {
+        from: Region,
+        to: Region,
+        count: u16,
+    },
     MoveElement,
     SplatSum,
     Permute(Vec<u64>),
@@ -134,7 +140,8 @@ impl Model<'_> {
                 even(indexes).for_each(|(i, at)| put(i, get(self.input, element, at as i64)));
             }
             Step::Scatter(indexes) => {
-                even(indexes).for_each(|(i, at)| set(&mut self.scattered, element, at as i64, b(i)));
+                even(indexes)
+                    .for_each(|(i, at)| set(&mut self.scattered, element, at as i64, b(i)));
             }
             Step::Stash => std::mem::swap(&mut self.variables[target], &mut self.stash),
             Step::Repeat(more, body) => {
@@ -161,7 +168,8 @@ impl Builder {
 
     fn constant(&mut self, element: Width, elements: impl ExactSizeIterator<Item = u64>) -> Value {
         let (index, count) = (self.f.constants.len() as u32, elements.len() as u16);
-        let bytes = elements.flat_map(|it| it.to_le_bytes().into_iter().take(element.bytes() as usize));
+        let bytes =
+            elements.flat_map(|it| it.to_le_bytes().into_iter().take(element.bytes() as usize));
         self.f.constants.push(bytes.collect());
         self.emit(VectorKind::Constant(index), element, count, &[])
     }
@@ -171,21 +179,34 @@ impl Builder {
     }
 
     fn store(&mut self, address: Value, vector: Value) {
-        self.emit(VectorKind::Store(Align::BYTE), Width::W32, length(Width::W32), &[address, vector]);
+        self.emit(
+            VectorKind::Store(Align::BYTE),
+            Width::W32,
+            length(Width::W32),
+            &[address, vector],
+        );
     }
 
-    fn indexed(&mut self, kind: VectorKind, element: Width, indexes: &[u64], [base, data]: [Value; 2]) -> Value {
+    fn indexed(
+        &mut self,
+        kind: VectorKind,
+        element: Width,
+        indexes: &[u64],
+        [base, data]: [Value; 2],
+    ) -> Value {
         let count = length(element);
         let offsets = self.constant(Width::W64, indexes.iter().map(|it| it * element.bytes()));
         let mask = self.constant(Width::W8, indexes.iter().map(|it| 1 - it % 2));
         let base = self.emit(VectorKind::Splat, Width::W64, count, &[base]);
-        let addresses = self.emit(VectorKind::Map(Func::Add, Width::W64), Width::W64, count, &[base, offsets]);
+        let addresses =
+            self.emit(VectorKind::Map(Func::Add, Width::W64), Width::W64, count, &[base, offsets]);
         self.emit(kind, element, count, &[addresses, mask, data])
     }
 
     fn add(&mut self, &Statement { ref step, element, target, source }: &Statement) {
         use VectorKind::*;
-        let (a, b, all, id) = (self.variables[target], self.variables[source], length(element), self.id);
+        let (a, b, all, id) =
+            (self.variables[target], self.variables[source], length(element), self.id);
         self.variables[target] = match *step {
             Step::Map(func) => self.emit(Map(func, element), element, all, &[a, b]),
             Step::Choose => {
