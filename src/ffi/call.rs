@@ -17,7 +17,7 @@ use super::state;
 use super::watch::Watched;
 
 /// A program that retries in a loop must not flood its own log.
-const MAX_MESSAGES: u32 = 10;
+pub const MAX_MESSAGES: u32 = 10;
 
 /// An exported function.
 pub struct Function {
@@ -109,6 +109,7 @@ fn code_of(kind: ErrorKind) -> ze_result_t {
         ErrorKind::InUse => ZE_RESULT_ERROR_HANDLE_OBJECT_IN_USE,
         ErrorKind::Internal => ZE_RESULT_ERROR_UNKNOWN,
         ErrorKind::InvalidArgument => ZE_RESULT_ERROR_INVALID_ARGUMENT,
+        ErrorKind::InvalidBuildOptions => ZE_RESULT_ERROR_MODULE_BUILD_FAILURE,
         ErrorKind::InvalidEnumeration => ZE_RESULT_ERROR_INVALID_ENUMERATION,
         ErrorKind::InvalidFunctionName => ZE_RESULT_ERROR_INVALID_FUNCTION_NAME,
         ErrorKind::InvalidGlobalName => ZE_RESULT_ERROR_INVALID_GLOBAL_NAME,
@@ -121,6 +122,7 @@ fn code_of(kind: ErrorKind) -> ze_result_t {
         ErrorKind::InvalidSize => ZE_RESULT_ERROR_INVALID_SIZE,
         ErrorKind::InvalidSynchronizationObject => ZE_RESULT_ERROR_INVALID_SYNCHRONIZATION_OBJECT,
         ErrorKind::LinkFailure => ZE_RESULT_ERROR_MODULE_LINK_FAILURE,
+        ErrorKind::NoCompiler => ZE_RESULT_ERROR_DEPENDENCY_UNAVAILABLE,
         ErrorKind::NotReady => ZE_RESULT_NOT_READY,
         ErrorKind::NullHandle => ZE_RESULT_ERROR_INVALID_NULL_HANDLE,
         ErrorKind::NullPointer => ZE_RESULT_ERROR_INVALID_NULL_POINTER,

@@ -6,6 +6,8 @@ pub mod handles;
 pub mod prelude;
 pub mod state;
 
+pub use call::MAX_MESSAGES;
+
 mod arguments;
 mod call;
 mod chain;

@@ -1,8 +1,10 @@
 //! Modules and their logs.
 
 use crate::ffi::prelude::*;
-use zemock_runtime::module::{Bytes, Input, retain};
+use zemock_runtime::module::{Bytes, Input, opencl_c, retain};
 
+/// Intel's driver takes OpenCL C under this format, which the specification lacks.
+const FORMAT_OPENCL_C: ze_module_format_t = ze_module_format_t(3);
 /// Far above the few dozen that a large SYCL program links.
 const MAX_INPUTS: usize = 1 << 16;
 /// For all the inputs of a module together.
@@ -20,27 +22,36 @@ impl Api {
         out: Out<ze_module_handle_t>,
         log: Option<Out<ze_module_build_log_handle_t>>,
     ) -> Result<()> {
-        let build = || match desc.format {
+        let bytes = || {
+            ensure!(desc.inputSize > 0, InvalidSize, "inputSize is 0");
+            ensure!(
+                desc.inputSize <= MAX_NATIVE_BYTES,
+                InvalidSize,
+                "a binary of {} bytes is above the limit of {MAX_NATIVE_BYTES}",
+                desc.inputSize
+            );
+            // SAFETY: the caller's contract.
+            unsafe { slice(desc.pInputModule, desc.inputSize, "pInputModule") }
+        };
+        let mut text = String::new();
+        let mut build = || match desc.format {
             ZE_MODULE_FORMAT_IL_SPIRV => {
                 // SAFETY: the caller's contract.
                 Module::from_spirv(&context, device, unsafe { inputs(&desc) }?)
             }
-            ZE_MODULE_FORMAT_NATIVE => {
-                ensure!(desc.inputSize > 0, InvalidSize, "inputSize is 0");
-                ensure!(
-                    desc.inputSize <= MAX_NATIVE_BYTES,
-                    InvalidSize,
-                    "a binary of {} bytes is above the limit of {MAX_NATIVE_BYTES}",
-                    desc.inputSize
-                );
+            ZE_MODULE_FORMAT_NATIVE => Module::from_native(&context, device, bytes()?),
+            FORMAT_OPENCL_C => {
                 // SAFETY: the caller's contract.
-                let binary = unsafe { slice(desc.pInputModule, desc.inputSize, "pInputModule") }?;
-                Module::from_native(&context, device, binary)
+                let options = unsafe { c_str(desc.pBuildFlags) }.unwrap_or_default();
+                let options = &options.to_string_lossy();
+                let source = opencl_c::Source { text: bytes()?, options, headers: &[] };
+                let input = opencl_c::compile(runtime()?, device, source, &mut text)?;
+                Module::from_spirv(&context, device, vec![input])
             }
             other => Err(error!(InvalidEnumeration, "{} is not a module format", other.0)),
         };
         let built = build();
-        write_log(log, built.as_ref().map(Module::warning))?;
+        write_log(log, &text, built.as_ref().map(Module::warning))?;
         out.set(handles::create(built?)?)
     }
 
@@ -54,7 +65,7 @@ impl Api {
         log: Option<Out<ze_module_build_log_handle_t>>,
     ) -> Result<()> {
         let linked = Module::link(&modules);
-        write_log(log, linked.as_ref().map(|()| None))?;
+        write_log(log, "", linked.as_ref().map(|()| None))?;
         linked
     }
 
@@ -121,8 +132,10 @@ impl Api {
 }
 
 /// A caller that asks for a log gets one whatever the result, which may hold a warning.
+/// It starts with what a compiler has said.
 fn write_log(
     log: Option<Out<ze_module_build_log_handle_t>>,
+    said: &str,
     result: std::result::Result<Option<&str>, &Error>,
 ) -> Result<()> {
     let Some(log) = log else { return Ok(()) };
@@ -131,7 +144,7 @@ fn write_log(
         Ok(Some(warning)) => format!("warning: {warning}\n"),
         Err(why) => format!("error: {why}\n"),
     };
-    log.set(handles::create(BuildLog(text))?)
+    log.set(handles::create(BuildLog(format!("{said}{text}")))?)
 }
 
 /// The module of the descriptor, or else those of the module-program structure in its chain.

@@ -16,7 +16,7 @@ pub fn trials() -> Vec<Trial> {
     vec![
         check("all_of_the_system_loader", || has_all_of(&system_loader()?)),
         check("all_of_the_current_loader", || has_all_of(&current_loader()?)),
-        check("nothing_else_but_dlopen_and_exit", nothing_else_but_dlopen_and_exit),
+        check("nothing_else_but_what_is_interposed", nothing_else_but_what_is_interposed),
         check("only_the_c_runtime_is_linked", only_the_c_runtime_is_linked),
         check("header_is_c99", || header_compiles("cc", "-std=c99")),
         check("header_is_cxx11", || header_compiles("c++", "-std=c++11")),
@@ -42,11 +42,19 @@ fn has_all_of(loader: &Path) -> Result<()> {
     Ok(())
 }
 
-fn nothing_else_but_dlopen_and_exit() -> Result<()> {
+fn nothing_else_but_what_is_interposed() -> Result<()> {
     let theirs = &symbols(&system_loader()?)? | &symbols(&current_loader()?)?;
     assert_eq!(
         Vec::from_iter(symbols(&library())?.difference(&theirs)),
-        ["_Exit", "_exit", "dlopen"]
+        [
+            "_Exit",
+            "_exit",
+            "clCreateContext",
+            "clCreateContextFromType",
+            "clGetPlatformIDs",
+            "dlopen",
+            "dlsym"
+        ]
     );
     Ok(())
 }

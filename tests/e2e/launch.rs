@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
-use zemock_testkit::{Result, hardware, oneapi, program, system_loader};
+use zemock_testkit::{Missing, Result, hardware, oneapi, program, system_loader};
 
 use crate::{CACHE, library, source, valgrind};
 
@@ -38,6 +38,13 @@ fn dpcpp(file: &Path, settings: &str) -> Result<PathBuf> {
     CACHE.dpcpp(&flags.iter().map(String::as_str).collect::<Vec<_>>(), file)
 }
 
+/// It needs an ICD loader, and the compiler that the library runs.
+fn opencl_client(file: &Path) -> Result<PathBuf> {
+    program(&["clang-15"]).and(program(&["llvm-spirv-15"]))?;
+    let client = CACHE.client(&["cc"], &[C_FLAGS, &["-lOpenCL"]].concat(), file);
+    client.map_err(|_| Missing("libze-dev, ocl-icd-opencl-dev and cc".into()))
+}
+
 pub struct Launch {
     command: Command,
     /// The working folder, which starts empty.
@@ -49,6 +56,7 @@ impl Launch {
         let is_sycl = file.starts_with(source("sycl"));
         let client = match is_sycl {
             true => dpcpp(file, settings)?,
+            false if file.ends_with("opencl.c") => opencl_client(file)?,
             false => CACHE.client(&["cc"], C_FLAGS, file)?,
         };
         let command = match valgrind::is_wanted() && !is_sycl {

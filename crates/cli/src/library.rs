@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use zemock_config::{cache_folder, folder_named_by};
 
 pub const FILE_NAME: &str = "libzemock.so";
 
@@ -33,13 +34,11 @@ pub fn install() -> Result<PathBuf> {
 
 /// The cache comes first: it outlasts a login, and on a cluster all hosts share it.
 fn folders(user: u32) -> impl Iterator<Item = PathBuf> {
-    let named =
-        |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = named("XDG_CACHE_HOME").or_else(|| Some(named("HOME")?.join(".cache")));
-    let own =
-        [cache, named("XDG_RUNTIME_DIR")].into_iter().flatten().map(|folder| folder.join("zemock"));
-    let shared =
-        named("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
+    let of_login = folder_named_by("XDG_RUNTIME_DIR").map(|folder| folder.join("zemock"));
+    let own = [cache_folder(), of_login].into_iter().flatten();
+    let shared = folder_named_by("TMPDIR")
+        .into_iter()
+        .chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
     own.chain(shared.map(move |folder| folder.join(format!("zemock-{user}"))))
 }
 

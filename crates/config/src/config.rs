@@ -34,6 +34,8 @@ pub struct Config {
     pub native: bool,
     /// `FOLDER` or `FOLDER:PATTERN`: where to write the stages of compiling kernels, and of which.
     pub dump: Option<OsString>,
+    /// The folders to search for the compiler of OpenCL C, in place of `PATH`.
+    pub opencl_path: Option<OsString>,
     /// The report file of the `zemock run` that this process descends from.
     pub inherited_report: Option<InheritedOutput>,
     /// Its trace file.
@@ -61,6 +63,7 @@ impl Config {
             log: variables.parse_with(Variable::LOG, log_pattern)?.flatten(),
             native: variables.switch(Variable::NATIVE)?.unwrap_or(true),
             dump: variables.get(Variable::DUMP).map(OsString::from),
+            opencl_path: variables.get(Variable::OPENCL_PATH).map(OsString::from),
             inherited_report: inherited(Variable::INTERNAL_REPORT),
             inherited_trace: inherited(Variable::INTERNAL_TRACE),
             call_sites: variables.switch(Variable::INTERNAL_CALL_SITES)?.unwrap_or(false),

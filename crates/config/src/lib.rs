@@ -15,6 +15,7 @@ mod variable;
 mod variables;
 
 use std::ffi::CStr;
+use std::path::PathBuf;
 
 pub use config::{Config, InheritedOutput};
 pub use recovery::{recover_variables, save_variables};
@@ -27,3 +28,14 @@ pub const SYCL_POOL_VARIABLE: &CStr = c"UR_L0_USM_ALLOCATOR";
 /// SYCL's pool would put small allocations side by side in one of ours, and hide their ends. This
 /// value leaves it nothing to pool; removing the pool would break `async_malloc`.
 pub const NO_POOLING: &CStr = c"1;0;0";
+
+/// The folder that a standard variable such as `HOME` names. A relative path counts as none.
+pub fn folder_named_by(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// zemock's folder in the user's cache. It may not exist.
+pub fn cache_folder() -> Option<PathBuf> {
+    let in_home = || Some(folder_named_by("HOME")?.join(".cache"));
+    Some(folder_named_by("XDG_CACHE_HOME").or_else(in_home)?.join("zemock"))
+}

@@ -30,6 +30,7 @@ variables! {
     HARDWARE,
     NATIVE,
     DUMP,
+    OPENCL_PATH,
     /// Where the descendants of a `zemock run` find its node.
     INTERNAL_NODE,
     /// Where they find its report file.

@@ -25,6 +25,7 @@ pub mod dynamic_linker;
 pub mod exit_status;
 pub mod file_lock;
 pub mod futex;
+pub mod hidden_child;
 pub mod host_memory;
 pub mod mapping;
 pub mod memfd;

@@ -96,6 +96,10 @@ impl Runtime {
         }
     }
 
+    pub(crate) fn options(&self) -> &Options {
+        &self.services.options
+    }
+
     pub fn memory(&self) -> &MemoryManager {
         &self.services.memory
     }
@@ -141,7 +145,8 @@ impl Runtime {
         Ok(drivers)
     }
 
-    fn drivers(&self) -> impl Iterator<Item = &Arc<Driver>> {
+    /// Those that have a visible device, started or not.
+    pub fn drivers(&self) -> impl Iterator<Item = &Arc<Driver>> {
         self.drivers.iter().map(|(driver, _)| driver)
     }
 

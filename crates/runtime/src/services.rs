@@ -20,6 +20,8 @@ pub struct Options {
     /// Keeps kernels from moving to native code.
     pub interpret_only: bool,
     pub dumps: Option<Arc<dyn KernelDumps>>,
+    /// For OpenCL C.
+    pub compiler: zemock_clc::Compiler,
 }
 
 /// Decides which kernels the compiler dumps, and where to.

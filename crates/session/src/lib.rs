@@ -26,6 +26,7 @@ use zemock_os::HostTime;
 use zemock_output::OutputPaths;
 use zemock_report::Record;
 use zemock_runtime::message::say;
+use zemock_runtime::module::opencl_c::Compiler;
 use zemock_runtime::observer::Observer;
 use zemock_runtime::{Error, Options, Result, Runtime, ensure, error};
 use zemock_topology::{Description, Environment, FaultRule, Preset, Topology};
@@ -95,6 +96,10 @@ impl Session {
             shuffle: config.shuffle,
             interpret_only: !config.native,
             dumps,
+            compiler: Compiler {
+                search_path: config.opencl_path,
+                cache_folder: zemock_config::cache_folder().map(|folder| folder.join("opencl")),
+            },
         };
         let on_this_host = config.node.map(|_| with_host_serial(&topology));
         let runtime = Arc::new(Runtime::new(

@@ -14,7 +14,7 @@ pub use build::Cache;
 
 /// What a test needs and this machine lacks.
 #[derive(Debug)]
-pub struct Missing(String);
+pub struct Missing(pub String);
 
 pub type Result<T> = std::result::Result<T, Missing>;
 

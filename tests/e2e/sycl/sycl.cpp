@@ -1,6 +1,7 @@
 // DPC++ programs. One file, because each takes long to compile.
 #include "../case.h"
 
+#include <dlfcn.h>
 #include <fstream>
 #include <set>
 #include <sycl/ext/oneapi/experimental/async_alloc/async_alloc.hpp>
@@ -162,6 +163,17 @@ CASE(allocations_can_be_queued, "SYCL_UR_USE_LEVEL_ZERO_V2=0", "SYCL_UR_USE_LEVE
     }
     queue.wait();
     for (unsigned round = 0; round < 4; round++) EQUAL(last[round], steps_to_one(64 + round));
+}
+
+CASE(opencl_adds_no_device) {
+    unsetenv("ONEAPI_DEVICE_SELECTOR");
+    EQUAL(gpus().size(), 2);
+    CHECK(sycl::device().get_backend() == sycl::backend::ext_oneapi_level_zero);
+    unsigned for_sycl = 0, for_others = 0;
+    for (auto &platform : sycl::platform::get_platforms()) for_sycl += platform.get_backend() == sycl::backend::opencl;
+    auto list = (int (*)(unsigned, void *, unsigned *))dlsym(dlopen("libOpenCL.so.1", RTLD_LAZY), "clGetPlatformIDs");
+    EQUAL(list(0, nullptr, &for_others), 0);
+    EQUAL(for_others, for_sycl + 1);
 }
 
 CASE(an_adapters_race_is_not_the_programs_error, "SYCL_UR_USE_LEVEL_ZERO_V2=1 ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak ZEMOCK_REPORT=report") {

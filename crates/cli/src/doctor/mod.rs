@@ -10,6 +10,7 @@ use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use zemock_config::Variable;
 use zemock_topology::{Environment, Topology, View};
 
 use crate::console::print;
@@ -38,6 +39,7 @@ impl Doctor {
         let mut notes = if problems.is_empty() { view.notes.clone() } else { Vec::new() };
         problems.extend(variables::problems(&topology));
         notes.extend(misspellings());
+        notes.extend(missing_compiler());
         if let Some(file) = &file {
             problems.extend(executable::problem(file));
             notes.extend(executable::own_loader(file));
@@ -74,6 +76,12 @@ pub fn causes(topology: &Topology, program: &OsStr) -> Vec<String> {
 pub fn selector_cause(topology: &Topology) -> Option<String> {
     let view = view(topology);
     selector::problem(topology, &view).filter(|_| !view.drivers.is_empty())
+}
+
+/// Most programs need no compiler, so this is no problem.
+fn missing_compiler() -> Option<String> {
+    let why = zemock_clc::Toolchain::find(Variable::OPENCL_PATH.get().as_deref()).err()?;
+    Some(format!("oneMKL's FFTs will fail: {why}"))
 }
 
 fn view(topology: &Topology) -> View {

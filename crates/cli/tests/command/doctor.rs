@@ -30,6 +30,13 @@ fn masks_and_selectors_are_judged() {
 }
 
 #[test]
+fn a_missing_compiler_is_a_note() {
+    let text = printed(&mut User::new().shell(r#"ZEMOCK_OPENCL_PATH=. "$ZEMOCK" doctor"#));
+    let advises = |line: &str| line.starts_with("note: ") && line.contains("apt install clang");
+    assert!(text.lines().any(advises), "{text}");
+}
+
+#[test]
 fn programs_that_take_no_preload_are_named() {
     let Some(_) = or_skip(program(&["cc"])) else { return };
     let user = User::new();

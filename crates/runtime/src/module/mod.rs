@@ -1,7 +1,9 @@
 //! Modules, and the choice of what runs under a kernel's name.
 
+pub mod native;
+pub mod opencl_c;
+
 mod kernel;
-mod native;
 mod program;
 pub mod retain;
 mod zebin;
@@ -77,12 +79,7 @@ impl Module {
         inputs: Vec<Input>,
     ) -> Result<Self> {
         Self::new(context, device, || {
-            let sources: Vec<_> = inputs
-                .iter()
-                .map(|input| Source { bytes: &input.spirv, constants: &input.constants })
-                .collect();
-
-            let program = Box::new(Program::new(&sources, &target(device))?);
+            let program = Box::new(parse(&inputs, device)?);
             let globals = allocate_globals(&program, context, device)?;
             Ok(Code::Spirv { program, inputs, globals: Vec::from_iter(globals).into() })
         })
@@ -235,6 +232,14 @@ impl Module {
         let program = self.program().ok_or_else(|| error!(Internal, "{name} has no SPIR-V"))?;
         program.kernel(name, &self.context.services.options).map_err(|why| refused(name, why))
     }
+}
+
+fn parse(inputs: &[Input], device: &Device) -> Result<Program> {
+    let sources: Vec<_> = inputs
+        .iter()
+        .map(|input| Source { bytes: &input.spirv, constants: &input.constants })
+        .collect();
+    Ok(Program::new(&sources, &target(device))?)
 }
 
 fn target(device: &Device) -> Target {
