@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// From the repository to the archive. `@VERSION@` is filled in.
-const TEXTS: [(&str, &str); 7] = [
+const TEXTS: [(&str, &str); 9] = [
     ("include/zemock.h", "include/zemock.h"),
     ("packaging/zemock.pc", "lib/pkgconfig/zemock.pc"),
     ("packaging/zemock-config.cmake", "lib/cmake/zemock/zemock-config.cmake"),
