@@ -243,6 +243,7 @@ static void start(uint32_t kernels, int creates_all) {
   ze_module_desc_t desc = {.stype = ZE_STRUCTURE_TYPE_MODULE_DESC, .format = ZE_MODULE_FORMAT_IL_SPIRV};
   desc.pInputModule = (const uint8_t *)large_module(kernels, &desc.inputSize);
   ze_command_list_handle_t list = immediate(devices[0]);
+  ze_event_handle_t done = event_in(event_pool(1), 0);
   void *value = allocate(devices[0], 4);
   ze_module_handle_t module;
   ze_kernel_handle_t kernel;
@@ -260,7 +261,7 @@ static void start(uint32_t kernels, int creates_all) {
   MUST(zeKernelSetArgumentValue(kernel, 0, sizeof value, &value));
   MUST(zeKernelSetGroupSize(kernel, 1, 1, 1));
   MUST(zeCommandListAppendLaunchKernel(list, kernel, &(ze_group_count_t){1, 1, 1}, NULL, 0, NULL));
-  MUST(zeCommandListHostSynchronize(list, UINT64_MAX));
+  finish(list, done);
   printf("start %.9g\nmodule %.9g\n", seconds(CLOCK_MONOTONIC) - began, created - began);
 }
 
