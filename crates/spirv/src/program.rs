@@ -14,6 +14,7 @@ use zemock_ir::{Address, Function, Parameter, Signature};
 use crate::error::{BuildError, KernelError, Result, check_limit, invalid};
 use crate::globals::{GlobalMemory, GlobalsLayout};
 use crate::lower::{self, Footprint, imports};
+use crate::matrix_units::MatrixUnits;
 use crate::module::Module;
 use crate::scope::{Scope, Symbol, Unit};
 use crate::types::Kind;
@@ -40,6 +41,7 @@ pub struct Target {
     pub local_memory: u32,
     /// Work-items per work-group.
     pub group_size: u32,
+    pub matrix: MatrixUnits,
 }
 
 /// The bytes in each of a module's specialization constants, by `SpecId`.
@@ -127,9 +129,9 @@ impl Program {
 
     /// Translates a kernel to the IR. The result is not optimised yet, and is not kept.
     pub fn lower(&self, name: &str) -> std::result::Result<(Signature, Function), KernelError> {
-        let (scope, signature) = (self.scope(), self.signature(name)?);
+        let (scope, mut signature) = (self.scope(), self.signature(name)?);
         let entry = self.checked_entry_point(&scope, &signature)?;
-        let function = lower::kernel(&scope, entry, &signature.parameters)?;
+        let function = lower::kernel(&scope, entry, &mut signature, &self.target.matrix)?;
         let (size, limit) = (function.local_memory(), self.target.local_memory);
         if size > limit.into() {
             return Err(KernelError::LocalMemory { size, limit });
@@ -138,10 +140,14 @@ impl Program {
     }
 
     /// Makes the checks of [`Program::lower`] that need no lowering. Returns whether the kernel is
-    /// sure to fit in local memory too, so that only its instructions are left to refuse it for.
+    /// sure to fit in local memory too, and to keep its size of sub-groups, so that only its
+    /// instructions are left to refuse it for.
     pub fn check(&self, signature: &Signature) -> std::result::Result<bool, KernelError> {
         let (scope, limit) = (self.scope(), u64::from(self.target.local_memory));
         let entry = self.checked_entry_point(&scope, signature)?;
+        if signature.required_sub_group_size.is_none() && lower::may_use_matrices(&scope) {
+            return Ok(false);
+        }
         Ok(scope.local_memory() <= limit || Footprint::of(&scope, entry).local <= limit)
     }
 

@@ -24,6 +24,8 @@ pub struct Unit {
     pub imports: Vec<Id>,
     /// The names of the imports that its code uses and the device does not provide.
     pub used_imports: OnceLock<Vec<(String, Reference)>>,
+    /// Whether it has matrix instructions or imports, once someone has looked.
+    pub uses_matrices: OnceLock<bool>,
     /// What each import does that is a builtin function of OpenCL C.
     pub builtins: FxHashMap<Id, Builtin>,
     /// The bytes of all its variables in local memory.
@@ -58,7 +60,7 @@ impl Unit {
         let types = locals.flat_map(|variable| module.variable_type(variable.id));
         let reserved = module.modes.values().map(|modes| modes.local_memory.into());
         let local_memory = types.map(|ty| ty.size).chain(reserved).fold(0, u64::saturating_add);
-        let (memory, used_imports) = Default::default();
+        let (memory, used_imports, uses_matrices) = Default::default();
         Self {
             module,
             offsets,
@@ -66,6 +68,7 @@ impl Unit {
             exports,
             imports,
             used_imports,
+            uses_matrices,
             builtins,
             local_memory,
             serial,

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+pub use spirv::CooperativeMatrixUse as MatrixUse;
 use spirv::{Dim, Op, StorageClass};
 use zemock_ir::ops::Width;
 
@@ -42,8 +43,17 @@ pub enum Kind {
     Vector(Arc<Type>, u64),
     Array(Arc<Type>, u64),
     Struct(Vec<Member>),
+    /// A cooperative matrix and its component. A value of it is an address: see `lower::matrix`.
+    Matrix(Arc<Type>, MatrixType),
     /// Declared, but without values that we can hold.
     Opaque(Op),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct MatrixType {
+    pub rows: u32,
+    pub columns: u32,
+    pub role: MatrixUse,
 }
 
 #[derive(Debug)]
@@ -60,6 +70,8 @@ pub struct Type {
     pub size: u64,
     pub align: u64,
     pub scalars: u64,
+    /// Whether it is a cooperative matrix, or has one within it.
+    pub has_matrix: bool,
     /// This type and all within it, counting repeats: what a walk over a value costs.
     nodes: u64,
     depth: u64,
@@ -74,23 +86,28 @@ impl Type {
                 size: 8 * limbs,
                 align: 8,
                 scalars: limbs,
+                has_matrix: false,
                 nodes: limbs,
                 depth: 0,
             };
         }
         let size = kind.width().map_or(0, Width::bytes);
         let scalars = u64::from(size > 0);
-        Self { kind, size, align: size.max(1), scalars, nodes: 1, depth: 0 }
+        let has_matrix = matches!(kind, Kind::Matrix(..));
+        Self { kind, size, align: size.max(1), scalars, has_matrix, nodes: 1, depth: 0 }
     }
 
     pub fn vector(element: Arc<Type>, count: u64) -> Result<Self> {
-        if !(1..=zemock_ir::vector::MAX_ELEMENTS).contains(&count) || element.depth > 0 {
+        if !(1..=zemock_ir::vector::MAX_ELEMENTS).contains(&count)
+            || element.depth > 0
+            || element.has_matrix
+        {
             return invalid(format!("a vector of {count} has a wrong length or element"));
         }
         let size = element.bits().map_or(0, |bits| (bits * count).div_ceil(8).next_power_of_two());
         let (scalars, nodes) = (element.scalars * count, 1 + element.nodes * count);
         let kind = Kind::Vector(element, count);
-        Ok(Self { kind, size, align: size.max(1), scalars, nodes, depth: 1 })
+        Ok(Self { kind, size, align: size.max(1), scalars, has_matrix: false, nodes, depth: 1 })
     }
 
     pub fn array(element: Arc<Type>, count: u64) -> Result<Self> {
@@ -99,6 +116,7 @@ impl Type {
             align: element.align,
             scalars: element.scalars.saturating_mul(count),
             nodes: element.nodes.saturating_mul(count).saturating_add(1),
+            has_matrix: element.has_matrix,
             depth: element.depth + 1,
             kind: Kind::Array(element, count),
         }
@@ -114,6 +132,7 @@ impl Type {
             whole.size = offset + ty.size;
             whole.align = whole.align.max(align);
             whole.scalars += ty.scalars;
+            whole.has_matrix |= ty.has_matrix;
             whole.nodes = whole.nodes.saturating_add(ty.nodes);
             whole.depth = whole.depth.max(ty.depth + 1);
             whole = whole.checked()?;
@@ -258,12 +277,26 @@ impl Kind {
         })
     }
 
+    /// From the component type of `OpTypeCooperativeMatrixKHR`, and its scope, rows, columns and use.
+    pub fn matrix(component: Arc<Type>, constants: [Option<u32>; 4]) -> Self {
+        const SUB_GROUP: u32 = spirv::Scope::Subgroup as u32;
+        match (constants, constants[3].and_then(MatrixUse::from_u32)) {
+            ([Some(SUB_GROUP), Some(rows), Some(columns), _], Some(role))
+                if component.depth == 0 && !component.has_matrix =>
+            {
+                Self::Matrix(component, MatrixType { rows, columns, role })
+            }
+            _ => Self::Opaque(Op::TypeCooperativeMatrixKHR),
+        }
+    }
+
     fn width(&self) -> Option<Width> {
         match *self {
             Self::Bool => Some(Width::W8),
             Self::Int { bits } => Width::of_bytes(u64::from(bits.div_ceil(8).next_power_of_two())),
             Self::Float(width) => Some(width),
             Self::BFloat => Some(Width::W16),
+            Self::Matrix(..) => Some(Width::W64),
             Self::Pointer { .. } | Self::Handle | Self::Image(_) | Self::Sampler => {
                 Some(Width::W64)
             }

@@ -6,7 +6,7 @@ use std::fmt;
 use zemock_abi::*;
 
 use crate::reader::{Entry, Result};
-use crate::{PciAddress, PciSpeed, Properties, Stage, Sysman};
+use crate::{MatrixUnits, PciAddress, PciSpeed, Properties, Stage, Sysman};
 
 /// One PCI device. Its tiles are all alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +31,7 @@ pub struct Card {
     /// Where a program learns that it has asked for more than `capacity`.
     pub out_of_memory: Stage,
     pub sysman: Sysman,
+    pub matrix: MatrixUnits,
     /// Tells the card from the same one on another host. It is 0 unless the node has a name.
     pub serial: u32,
     /// The groups of a tile with all its c-slices exposed.

@@ -7,8 +7,8 @@
 //!    gives the drivers and devices that a program then enumerates.
 //!
 //! A card's numbers are data, in the files under `topologies/`, which `preset.rs` lists. The keys of a
-//! device are read in `load/model.rs`, `properties.rs` and `sysman.rs`. The JSON Schema follows from
-//! that code, by way of [`Schema`].
+//! device are read in `load/model.rs`, `properties.rs`, `matrix.rs` and `sysman.rs`. The JSON Schema
+//! follows from that code, by way of [`Schema`].
 
 #![forbid(unsafe_code)]
 
@@ -22,6 +22,7 @@ mod fault;
 mod glob;
 mod kernel;
 mod load;
+mod matrix;
 mod notation;
 mod pci;
 mod preset;
@@ -42,6 +43,7 @@ pub use fabric::{Link, Port, Tile};
 pub use fault::{Effect, FaultRule, MAX_FAULT_RULES, Schedule, Trigger, splitmix64};
 pub use glob::glob_matches;
 pub use kernel::KernelRule;
+pub use matrix::{Combination, MatrixElement, MatrixUnits};
 pub use notation::size_text;
 pub use pci::{PciAddress, PciSpeed};
 pub use preset::{DEFAULT_PRESET, PRESETS, Preset};

@@ -112,6 +112,19 @@ fn peers_need_one_driver_and_the_weaker_link_decides() {
 }
 
 #[test]
+fn a_file_that_says_nothing_of_matrix_units_has_those_of_its_family() {
+    for name in ["max1550", "arc-a770", "arc-b580"] {
+        let text = zemock_topology::Preset::named(name).unwrap().text;
+        let (head, rest) = text.split_once("[driver.device.matrix]").unwrap();
+        let text = format!("{head}{}", &rest[rest.find("[driver.device.properties]").unwrap()..]);
+        let without = Topology::parse(name, &text, &[]).unwrap();
+        assert!(!without.cards[0].matrix.combinations.is_empty());
+        assert_eq!(without.cards, load(name).cards);
+    }
+    assert_eq!(load("iris-xe").cards[0].matrix, Default::default());
+}
+
+#[test]
 fn only_cards_with_doubles_round_division_correctly() {
     for preset in ["max1550", "arc-a770", "flex170", "arc-b580", "iris-xe"] {
         let card = first(preset, &[]);

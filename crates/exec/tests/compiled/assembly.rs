@@ -11,6 +11,12 @@ const OPCODES: &[(&str, usize)] = &[
     ("OpUntypedInBoundsPtrAccessChainKHR", 4424),
     ("OpUntypedPrefetchKHR", 4426),
     ("OpUntypedGroupAsyncCopyKHR", 4434),
+    ("OpSubgroup2DBlockLoadINTEL", 6231),
+    ("OpSubgroup2DBlockLoadTransformINTEL", 6232),
+    ("OpSubgroup2DBlockLoadTransposeINTEL", 6233),
+    ("OpSubgroup2DBlockPrefetchINTEL", 6234),
+    ("OpSubgroup2DBlockStoreINTEL", 6235),
+    ("OpSubgroupMatrixMultiplyAccumulateINTEL", 6237),
     ("OpPredicatedLoadINTEL", 6258),
     ("OpPredicatedStoreINTEL", 6259),
 ];

@@ -15,7 +15,14 @@ pub const TIERINGS: [Tiering; 4] =
 
 pub fn target() -> Target {
     let sub_group_sizes = vec![8, 16, 32];
-    Target { fp16: true, fp64: true, sub_group_sizes, local_memory: 1 << 16, group_size: 1024 }
+    Target {
+        fp16: true,
+        fp64: true,
+        sub_group_sizes,
+        local_memory: 1 << 16,
+        group_size: 1024,
+        matrix: Default::default(),
+    }
 }
 
 /// A program, and how its kernels are to be compiled.

@@ -7,6 +7,8 @@ mod imported;
 mod linking;
 #[path = "../common/log.rs"]
 mod log;
+mod matrix;
+mod matrix_calls;
 mod mutation;
 mod native;
 mod observer;

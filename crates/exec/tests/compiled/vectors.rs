@@ -294,7 +294,8 @@ fn function(program: &[Statement]) -> Function {
 fn run(f: Function, tiering: Tiering, input: &[u8]) -> Result<Vec<u8>, Fault> {
     let signature = Signature { parameters: vec![Parameter::Pointer; 2], ..Signature::default() };
     let options = CompileOptions { tiering, ..CompileOptions::default() };
-    let kernel: Arc<dyn Kernel> = Arc::new(CompiledKernel::new(signature, f, options).unwrap());
+    let kernel: Arc<dyn Kernel> =
+        Arc::new(CompiledKernel::new(signature, f, options).expect("a kernel"));
     let mut device = Device::default();
     let input = device.allocate(input);
     let output = device.allocate(&vec![0; WORK_ITEMS as usize * (1 + VARIABLES) * BYTES]);

@@ -6,6 +6,7 @@ pub mod opencl_c;
 mod kernel;
 mod program;
 pub mod retain;
+mod target;
 mod zebin;
 
 use std::borrow::Cow;
@@ -14,9 +15,8 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use zemock_abi::*;
 use zemock_exec::{Address, builtin};
-use zemock_spirv::{BuildError, KernelError, Source, Target};
+use zemock_spirv::{BuildError, KernelError, Source};
 
 pub(crate) use kernel::Runnable;
 pub use kernel::{Body, Kernel, LaunchSettings};
@@ -239,18 +239,7 @@ fn parse(inputs: &[Input], device: &Device) -> Result<Program> {
         .iter()
         .map(|input| Source { bytes: &input.spirv, constants: &input.constants })
         .collect();
-    Ok(Program::new(&sources, &target(device))?)
-}
-
-fn target(device: &Device) -> Target {
-    let properties = &device.properties;
-    Target {
-        fp16: properties.moduleFlags & ZE_DEVICE_MODULE_FLAG_FP16 != 0,
-        fp64: properties.moduleFlags & ZE_DEVICE_MODULE_FLAG_FP64 != 0,
-        sub_group_sizes: properties.subGroupSizes.clone(),
-        local_memory: properties.maxSharedLocalMemory,
-        group_size: properties.maxTotalGroupSize,
-    }
+    Ok(Program::new(&sources, &target::target(device))?)
 }
 
 /// Program-scope variables are device memory, which copies can reach too.

@@ -8,6 +8,7 @@ use super::bfloat::{to_bfloat, widened_type};
 use super::convert::from_bfloat;
 use super::intrinsics::Intrinsic;
 use super::layout::regroup;
+use super::matrix::MatrixCall;
 use super::{Expression, Lowering, Operand, one};
 use crate::error::{Result, invalid, unsupported};
 use crate::opencl_c::plain_name;
@@ -23,6 +24,7 @@ enum Provided {
     ToBFloat,
     FromBFloat,
     Intrinsic(Intrinsic),
+    Matrix(MatrixCall),
 }
 
 fn provided(symbol: &str) -> Option<Provided> {
@@ -49,7 +51,7 @@ fn provided(symbol: &str) -> Option<Provided> {
         "__assert_fail" | "__devicelib_assert_fail" => return Some(Provided::Assert),
         "__devicelib_ConvertFToBF16INTEL" => return Some(Provided::ToBFloat),
         "__devicelib_ConvertBF16ToFINTEL" => return Some(Provided::FromBFloat),
-        _ => return None,
+        name => return MatrixCall::named(name).map(Provided::Matrix),
     }))
 }
 
@@ -80,10 +82,13 @@ impl<'a> Lowering<'a> {
         ty: &'a Type,
         arguments: &[Operand<'a>],
     ) -> Result<Option<Values>> {
-        if let Some(result) = self.simd_call(callee, ty, arguments)? {
+        // Triton's imports for matrices have the prefix of explicit SIMD too.
+        let name = callee.name();
+        if MatrixCall::named(&name).is_none()
+            && let Some(result) = self.simd_call(callee, ty, arguments)?
+        {
             return Ok(Some(result));
         }
-        let name = callee.name();
         self.f.charge(name.len() / 8)?;
         if let Some(builtin) = callee.unit.builtins.get(&callee.id)
             && self.scope.find(&name).is_none()
@@ -98,6 +103,7 @@ impl<'a> Lowering<'a> {
         let arguments = &self.unpack_all(arguments)?;
         match function {
             Provided::Intrinsic(it) => return self.intrinsic(it, ty, arguments).map(Some),
+            Provided::Matrix(call) => return self.matrix_call(call, ty, arguments).map(Some),
             Provided::Printf => {
                 let status = self.printf(arguments)?;
                 return self.build(ty, |f, width| f.resize_signed(status, width)).map(Some);

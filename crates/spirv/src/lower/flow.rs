@@ -204,7 +204,11 @@ impl<'a> Lowering<'a> {
             for phi in self.instructions(body, to)?.filter(|i| i.opcode == Op::Phi as u32) {
                 let [ty, id] = phi.words()?;
                 let ty = self.module().ty(ty)?;
-                let params = self.block_params(ty, block)?;
+                let params = if ty.has_matrix {
+                    self.matrix_phi(ty, block)?
+                } else {
+                    self.block_params(ty, block)?
+                };
                 self.define(id, ty, params)?;
                 phis.push(phi);
             }
@@ -218,8 +222,9 @@ impl<'a> Lowering<'a> {
             let Some(pair) = phi.rest(2).chunks_exact(2).find(|pair| pair[1] == from) else {
                 return invalid(format!("a phi in %{to} has no value for %{from}"));
             };
-            let parts = self.held(pair[0])?.parts;
-            args.extend(self.block_args(self.module().ty(phi.word(0)?)?, parts)?);
+            let (ty, parts) = (self.module().ty(phi.word(0)?)?, self.held(pair[0])?.parts);
+            let parts = self.block_args(ty, parts)?;
+            args.extend(if ty.has_matrix { self.matrix_contents(ty, parts[0])? } else { parts });
         }
         Ok(Edge { target: *target, args })
     }

@@ -139,7 +139,9 @@ fn has_no_result(op: Option<Op>) -> bool {
     matches!(
         op,
         Some(Store | CopyMemory | CopyMemorySized | AtomicStore | AtomicFlagClear | ReturnValue)
-            | Some(BranchConditional | Switch | SubgroupBlockWriteINTEL)
+            | Some(
+                BranchConditional | Switch | SubgroupBlockWriteINTEL | CooperativeMatrixStoreKHR
+            )
     )
 }
 
@@ -158,6 +160,8 @@ fn without_literals(op: Op, operands: &[u32]) -> &[Id] {
         Variable | UntypedVariableKHR => after(1),
         UntypedGroupAsyncCopyKHR => first(operands, 3),
         GroupNonUniformBallotBitCount => &[],
+        CooperativeMatrixLoadKHR | CooperativeMatrixStoreKHR => first(operands, 1),
+        CooperativeMatrixMulAddKHR | SubgroupMatrixMultiplyAccumulateINTEL => &[],
         _ if is_collective(op) => after(2),
         _ => operands,
     }

@@ -135,6 +135,7 @@ impl<'a> Lowering<'a> {
             _ => (self.module().pointee(e.ty)?, e.args.word(1)),
         };
         let variable = self.f.private(ty.size);
+        self.declare_matrices(ty, variable)?;
         if let Ok(initialiser) = initialiser {
             let value = self.operand(initialiser)?;
             self.store(variable, &value, MemoryOperands::read(&[], value.ty.align))?;
@@ -162,6 +163,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn store(&mut self, base: Value, value: &Operand<'a>, operands: MemoryOperands) -> Result<()> {
+        if value.ty.has_matrix {
+            return self.store_matrix(value.ty, base, value.parts[0]);
+        }
         if !operands.volatile && self.store_packed(base, value, operands.align)? {
             return Ok(());
         }
@@ -190,6 +194,10 @@ impl<'a> Lowering<'a> {
             ty = match &ty.kind {
                 _ if has_element && position == 0 => ty,
                 Kind::Array(element, _) | Kind::Vector(element, _) => element,
+                Kind::Matrix(element, _) => {
+                    address = self.matrix_buffer(address);
+                    element
+                }
                 _ => {
                     let (member, offset, _) = ty.member(self.constant_operand(id)?)?;
                     (ty, address) = (member, self.f.offset(address, offset));

@@ -23,6 +23,7 @@ pub mod imports;
 mod integer;
 mod intrinsics;
 mod layout;
+mod matrix;
 mod memory;
 mod opencl;
 mod opencl_c;
@@ -36,15 +37,20 @@ use spirv::Op;
 
 pub use constant::Initialiser;
 pub use footprint::Footprint;
+use matrix::MatrixState;
+pub use matrix::may_use_matrices;
 
 use crate::error::{Result, invalid, unsupported};
+use crate::matrix_units::MatrixUnits;
 use crate::module::Module;
 use crate::scope::{Scope, Symbol, Unit};
-use crate::types::Type;
+use crate::types::{Kind, Type};
 use crate::words::{Id, Instruction};
 
 use zemock_ir::ops::Width;
-use zemock_ir::{self as ir, Block, Function, Input, Local, Parameter, Terminator, Value, Values};
+use zemock_ir::{
+    self as ir, Block, Function, Input, Local, Parameter, Signature, Terminator, Value, Values,
+};
 
 /// A SPIR-V value.
 #[derive(Clone)]
@@ -85,24 +91,33 @@ struct Lowering<'a> {
     /// The functions that a pointer may lead to, once a call has asked.
     callable: Option<Rc<[Symbol<'a>]>>,
     simd: esimd::State,
+    matrix: MatrixState<'a>,
 }
 
-/// Lowers the entry point of a kernel, with all that it calls.
-pub fn kernel(scope: &Scope, entry: Symbol, parameters: &[Parameter]) -> Result<Function> {
+/// Lowers the entry point of a kernel, with all that it calls. Matrix instructions add the size of
+/// its sub-groups to the signature.
+pub fn kernel(
+    scope: &Scope,
+    entry: Symbol,
+    signature: &mut Signature,
+    units: &MatrixUnits,
+) -> Result<Function> {
     let mut lowering = Lowering::new(scope, entry.unit);
+    lowering.matrix =
+        MatrixState { units: Some(units), sub_group_size: signature.required_sub_group_size };
     let body = lowering.f.block();
     lowering.f.terminate(Terminator::Jump(body.into()));
     lowering.f.current = body;
     let modes = entry.unit.module.modes.get(&entry.id);
     lowering.reserve_local(modes.map_or(0, |modes| modes.local_memory.into()));
     let declared = &entry.unit.module.functions[&entry.id].parameters;
-    let arguments = declared.iter().zip(parameters).enumerate();
+    let arguments = declared.iter().zip(&signature.parameters).enumerate();
     let arguments =
         arguments.map(|(index, (&[ty, id], &kind))| lowering.argument(index, ty, id, kind));
     let arguments = arguments.collect::<Result<_>>()?;
     lowering.inline(entry, arguments, false)?;
     lowering.f.terminate(Terminator::Return);
-
+    signature.required_sub_group_size = lowering.matrix.sub_group_size;
     Ok(lowering.f)
 }
 
@@ -118,6 +133,7 @@ impl<'a> Lowering<'a> {
             files,
             callable,
             simd: esimd::State::default(),
+            matrix: MatrixState::default(),
         }
     }
 
@@ -158,6 +174,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn zero(&mut self, ty: &Type) -> Result<Values> {
+        if ty.has_matrix {
+            return self.filled_matrix(ty, None);
+        }
         self.build(ty, |f, width| f.constant(width, 0))
     }
 
@@ -167,6 +186,9 @@ impl<'a> Lowering<'a> {
             return Ok(Operand { ty, parts });
         }
         self.f.charge(8 * ty.cost()? as usize)?;
+        if ty.has_matrix && !matches!(ty.kind, Kind::Matrix(..)) {
+            return unsupported("a struct or array of cooperative matrices as one value");
+        }
         if self.f.ill_typed || !parts.iter().map(|&part| self.f[part].width).eq(ty.widths()?) {
             return invalid("the types of operands and result do not match");
         }
@@ -269,6 +291,7 @@ impl<'a> Lowering<'a> {
             _ if self.atomic_statement(op, instruction)? => {}
             _ if self.barrier_statement(op, instruction)? => {}
             _ if self.group_statement(op, instruction)? => {}
+            _ if self.matrix_statement(op, instruction)? => {}
             _ => {
                 let expression = self.expression(op, instruction)?;
                 let parts = match self.simd_expression(expression)? {
@@ -286,6 +309,7 @@ impl<'a> Lowering<'a> {
         match instruction.opcode {
             predicated::LOAD => self.predicated_load(instruction),
             predicated::STORE => self.predicated_store(instruction),
+            _ if self.unlisted_matrix_instruction(instruction)? => self.check_operand_types(),
             _ => unsupported(instruction.to_string()),
         }
     }
@@ -309,6 +333,7 @@ impl<'a> Lowering<'a> {
     /// The scalars of an instruction's result, from the first family that knows it.
     fn evaluate(&mut self, e: Expression<'a>) -> Result<Values> {
         let families = [
+            Self::matrix,
             Self::bfloat,
             Self::any_width,
             Self::arithmetic,

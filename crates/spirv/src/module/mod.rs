@@ -78,6 +78,8 @@ pub struct Module {
     /// Whether it has explicit SIMD.
     pub is_vector_compute: bool,
     pub declares_bfloat: bool,
+    /// Whether it declares a capability of matrix products or 2D blocks.
+    pub declares_matrices: bool,
     types: FxHashMap<Id, Arc<Type>>,
     /// The bits of each `OpSpecConstantOp` that could be the length of an array.
     expressions: FxHashMap<Id, u64>,
@@ -146,8 +148,18 @@ impl Module {
     ) -> Result<()> {
         match op {
             Op::Capability => {
-                self.is_vector_compute |=
-                    instruction.word(0)? == spirv::Capability::VectorComputeINTEL as u32;
+                use spirv::Capability::{self, *};
+                match Capability::from_u32(instruction.word(0)?) {
+                    Some(VectorComputeINTEL) => self.is_vector_compute = true,
+                    Some(
+                        CooperativeMatrixKHR
+                        | SubgroupMatrixMultiplyAccumulateINTEL
+                        | Subgroup2DBlockIOINTEL
+                        | Subgroup2DBlockTransformINTEL
+                        | Subgroup2DBlockTransposeINTEL,
+                    ) => self.declares_matrices = true,
+                    _ => {}
+                }
             }
             Op::ExtInstImport => {
                 self.instruction_sets.insert(instruction.word(0)?, instruction.string(1)?);
@@ -329,6 +341,11 @@ impl Module {
                 Kind::Pointer { class: Some(StorageClass::CrossWorkgroup), pointee: 0 }
             }
             Op::TypeSampler => Kind::Sampler,
+            Op::TypeCooperativeMatrixKHR => {
+                let [_, _, constants @ ..] = instruction.words::<6>()?;
+                let constant = |id| u32::try_from(*self.scalars.get(&id)?).ok();
+                Kind::matrix(operand(1)?, constants.map(constant))
+            }
             Op::TypeFunction
             | Op::TypeOpaque
             | Op::TypeMatrix
@@ -337,8 +354,7 @@ impl Module {
             | Op::TypeQueue
             | Op::TypePipe
             | Op::TypePipeStorage
-            | Op::TypeNamedBarrier
-            | Op::TypeCooperativeMatrixKHR => Kind::Opaque(op),
+            | Op::TypeNamedBarrier => Kind::Opaque(op),
             _ => return Ok(None),
         };
         Ok(Some(Type::simple(kind)))

@@ -7,7 +7,7 @@ use crate::properties::{self, Properties};
 use crate::reader::{Entry, Result, Table};
 use crate::{Card, Family, PRESETS, PciAddress, PciSpeed, Peers, Preset, QueueGroup, size_text};
 use crate::{MAX_CSLICES, MAX_MEMORY, MAX_QUEUE_GROUPS, MAX_QUEUES, MAX_TILES};
-use crate::{Stage, Sysman, sysman};
+use crate::{MatrixUnits, Stage, Sysman, sysman};
 
 const KEYS: &[&str] = &[
     "model",
@@ -25,6 +25,7 @@ const KEYS: &[&str] = &[
     "queues",
     "properties",
     "sysman",
+    "matrix",
 ];
 
 /// For an error message: where a key belongs that was written in the wrong table.
@@ -56,6 +57,7 @@ pub(crate) struct Model {
     memory: u64,
     out_of_memory: Stage,
     sysman: Sysman,
+    matrix: MatrixUnits,
     queue_groups: Vec<QueueGroup>,
     properties: Properties,
     /// These two follow `memory` unless they are given.
@@ -87,6 +89,7 @@ impl Model {
 
         // These come from the table or from the model.
         let family = table.read_or("family", base.map(|base| base.family), Family::read)?;
+        let matrix = Self::matrix_units(table, base, family)?;
         let peers = table.read_or("peers", base.map(|base| base.peers), Peers::read)?;
         let tiles = table
             .read_or("tiles", base.map(|base| base.tiles), |entry| entry.integer(1..=MAX_TILES))?;
@@ -119,6 +122,7 @@ impl Model {
             memory,
             out_of_memory,
             sysman,
+            matrix,
             queue_groups,
             properties,
             total_size: size("totalSize")?.or(base.and_then(|base| base.total_size)),
@@ -127,6 +131,20 @@ impl Model {
         };
         model.check(table, properties_table.as_ref())?;
         Ok(model)
+    }
+
+    /// A device that has neither a model nor the table has the units of its family's first model.
+    fn matrix_units(table: &Table, base: Option<&Self>, family: Family) -> Result<MatrixUnits> {
+        let inherited = base.map(|base| base.matrix.clone());
+        let model = match (table.get("matrix"), inherited, family) {
+            (Some(entry), inherited, _) => return inherited.unwrap_or_default().read(entry),
+            (None, Some(inherited), _) => return Ok(inherited),
+            (None, None, Family::XeLp | Family::Npu) => return Ok(MatrixUnits::default()),
+            (None, None, Family::XeHpg) => "arc-a770",
+            (None, None, Family::XeHpc) => "max1550",
+            (None, None, Family::Xe2) => "arc-b580",
+        };
+        Ok(Self::of_preset(Preset::named(model)?)?.matrix)
     }
 
     /// The one device of a preset that is a model.
@@ -211,6 +229,7 @@ impl Model {
             capacity,
             out_of_memory: self.out_of_memory,
             sysman: self.sysman,
+            matrix: self.matrix.clone(),
             serial: 0,
             queue_groups,
             properties,

@@ -140,6 +140,7 @@ impl<'a> Lowering<'a> {
             d: sum_precision(ty, of_a)?,
             ..Product::new(sides, of_a, of_b)
         };
+        self.matrix.require_units()?;
         product.validate().or_else(invalid)?;
         let (c, a, b) = (c.map(|c| self.pack(c)).transpose()?, self.pack(a)?, self.pack(b)?);
         let sums = self.buffer(0, ty.size, c);
@@ -170,6 +171,7 @@ impl<'a> Lowering<'a> {
         region: Region,
         data: Option<&Operand>,
     ) -> Result<Values> {
+        self.matrix.require_block_io()?;
         block.validate().or_else(invalid)?;
         let [width, height, pitch] =
             [region.width, region.height, region.pitch].map(|it| self.f.offset(it, 1));
