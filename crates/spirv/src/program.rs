@@ -122,9 +122,30 @@ impl Program {
             parameters,
             required_group_size: modes.group_size,
             group_size_hint: modes.group_size_hint,
-            required_sub_group_size: modes.sub_group_size,
+            required_sub_group_size: self.sub_group_size(name, modes.sub_group_size)?,
             ..Signature::default()
         })
+    }
+
+    /// The size that a kernel states, or that its calls of `invoke_simd` imply.
+    fn sub_group_size(
+        &self,
+        name: &str,
+        stated: Option<u32>,
+    ) -> std::result::Result<Option<u32>, KernelError> {
+        if stated.is_some() {
+            return Ok(stated);
+        }
+        let sizes = lower::implied_sub_group_sizes(&self.scope(), self.entry_point(name)?);
+        match Vec::from_iter(sizes)[..] {
+            [] => Ok(None),
+            [size] if self.target.sub_group_sizes.contains(&size) => Ok(Some(size)),
+            ref sizes => {
+                let what =
+                    format!("sub-groups of {sizes:?}, which invoke_simd needs in one kernel");
+                Err(BuildError::Target(what).into())
+            }
+        }
     }
 
     /// Translates a kernel to the IR. The result is not optimised yet, and is not kept.

@@ -151,10 +151,11 @@ running_sums(experimental::simd<int, 16> values, int *calls) SYCL_ESIMD_FUNCTION
     return sums;
 }
 
+// The kernel states no sub-group size, so the function's vectors decide it.
 CASE(one_call_for_a_sub_group, "build=simd") {
     sycl::queue queue;
     int *sums = filled<int>(queue, 96, zero), *calls = filled<int>(queue, 1, zero);
-    queue.parallel_for(sycl::nd_range<1>(96, 48), [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(16)]] {
+    queue.parallel_for(sycl::nd_range<1>(96, 48), [=](sycl::nd_item<1> item) {
         int i = item.get_global_id(0);
         sums[i] = experimental::invoke_simd(item.get_sub_group(), running_sums, i, experimental::uniform{calls});
     }).wait();

@@ -36,6 +36,7 @@ use rustc_hash::FxHashMap;
 use spirv::Op;
 
 pub use constant::Initialiser;
+pub use esimd::implied_sub_group_sizes;
 pub use footprint::Footprint;
 use matrix::MatrixState;
 pub use matrix::may_use_matrices;

@@ -13,6 +13,7 @@ mod invoke;
 mod matrix;
 mod memory;
 mod regions;
+mod sub_group;
 mod surface;
 mod sync;
 mod vector;
@@ -22,6 +23,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use spirv::LinkageType;
 use zemock_ir::{Block, Value, Values};
+
+pub use sub_group::implied_sub_group_sizes;
 
 use super::{Lowering, Operand};
 use crate::error::{Result, invalid, unsupported};
