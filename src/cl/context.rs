@@ -60,7 +60,7 @@ pub unsafe extern "C" fn clCreateContextFromType(
 ) -> Handle {
     // SAFETY: the API's contract.
     guard_creation("clCreateContextFromType", status, || unsafe {
-        create(properties, platform::devices_of(types)?)
+        create(properties, super::device::devices_of(types)?)
     })
 }
 

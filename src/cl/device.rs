@@ -7,7 +7,7 @@ use zemock_abi::{ZE_DEVICE_PROPERTY_FLAG_ECC, ZE_DEVICE_PROPERTY_FLAG_INTEGRATED
 use zemock_runtime::{Driver, Runtime};
 
 use super::abi::*;
-use super::call::{Result, guard, write_handles};
+use super::call::{Result, guard, put, write_handles};
 use super::handles::{self, Object};
 use super::info::{Info, unknown_query};
 use super::platform;
@@ -293,4 +293,32 @@ fn same_on_all(query: u32) -> Option<Info> {
         }
         _ => return None,
     })
+}
+
+pub unsafe extern "C" fn clGetDeviceIDs(
+    platform: Handle,
+    types: u64,
+    room: u32,
+    devices: *mut Handle,
+    mut count: Option<&mut u32>,
+) -> Status {
+    guard("clGetDeviceIDs", || {
+        handles::get::<platform::Platform>(platform)?;
+        // Callers read the count after CL_DEVICE_NOT_FOUND too.
+        put(count.as_deref_mut(), 0);
+        // SAFETY: the API's contract.
+        unsafe { write_handles(devices_of(types)?, room, devices, count) }
+    })
+}
+
+/// Never empty.
+pub fn devices_of(types: u64) -> Result<&'static [Handle]> {
+    let is_valid = types != 0 && (types & !KNOWN_DEVICE_TYPES == 0 || types >= CL_DEVICE_TYPE_ALL);
+    CL_INVALID_DEVICE_TYPE.unless(is_valid, "device_type is no set of device types")?;
+    let devices = match (types & CL_DEVICE_TYPE_GPU, types & CL_DEVICE_TYPE_DEFAULT) {
+        (0, 0) => None,
+        (0, _) => roots()?.get(..1),
+        _ => Some(roots()?),
+    };
+    devices.filter(|devices| !devices.is_empty()).ok_or(CL_DEVICE_NOT_FOUND.quietly())
 }

@@ -45,7 +45,7 @@ pub fn table() -> &'static Table {
 fn entries() -> Vec<(usize, *const ())> {
     vec![
         (1, platform::clGetPlatformInfo as _),
-        (2, platform::clGetDeviceIDs as _),
+        (2, device::clGetDeviceIDs as _),
         (3, device::clGetDeviceInfo as _),
         (4, context::clCreateContext as _),
         (5, context::clCreateContextFromType as _),

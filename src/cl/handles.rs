@@ -5,13 +5,12 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use super::abi::*;
 use super::call::{Error, Result};
-use super::dispatch::{self, Table};
 
 pub trait Object: Any + Send + Sync {
     const NOUN: &'static str;
@@ -21,7 +20,7 @@ pub trait Object: Any + Send + Sync {
 /// What a handle points to.
 #[repr(C)]
 struct Header {
-    dispatch: &'static Table,
+    dispatch: usize,
 }
 
 struct Entry {
@@ -32,9 +31,16 @@ struct Entry {
 
 static ENTRIES: Mutex<BTreeMap<Handle, Entry>> = Mutex::new(BTreeMap::new());
 
+static DISPATCH: OnceLock<usize> = OnceLock::new();
+
+/// Says where the dispatch table is. Each way into the platform does this first.
+pub fn set_dispatch_table<T>(table: &'static T) {
+    DISPATCH.get_or_init(|| std::ptr::from_ref(table).expose_provenance());
+}
+
 /// The object starts with one reference.
 pub fn create<T: Object>(object: T) -> Handle {
-    let header = Box::new(Header { dispatch: dispatch::table() });
+    let header = Box::new(Header { dispatch: *DISPATCH.get().expect("the table is set") });
     let handle = Handle((&raw const *header).addr());
     let entry = Entry { _header: header, object: Some(Arc::new(object)), references: 1 };
     ENTRIES.lock().insert(handle, entry);

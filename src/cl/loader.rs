@@ -17,7 +17,7 @@ use zemock_session::{Role, fork};
 
 use super::abi::*;
 use super::call::{guard, put, write_handles};
-use super::{context, platform};
+use super::{context, dispatch, handles, platform};
 
 const SONAME: &CStr = c"libOpenCL.so.1";
 
@@ -101,6 +101,7 @@ unsafe extern "C" fn get_platforms(
             return real(room, platforms, count);
         }
         guard("clGetPlatformIDs", || {
+            handles::set_dispatch_table(dispatch::table());
             let ask = |room, start, count: Option<&mut u32>| match real(room, start, count) {
                 CL_SUCCESS | CL_PLATFORM_NOT_FOUND_KHR => Ok(()),
                 failure => Err(failure.quietly()),
@@ -171,6 +172,7 @@ impl Caller {
         properties: *const usize,
         ours: *mut c_void,
     ) -> *mut c_void {
+        handles::set_dispatch_table(dispatch::table());
         let names_ours = |[name, value]: [usize; 2]| {
             name == CL_CONTEXT_PLATFORM && platform::is_ours(Handle(value))
         };

@@ -1,10 +1,9 @@
-//! The platform, and its list of devices.
+//! The platform, and what it says of itself.
 
 use std::sync::OnceLock;
 
 use super::abi::*;
-use super::call::{Result, guard, put, write_handles};
-use super::device;
+use super::call::guard;
 use super::handles::{self, Object};
 use super::info::{Info, unknown_query};
 
@@ -17,7 +16,7 @@ const EXTENSIONS: &[&str] = &["cl_khr_icd"];
 
 static HANDLE: OnceLock<Handle> = OnceLock::new();
 
-struct Platform;
+pub struct Platform;
 
 impl Object for Platform {
     const NOUN: &'static str = "platform";
@@ -59,35 +58,7 @@ pub unsafe extern "C" fn clGetPlatformInfo(
     })
 }
 
-pub unsafe extern "C" fn clGetDeviceIDs(
-    platform: Handle,
-    types: u64,
-    room: u32,
-    devices: *mut Handle,
-    mut count: Option<&mut u32>,
-) -> Status {
-    guard("clGetDeviceIDs", || {
-        handles::get::<Platform>(platform)?;
-        // Callers read the count after CL_DEVICE_NOT_FOUND too.
-        put(count.as_deref_mut(), 0);
-        // SAFETY: the API's contract.
-        unsafe { write_handles(devices_of(types)?, room, devices, count) }
-    })
-}
-
 pub extern "C" fn clUnloadPlatformCompiler(platform: Handle) -> Status {
     // No compiler is ever loaded.
     guard("clUnloadPlatformCompiler", || handles::get::<Platform>(platform).map(drop))
-}
-
-/// Never empty.
-pub fn devices_of(types: u64) -> Result<&'static [Handle]> {
-    let is_valid = types != 0 && (types & !KNOWN_DEVICE_TYPES == 0 || types >= CL_DEVICE_TYPE_ALL);
-    CL_INVALID_DEVICE_TYPE.unless(is_valid, "device_type is no set of device types")?;
-    let devices = match (types & CL_DEVICE_TYPE_GPU, types & CL_DEVICE_TYPE_DEFAULT) {
-        (0, 0) => None,
-        (0, _) => device::roots()?.get(..1),
-        _ => Some(device::roots()?),
-    };
-    devices.filter(|devices| !devices.is_empty()).ok_or(CL_DEVICE_NOT_FOUND.quietly())
 }

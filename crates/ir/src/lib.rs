@@ -8,6 +8,7 @@
 //! describes the text form and the passes.
 
 pub mod address;
+mod align;
 pub mod analysis;
 mod builder;
 pub mod chunk;
@@ -25,13 +26,14 @@ pub mod vector;
 mod verify;
 
 pub use address::{Access, Address, Space};
+pub use align::Align;
 pub use dump::Dump;
 pub use function::{
     Block, BlockData, Edge, Function, Inst, Line, Local, Terminator, TooLarge, Value, Values,
 };
 pub use op::{
-    Align, AtomicOp, GroupScope, ImageOp, Input, Message, Op, PrintfArgument, Scan, Scope,
-    Semantics, TrapCode, WorkItemId,
+    AtomicOp, GroupScope, ImageOp, Input, Message, Op, PrintfArgument, Scan, Scope, Semantics,
+    TrapCode, WorkItemId,
 };
 pub use signature::{Parameter, Signature};
 pub use verify::{VerifyError, verify};

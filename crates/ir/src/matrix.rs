@@ -4,8 +4,6 @@
 //! An operand is the address of a private buffer with a work-item's share of one. See [`Holder`].
 
 use crate::address::Access;
-use crate::function::{Function, Value};
-use crate::op::Op;
 use crate::ops::Width;
 
 /// The most columns in one block of a product, which is the widest that any card's units are.
@@ -252,7 +250,7 @@ impl BlockAccess {
 
 /// A 2D region of memory, and a place in it. All but the base may be integers of any width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Region<T = Value> {
+pub struct Region<T> {
     pub base: T,
     /// In bytes.
     pub width: T,
@@ -278,31 +276,5 @@ impl Region<i64> {
             x: (place as i32).into(),
             y: place as i64 >> 32,
         }
-    }
-}
-
-impl Function {
-    /// Appends a product, which must be valid.
-    pub fn matrix_product(&mut self, product: Product, sums: Value, a: Value, b: Value) {
-        self.push_on_addresses(Op::MatrixProduct(product), [sums, a, b]);
-    }
-
-    /// Appends a block access, which must be valid. A prefetch needs no instruction.
-    pub fn block_access(&mut self, block: BlockAccess, region: Region, buffer: Value) {
-        let Region { base, width, height, pitch, x, y } = region;
-        let [width, height] = [width, height].map(|size| self.resize(size, Width::W32));
-        let [x, y] = [x, y].map(|at| self.resize_signed(at, Width::W32));
-        let words = [self.resize(pitch, Width::W64), self.concat(width, height), self.concat(x, y)];
-        let operand = self.private(Region::OPERAND_BYTES);
-        for (word, offset) in words.into_iter().zip([0, 8, 16]) {
-            let address = self.offset(operand, offset);
-            self.store_aligned(address, word);
-        }
-        self.push_on_addresses(Op::BlockAccess(block), [base, buffer, operand]);
-    }
-
-    fn push_on_addresses(&mut self, op: Op, addresses: [Value; 3]) {
-        self.ill_typed |= addresses.iter().any(|&address| self[address].width != Width::W64);
-        self.push(op, Width::W8, &addresses);
     }
 }

@@ -5,6 +5,7 @@ pub use spirv::MemorySemantics as Semantics;
 /// A memory scope: the work-items with which an atomic, a fence or a barrier synchronises.
 pub use spirv::Scope;
 
+use crate::align::Align;
 use crate::matrix::{BlockAccess, Holder, Product};
 use crate::ops::{Func, Width};
 use crate::vector::VectorOp;
@@ -136,38 +137,6 @@ impl Op {
             Self::Atomic(_) | Self::Fence | Self::SubGroupBarrier => 2,
             _ => 0,
         }
-    }
-}
-
-/// The alignment that a program promises for an address: a power of two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Align {
-    log2: u8,
-}
-
-impl Align {
-    /// No promise at all.
-    pub const BYTE: Self = Self { log2: 0 };
-
-    /// The largest power of two that divides `bytes`. Zero promises nothing.
-    pub fn of_bytes(bytes: u64) -> Self {
-        if bytes == 0 { Self::BYTE } else { Self { log2: bytes.trailing_zeros() as u8 } }
-    }
-
-    pub fn bytes(self) -> u64 {
-        1 << self.log2
-    }
-
-    /// The alignment of an address that lies `offset` bytes after one of this alignment.
-    pub fn at_offset(self, offset: u64) -> Self {
-        Self::of_bytes(self.bytes() | offset)
-    }
-}
-
-impl From<Width> for Align {
-    /// The natural alignment of a scalar.
-    fn from(width: Width) -> Self {
-        Self::of_bytes(width.bytes())
     }
 }
 

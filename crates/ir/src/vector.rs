@@ -4,12 +4,10 @@
 //! bits, and its real type is a number of bytes. Each operation says how it cuts those bytes into
 //! elements, so a bitcast costs nothing. As a vector, the constant 0 is all zeros, of any size.
 
-use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::address::Access;
-use crate::function::{Block, Function, Value};
-use crate::op::{Align, Op};
+use crate::align::Align;
 use crate::ops::{self, Func, Width};
 
 /// The most elements in a vector.
@@ -27,7 +25,7 @@ pub struct VectorOp {
 /// write is dropped. A mask has a byte for each element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum VectorKind {
-    /// One of [`Function::constants`].
+    /// One of [`crate::Function::constants`].
     Constant(u32),
     /// Repeats a scalar.
     Splat,
@@ -164,12 +162,13 @@ impl VectorOp {
         }
     }
 
-    pub(crate) fn validate(self, f: &Function) -> Result<(), &'static str> {
+    pub(crate) fn validate(self, constants: &[impl AsRef<[u8]>]) -> Result<(), &'static str> {
         let definition = self.function().and_then(|(func, first)| {
             ops::definition(func, first, self.element).filter(|it| it.result == self.element)
         });
         let pair = [Some(self.element), Some(self.element), None];
-        let size = |index: u32| f.constants.get(index as usize).map(|bytes| bytes.len() as u32);
+        let size =
+            |index: u32| constants.get(index as usize).map(|bytes| bytes.as_ref().len() as u32);
         match self.kind {
             _ if self.count == 0 => Err("a vector is empty"),
             VectorKind::Map(..) if definition.is_none() => Err("the function lacks these widths"),
@@ -187,55 +186,4 @@ impl VectorOp {
             _ => Ok(()),
         }
     }
-}
-
-impl Function {
-    /// Appends a vector operation. One that is malformed sets [`Function::ill_typed`].
-    pub fn vector(&mut self, op: VectorOp, args: &[Value]) -> Value {
-        let width = op.result().map_or(Width::W8, Type::width);
-        let widths = op.operands().into_iter().map(Type::width);
-        if op.validate(self).is_err() || !args.iter().map(|&arg| self[arg].width).eq(widths) {
-            self.ill_typed = true;
-            return self.constant(width, 0);
-        }
-        self.push(Op::Vector(op), width, args)
-    }
-
-    /// Whether the function has ever had a vector operation.
-    pub fn has_vectors(&self) -> bool {
-        self.insts.iter().any(|inst| matches!(inst.op, Op::Vector(_)))
-    }
-}
-
-/// The bytes in each vector among `blocks`. A parameter has the size of what is passed to it. Where
-/// malformed code gives a value several sizes, it has the largest.
-pub(crate) fn sizes(f: &Function, blocks: &[Block]) -> FxHashMap<Value, u32> {
-    let mut known = Vec::new();
-    for &value in blocks.iter().flat_map(|&block| &f[block].insts) {
-        if let Op::Vector(op) = f[value].op {
-            let operands = f[value].args.iter().copied().zip(op.operands());
-            let typed = operands.chain(op.result().map(|ty| (value, ty)));
-            known.extend(typed.filter_map(|(value, ty)| Some((ty.bytes()?, value))));
-        }
-    }
-    let mut sizes = FxHashMap::default();
-    if known.is_empty() {
-        return sizes;
-    }
-    let mut neighbours = FxHashMap::<Value, Vec<Value>>::default();
-    for edge in blocks.iter().flat_map(|&block| f[block].terminator.edges()) {
-        for (&param, &arg) in f[edge.target].params.iter().zip(&edge.args) {
-            neighbours.entry(param).or_default().push(arg);
-            neighbours.entry(arg).or_default().push(param);
-        }
-    }
-    // The largest come off first, so each value is given a size once.
-    known.sort_unstable();
-    while let Some((bytes, value)) = known.pop() {
-        if !f[value].op.is_leaf() && !sizes.contains_key(&value) {
-            sizes.insert(value, bytes);
-            known.extend(neighbours.get(&value).into_iter().flatten().map(|&it| (bytes, it)));
-        }
-    }
-    sizes
 }

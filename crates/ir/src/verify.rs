@@ -14,7 +14,7 @@ use crate::op::{AtomicOp, Op};
 use crate::ops::Width::{self, W8, W32, W64};
 use crate::ops::{self, Func};
 use crate::text;
-use crate::vector::{self, Type};
+use crate::vector::Type;
 
 /// The first broken rule. `at` is the block, and the text of the instruction.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -107,7 +107,7 @@ impl Verifier<'_> {
     }
 
     fn check_vectors(&self) -> Result<(), VerifyError> {
-        let (f, sizes) = (self.f, vector::sizes(self.f, &self.cfg.order));
+        let (f, sizes) = (self.f, crate::analysis::vector_sizes(self.f, &self.cfg.order));
         let has_size = |value: Value, bytes: Option<u32>| {
             f.as_constant(value) == Some(0) || sizes.get(&value).copied() == bytes
         };
@@ -213,9 +213,10 @@ fn operand_widths(f: &Function, inst: &Inst) -> Result<Vec<Width>, String> {
         Op::BlockAccess(block) => block.validate().map(|()| vec![W64; 3])?,
         Op::Clock | Op::Fence | Op::SubGroupBarrier => vec![],
         Op::Shuffle(_) => vec![width, W32],
-        Op::Vector(op) => {
-            op.validate(f).map(|()| op.operands().into_iter().map(Type::width))?.collect()
-        }
+        Op::Vector(op) => op
+            .validate(&f.constants)
+            .map(|()| op.operands().into_iter().map(Type::width))?
+            .collect(),
         Op::Scan(..) => vec![width, width, W32],
         Op::Print(message) if message as usize >= f.messages.len() => {
             return Err(format!("there is no message{message}"));

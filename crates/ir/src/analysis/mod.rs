@@ -8,6 +8,7 @@ mod polling;
 mod provenance;
 mod read_ahead;
 mod shape;
+mod vector_sizes;
 
 pub use cfg::Cfg;
 pub use loops::{Loop, Loops};
@@ -15,3 +16,4 @@ pub use polling::polling_loops;
 pub use provenance::Provenance;
 pub use read_ahead::read_aheads;
 pub use shape::{LaneMode, Shape, Shapes};
+pub use vector_sizes::vector_sizes;

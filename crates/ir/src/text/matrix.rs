@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::lexer::{Result, Tokens};
-use super::names::WIDTHS;
+use super::sizes::WIDTHS;
 use crate::address::Access;
 use crate::matrix::{BlockAccess, Holder, Precision, Product};
 use crate::op::Op;

@@ -9,6 +9,7 @@ mod matrix;
 mod names;
 mod parse;
 mod print;
+mod sizes;
 mod vector;
 
 pub use lexer::ParseError;

@@ -9,13 +9,13 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use crate::address::Access;
+use crate::align::Align;
 use crate::function::{Block, Value};
 use crate::op::{
-    Align, AtomicOp, GroupScope, ImageOp, Input, Op, Scan, Scope, Semantics, TrapCode, WorkItemId,
+    AtomicOp, GroupScope, ImageOp, Input, Op, Scan, Scope, Semantics, TrapCode, WorkItemId,
 };
 use crate::ops::{Func, Number, Std, Width};
 
-pub const WIDTHS: [Width; 4] = [Width::W8, Width::W16, Width::W32, Width::W64];
 const NUMBERS: [Number; 3] = [Number::Signed, Number::Unsigned, Number::Float];
 
 pub const SCOPES: [(Scope, &str); 5] = [

@@ -3,13 +3,14 @@
 
 use super::lexer::{ParseError, Result, Tokens, numbered};
 use super::matrix;
-use super::names::{ORDERING, SCOPES, SEMANTICS, TRAPS, WIDTHS, operation};
+use super::names::{ORDERING, SCOPES, SEMANTICS, TRAPS, operation};
+use super::sizes::{align, width};
 use crate::address::Space;
 use crate::function::{
     Block, BlockData, Edge, Function, Inst, Line, Local, MAX_INSTRUCTIONS, Terminator, Value,
     Values,
 };
-use crate::op::{Align, Input, Message, Op, PrintfArgument};
+use crate::op::{Input, Message, Op, PrintfArgument};
 use crate::ops::Width;
 use crate::vector::{VectorKind, VectorOp};
 
@@ -57,17 +58,6 @@ fn define(defined: &mut Vec<bool>, number: u32, name: &str, tokens: &Tokens) -> 
         return tokens.error(format!("{name} is defined twice"));
     }
     Ok(())
-}
-
-pub fn width(tokens: &mut Tokens) -> Result<Width> {
-    tokens.take("a type", |word| WIDTHS.into_iter().find(|width| width.to_string() == word))
-}
-
-pub fn align(tokens: &mut Tokens) -> Result<Align> {
-    match tokens.argument::<u64>()? {
-        bytes if bytes.is_power_of_two() => Ok(Align::of_bytes(bytes)),
-        bytes => tokens.error(format!("the alignment {bytes} is not a power of two")),
-    }
 }
 
 impl Parser {

@@ -1,8 +1,9 @@
 //! The text form of vector operations.
 
 use super::lexer::{Result, Tokens};
-use super::parse::{align, width};
-use crate::op::{Align, Op};
+use super::sizes::{align, width};
+use crate::align::Align;
+use crate::op::Op;
 use crate::ops::{Func, Width};
 use crate::vector::{Region, VectorKind, VectorOp};
 

@@ -16,7 +16,7 @@ use crate::chunk::LANES;
 use crate::function::{Edge, Function, TooLarge, Value};
 use crate::op::Op;
 use crate::ops::Width;
-use crate::vector::{self, Type, VectorKind, VectorOp};
+use crate::vector::{Type, VectorKind, VectorOp};
 
 /// Slots start at multiples of this.
 pub const SLOT_ALIGN: u64 = 64;
@@ -218,7 +218,7 @@ impl Allocation {
         if !f.has_vectors() {
             return Ok(Self::default());
         }
-        let sizes = vector::sizes(f, &loops.order);
+        let sizes = crate::analysis::vector_sizes(f, &loops.order);
         let mut survey = Survey::new(f, loops, &sizes);
         let constants = vec![0; survey.largest_room.next_multiple_of(SLOT_ALIGN) as usize];
         let mut this = Self { sizes, constants, ..Self::default() };

@@ -9,8 +9,8 @@ use zemock_ir::ops::{Func, Std, Width};
 use zemock_ir::{self as ir, Align, Function, GroupScope, Scan, Semantics, Value, Values};
 
 use super::arithmetic::{bit_select, float_constant, reduce};
-use super::builtins::{bit, group_items, linear, query};
 use super::memory::{copy_sized, load_op};
+use super::work_item::{bit, group_items, linear, query};
 use super::{Expression, Lowering, one};
 use crate::error::{Result, invalid, unsupported};
 use crate::types::Kind;

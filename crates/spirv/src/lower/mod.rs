@@ -28,6 +28,8 @@ mod memory;
 mod opencl;
 mod opencl_c;
 mod predicated;
+mod simd_width;
+mod work_item;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -36,10 +38,10 @@ use rustc_hash::FxHashMap;
 use spirv::Op;
 
 pub use constant::Initialiser;
-pub use esimd::implied_sub_group_sizes;
 pub use footprint::Footprint;
 use matrix::MatrixState;
 pub use matrix::may_use_matrices;
+pub use simd_width::implied_sub_group_sizes;
 
 use crate::error::{Result, invalid, unsupported};
 use crate::matrix_units::MatrixUnits;

@@ -6,7 +6,7 @@ use zemock_ir::ops::{Func, Width};
 use zemock_ir::{self as ir, AtomicOp, Function, Semantics, Terminator, Value, Values};
 
 use super::arithmetic::negate;
-use super::builtins::query;
+use super::work_item::query;
 use super::{Expression, Lowering, Operand, one};
 use crate::error::{Result, invalid, unsupported};
 use crate::implicit_types::Implicit;

@@ -12,8 +12,8 @@ use zemock_ir::{Align, Block, Edge, GroupScope, Op, Scan, Terminator, Value, Val
 use super::Call;
 use super::vector::{is_bool, shape};
 use crate::error::{Result, invalid, unsupported};
-use crate::lower::builtins::query;
 use crate::lower::composite::pick;
+use crate::lower::work_item::query;
 use crate::lower::{Lowering, Operand, one};
 use crate::scope::Symbol;
 use crate::types::{Kind, Type};

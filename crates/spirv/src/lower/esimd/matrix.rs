@@ -168,7 +168,7 @@ impl<'a> Lowering<'a> {
         ty: &Type,
         is_wanted: &Operand<'a>,
         block: BlockAccess,
-        region: Region,
+        region: Region<Value>,
         data: Option<&Operand>,
     ) -> Result<Values> {
         self.matrix.require_block_io()?;

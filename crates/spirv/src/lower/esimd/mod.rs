@@ -13,7 +13,6 @@ mod invoke;
 mod matrix;
 mod memory;
 mod regions;
-mod sub_group;
 mod surface;
 mod sync;
 mod vector;
@@ -24,15 +23,13 @@ use rustc_hash::FxHashMap;
 use spirv::LinkageType;
 use zemock_ir::{Block, Value, Values};
 
-pub use sub_group::implied_sub_group_sizes;
-
 use super::{Lowering, Operand};
 use crate::error::{Result, invalid, unsupported};
 use crate::scope::Symbol;
 use crate::types::Type;
 
 const PREFIXES: [&str; 2] = ["llvm.genx.", "llvm.masked."];
-const INVOKE_SIMD: &str = "__builtin_invoke_simd";
+pub const INVOKE_SIMD: &str = "__builtin_invoke_simd";
 
 /// What explicit SIMD adds to the state of lowering a kernel.
 #[derive(Default)]

@@ -11,7 +11,7 @@ use zemock_ir::{Access, Function, Value};
 use super::{precision, share};
 use crate::error::{Result, invalid};
 use crate::lower::Lowering;
-use crate::lower::builtins::query;
+use crate::lower::work_item::query;
 use crate::matrix_units::{lacks, native_depth};
 use crate::types::{Kind, MatrixUse, Type};
 

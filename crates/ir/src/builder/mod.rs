@@ -3,8 +3,12 @@
 //! A front end appends instructions to [`Function::current`]. Pure operations are folded as they
 //! are built, so a method that asks for one may return an existing value or a constant instead.
 
+mod matrix;
+mod vector;
+
+use crate::align::Align;
 use crate::function::{Block, BlockData, Edge, Function, Inst, Terminator, Value};
-use crate::op::{Align, Op, Scope, Semantics};
+use crate::op::{Op, Scope, Semantics};
 use crate::ops::{self, Definition, Func, Width};
 
 impl Function {

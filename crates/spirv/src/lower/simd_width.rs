@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use spirv::Op;
 
-use super::INVOKE_SIMD;
-use crate::lower::imports::walk;
+use super::esimd::INVOKE_SIMD;
+use super::imports::walk;
 use crate::scope::{Reference, Scope, Symbol};
 use crate::types::Kind;
 use crate::words::{Id, Instruction};
