@@ -281,8 +281,10 @@ fn real_dlsym() -> Dlsym {
     // SAFETY: the names are C strings, and every glibc for x86-64 has this version of the function.
     unsafe {
         if REAL.load(Relaxed).is_null() {
-            let (name, version) = (c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr());
-            REAL.store(libc::dlvsym(libc::RTLD_NEXT, name, version), Relaxed);
+            let find = |scope| libc::dlvsym(scope, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr());
+            // The C library comes before us if it is preloaded too. Our own symbol has no version.
+            let next = find(libc::RTLD_NEXT);
+            REAL.store(if next.is_null() { find(libc::RTLD_DEFAULT) } else { next }, Relaxed);
         }
         transmute::<*mut c_void, Dlsym>(REAL.load(Relaxed))
     }

@@ -38,8 +38,16 @@ unsafe extern "C" fn route(path: *const c_char) -> Route {
     // No lock: this runs inside constructors, under the dynamic linker's own.
     static REAL: AtomicUsize = AtomicUsize::new(0);
     if REAL.load(Relaxed) == 0 {
-        // SAFETY: the name is a C string.
-        REAL.store(unsafe { libc::dlsym(libc::RTLD_NEXT, c"dlopen".as_ptr()) } as usize, Relaxed);
+        // SAFETY: the names are C strings.
+        let real = unsafe {
+            match libc::dlsym(libc::RTLD_NEXT, c"dlopen".as_ptr()) as usize {
+                // The C library comes before us if it is preloaded too. Our own symbol has no version.
+                0 => libc::dlvsym(libc::RTLD_DEFAULT, c"dlopen".as_ptr(), c"GLIBC_2.2.5".as_ptr())
+                    as usize,
+                next => next,
+            }
+        };
+        REAL.store(real, Relaxed);
     }
     // SAFETY: `dlopen` takes null or a C string.
     let is_loader = unsafe { super::text::c_str(path) }.is_some_and(names_the_loader);

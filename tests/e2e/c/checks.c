@@ -265,7 +265,7 @@ CASE(a_kernel_is_not_excused_by_its_name, "with=checked.cl") {
     FOUND("out-of-bounds", "read 4 bytes");
 }
 
-CASE(onemkl_may_read_ahead_but_no_further, "with=checked.cl with=libmkl_like.c") {
+CASE(onemkl_may_read_ahead_but_no_further, "with=checked.cl with=libmkl_like.c THEN=further", "with=checked.cl with=libmkl_like.c THEN=ours") {
     begin();
     ze_result_t (*create_module)() = dlsym(dlopen("libmkl_like.so", RTLD_NOW), "create_module");
     ze_module_desc_t desc = spirv("checked.spv");
@@ -274,9 +274,8 @@ CASE(onemkl_may_read_ahead_but_no_further, "with=checked.cl with=libmkl_like.c")
     int *data = memset(shared(16), 0, 16);
     run(KERNEL(module, "read_ahead", ARG(memset(shared(4), 0, 4)), ARG(data), ARG(4)), 1);
     QUIET();
-    run(KERNEL(module, "sgemm_kernel", ARG(on_device(4))), 1);
-    FOUND("out-of-bounds", "read 4 bytes");
-    run(KERNEL(checked(), "read_ahead", ARG(memset(shared(4), 0, 4)), ARG(data), ARG(4)), 1);
+    if (is_set("THEN", "further")) run(KERNEL(module, "sgemm_kernel", ARG(on_device(4))), 1);
+    else run(KERNEL(checked(), "read_ahead", ARG(memset(shared(4), 0, 4)), ARG(data), ARG(4)), 1);
     FOUND("out-of-bounds", "read 4 bytes");
 }
 
