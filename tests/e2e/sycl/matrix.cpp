@@ -80,7 +80,12 @@ CASE(checked_accesses_of_an_array_of_matrices, "build=optimised", "build=plain")
         handler.parallel_for(sycl::nd_range<1>(16, 16), [=](item it) {
             const sub_group group = it.get_sub_group();
             const auto local = shared.get_multi_ptr<sycl::access::decorated::no>();
-            Tile tiles[2], extra;
+            // Zeroed as a whole, which overwrites the bytes that stand for its matrices.
+            struct {
+                Tile tiles[2];
+                int unused;
+            } state{};
+            Tile *tiles = state.tiles, extra;
             joint_matrix_prefetch<8, 16>(group, in + (1 << 30), 16, rows, sycl::ext::oneapi::experimental::properties{sycl::ext::oneapi::experimental::prefetch_hint_L1});
             for (int i = 0; i < count; i++) intel::joint_matrix_load_checked(group, tiles[i], global(in), 16, rows, height, width, 8 * i, 0);
             for (int i = 0; i < count; i++) {

@@ -1,9 +1,10 @@
 // OpenMP offload, compiled just in time and ahead of time.
-// build jit: -O1 -fiopenmp -fopenmp-targets=spir64
+// build jit: -O2 -fiopenmp -fopenmp-targets=spir64
 // build aot: -O1 -fiopenmp -fopenmp-targets=spir64_gen -Xopenmp-target-backend -device+pvc
 #include "../case.h"
 
 #include <cmath>
+#include <complex>
 #include <omp.h>
 #include <vector>
 
@@ -32,6 +33,19 @@ CASE(maps_reductions_and_variables, "build=jit", "build=aot") {
     for (int i = 0; i < 1000; i++) EQUAL(x[i], weighted(i)), expected += x[i];
     EQUAL(sum, expected);
     EQUAL(largest, 9990);
+}
+
+CASE(complex_functions, "build=jit", "build=aot") {
+    std::complex<double> results[64];
+#pragma omp target teams distribute parallel for map(from : results)
+    for (int i = 0; i < 64; i++) {
+        const std::complex<double> z(i / 16., 1);
+        results[i] = std::exp(z) / z;
+    }
+    for (int i = 0; i < 64; i++) {
+        const std::complex<double> z(i / 16., 1);
+        CHECK(std::abs(results[i] - std::exp(z) / z) < 1e-12);
+    }
 }
 
 CASE(teams_atomics_and_each_tile, "build=jit on=aurora", "build=aot on=aurora") {

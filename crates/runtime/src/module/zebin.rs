@@ -13,6 +13,10 @@ use crate::error::{Error, Result};
 /// The build option that keeps Intel's driver from saying that it has compiled a module again.
 const NO_WARNING: &[u8] = b"-Wno-recompiled-from-ir";
 
+/// oneMKL asks whether generated code runs with a binary of 2.5 KiB, and falls back to SPIR-V when that
+/// is refused. Its kernels that do work start at 4 KiB.
+const MAX_PROBE_BYTES: usize = 3 << 10;
+
 /// How a binary suits a card.
 pub enum Fit {
     Exact(Precompiled),
@@ -39,7 +43,8 @@ impl Precompiled {
 
 pub fn open(binary: &[u8], device: &Device) -> Result<(Input, Fit)> {
     let card = IpVersion(device.properties.ipVersion);
-    let Unpacked { source, ze_info } = zemock_xe::unpack(binary, card)?;
+    let Unpacked { source, ze_info } =
+        zemock_xe::unpack(binary, card).map_err(|why| refused(why, binary))?;
     let (spirv, fit) = match ze_info {
         Some(ze_info) => {
             // A section without contents is an empty slice that lies anywhere.
@@ -76,22 +81,18 @@ fn input(spirv: Bytes, Source { build_options, constants, .. }: Source) -> Resul
     })
 }
 
-impl From<Refusal> for Error {
-    fn from(why: Refusal) -> Self {
-        match why {
-            Refusal::NoSpirv => error!(
-                InvalidNativeBinary,
-                "zemock runs a native binary from its SPIR-V, but {why}. Build it without that option"
-            ),
-            // oneMKL probes with such a binary, and falls back to SPIR-V when it is refused.
-            Refusal::Generated => error!(
-                InvalidNativeBinary,
-                "zemock runs a native binary from its SPIR-V, but {why}"
-            )
-            .quietly(),
-            Refusal::UnknownFormat | Refusal::Damaged(_) | Refusal::OtherCard { .. } => {
-                error!(BuildFailure, "the native binary cannot be loaded: {why}")
-            }
+fn refused(why: Refusal, binary: &[u8]) -> Error {
+    let needs_spirv = "zemock runs a native binary from its SPIR-V, but";
+    match why {
+        Refusal::NoSpirv => {
+            error!(InvalidNativeBinary, "{needs_spirv} {why}. Build it without that option")
+        }
+        Refusal::Generated => {
+            let error = error!(InvalidNativeBinary, "{needs_spirv} {why}");
+            if binary.len() <= MAX_PROBE_BYTES { error.quietly() } else { error }
+        }
+        Refusal::UnknownFormat | Refusal::Damaged(_) | Refusal::OtherCard { .. } => {
+            error!(BuildFailure, "the native binary cannot be loaded: {why}")
         }
     }
 }

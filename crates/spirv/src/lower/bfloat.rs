@@ -4,7 +4,7 @@
 //! is evaluated on floats, and its result is rounded. One that only moves bits needs nothing.
 
 use spirv::{FPRoundingMode, Op};
-use zemock_ir::ops::{Func, Std, Width};
+use zemock_ir::ops::{Func, Number, Std, Width};
 use zemock_ir::{self as ir, AtomicOp, Edge, Function, Value, Values};
 
 use super::arithmetic::classify;
@@ -12,6 +12,7 @@ use super::convert::from_bfloat;
 use super::{Expression, Lowering, Operand, one};
 use crate::error::Result;
 use crate::implicit_types::Implicit;
+use crate::opcodes::Conversion;
 use crate::types::Type;
 use crate::words::Id;
 
@@ -77,10 +78,35 @@ impl<'a> Lowering<'a> {
                     f.select(rises, up, down)
                 });
             }
+            _ if matches!(e.op, Op::ConvertSToF | Op::ConvertUToF | Op::FConvert) => {
+                self.rounded_to_odd(e)?
+            }
             _ => self.evaluate(e)?,
         };
         let rounding = self.rounding(e.id);
         Ok(parts.into_iter().map(|part| to_bfloat(&mut self.f, part, rounding)).collect())
+    }
+
+    /// A conversion to float that takes the odd neighbour of an inexact result. Rounding that again
+    /// gives what rounding only once would.
+    fn rounded_to_odd(&mut self, e: Expression<'a>) -> Result<Values> {
+        let from = match e.op {
+            Op::ConvertSToF => Number::Signed,
+            Op::ConvertUToF => Number::Unsigned,
+            _ => Number::Float,
+        };
+        let [down, up] = [FPRoundingMode::RTN, FPRoundingMode::RTP].map(|mode| {
+            let conversion =
+                Conversion { from, to: Number::Float, rounding: Some(mode), saturated: false };
+            self.convert_number(conversion, e.ty, e.args.word(0)?)
+        });
+        let f = &mut self.f;
+        let odd_one = |(down, up)| {
+            let last_bit = f.with_constant(Func::And, down, 1);
+            let is_even = f.compare_constant(Func::Eq, last_bit, 0);
+            f.select(is_even, up, down)
+        };
+        Ok(down?.into_iter().zip(up?).map(odd_one).collect())
     }
 
     fn bfloat_with_stored_result(&mut self, function: Std, x: Id, pointer: Id) -> Result<Values> {

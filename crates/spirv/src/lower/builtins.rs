@@ -149,6 +149,10 @@ impl<'a> Lowering<'a> {
         let arguments = arguments.iter().map(|argument| self.widened(argument.clone()));
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         let mut parts = it.lower(&mut self.f, widened_type(ty)?, &arguments)?;
+        if let (Intrinsic::Fill | Intrinsic::Move, [target, _, size, ..]) = (it, &arguments[..]) {
+            let size = self.f.as_constant(size.parts[0]).unwrap_or(0);
+            self.repair_matrices(target.parts[0], size, matches!(it, Intrinsic::Move));
+        }
         if ty.is_bfloat() {
             parts.iter_mut().for_each(|part| *part = to_bfloat(&mut self.f, *part, None));
         }

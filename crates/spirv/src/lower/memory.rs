@@ -74,11 +74,14 @@ impl<'a> Lowering<'a> {
                 let aligns = MemoryOperands::of_copy(i.rest(2), ty.align);
                 let (target, source) = (self.scalar(target)?, self.scalar(source)?);
                 copy(&mut self.f, target, source, ty.size, aligns);
+                self.repair_matrices(target, ty.size, true);
             }
             Op::CopyMemorySized => {
                 let [target, source, size] = i.words()?.map(|id| self.sized(id, Width::W64));
                 let aligns = MemoryOperands::of_copy(i.rest(3), 1);
-                copy_sized(&mut self.f, [target?, source?, size?], aligns);
+                let (target, size) = (target?, size?);
+                copy_sized(&mut self.f, [target, source?, size], aligns);
+                self.repair_matrices(target, self.f.as_constant(size).unwrap_or(0), true);
             }
             _ => return Ok(false),
         }
@@ -88,6 +91,8 @@ impl<'a> Lowering<'a> {
     pub(super) fn memory(&mut self, e: Expression<'a>) -> Result<Option<Values>> {
         Ok(Some(match e.op {
             Op::Variable | Op::UntypedVariableKHR => one(self.variable(e)?),
+            // It marks the stack for variable-length arrays, which are refused where they are made.
+            Op::SaveMemoryINTEL => one(self.f.constant(Width::W64, 0)),
             Op::Load => self.load_through(e.ty, e.args.word(0)?, e.args.rest(1))?,
             Op::AccessChain
             | Op::InBoundsAccessChain
@@ -159,7 +164,11 @@ impl<'a> Lowering<'a> {
     /// What `OpStore` does, with its memory operands.
     pub(super) fn store_through(&mut self, pointer: Id, value: Id, how: &[u32]) -> Result<()> {
         let (address, value) = (self.scalar(pointer)?, self.held(value)?);
-        self.store(address, &value, MemoryOperands::read(how, value.ty.align))
+        self.store(address, &value, MemoryOperands::read(how, value.ty.align))?;
+        if !value.ty.has_matrix {
+            self.repair_matrices(address, value.ty.size, false);
+        }
+        Ok(())
     }
 
     fn store(&mut self, base: Value, value: &Operand<'a>, operands: MemoryOperands) -> Result<()> {

@@ -95,6 +95,8 @@ struct Lowering<'a> {
     callable: Option<Rc<[Symbol<'a>]>>,
     simd: esimd::State,
     matrix: MatrixState<'a>,
+    /// The matrices within each variable that has any.
+    matrix_slots: FxHashMap<Value, Vec<matrix::Slot>>,
 }
 
 /// Lowers the entry point of a kernel, with all that it calls. Matrix instructions add the size of
@@ -137,6 +139,7 @@ impl<'a> Lowering<'a> {
             callable,
             simd: esimd::State::default(),
             matrix: MatrixState::default(),
+            matrix_slots: FxHashMap::default(),
         }
     }
 
@@ -279,6 +282,7 @@ impl<'a> Lowering<'a> {
             | Op::LoopControlINTEL
             | Op::LifetimeStart
             | Op::LifetimeStop
+            | Op::RestoreMemoryINTEL
             | Op::AssumeTrueKHR
             | Op::SubgroupBlockPrefetchINTEL
             | Op::UntypedPrefetchKHR

@@ -17,6 +17,7 @@ mod sub_group;
 
 pub use calls::MatrixCall;
 use spirv::Op;
+pub use storage::Slot;
 use zemock_ir::matrix::Precision;
 use zemock_ir::ops::{Func, Width};
 use zemock_ir::{Function, Value, Values};

@@ -7,7 +7,7 @@
 //! counts on that in the offsets that it computes. They hold the address of a buffer that the
 //! variable gets when it is declared, and loads and stores copy from and to that.
 
-use zemock_ir::ops::Width;
+use zemock_ir::ops::{Func, Width};
 use zemock_ir::{self as ir, Align, Block, Value, Values};
 
 use crate::error::Result;
@@ -17,6 +17,15 @@ use crate::types::{Kind, Type};
 
 /// Above this many bytes, one copy for each work-item is quicker than loads and stores.
 const MAX_UNROLLED_COPY: u64 = 64;
+
+/// The eight bytes of a matrix within a variable.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    address: Value,
+    offset: u64,
+    buffer: Value,
+    bytes: u64,
+}
 
 impl Lowering<'_> {
     /// Gives each matrix within a new variable its buffer.
@@ -29,6 +38,9 @@ impl Lowering<'_> {
                 let bytes = self.fragment(ty)?.bytes();
                 let buffer = self.f.private(bytes);
                 self.f.store_aligned(address, buffer);
+                let (variable, offset) = self.f.split_offset(address);
+                let slots = self.matrix_slots.entry(variable).or_default();
+                slots.push(Slot { address, offset, buffer, bytes });
                 return Ok(());
             }
         };
@@ -38,6 +50,24 @@ impl Lowering<'_> {
             let address = self.f.offset(address, offset);
             self.declare_matrices(member, address)
         })
+    }
+
+    /// Gives matrices their buffers back after `size` bytes at `target` have been overwritten, as
+    /// when a struct is zeroed. After a copy, a slot may name another matrix, whose values it takes.
+    pub fn repair_matrices(&mut self, target: Value, size: u64, is_copy: bool) {
+        let (variable, start) = self.f.split_offset(target);
+        let Some(slots) = self.matrix_slots.get(&variable) else { return };
+        let is_hit = |slot: &&Slot| slot.offset.wrapping_sub(start) < size;
+        let slots: Vec<_> = slots.iter().filter(is_hit).copied().collect();
+        for Slot { address, buffer, bytes, .. } in slots {
+            if is_copy {
+                let copied = self.matrix_buffer(address);
+                let is_null = self.f.compare_constant(Func::Eq, copied, 0);
+                let source = self.f.select(is_null, buffer, copied);
+                self.copy_fragment(buffer, source, bytes);
+            }
+            self.f.store_aligned(address, buffer);
+        }
     }
 
     /// The buffer of the matrix that is at an address within a variable.
