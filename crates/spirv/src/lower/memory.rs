@@ -100,6 +100,7 @@ impl<'a> Lowering<'a> {
             | Op::InBoundsPtrAccessChain => {
                 let base = e.args.word(0)?;
                 let ty = self.module().pointee(self.operand(base)?.ty)?;
+                let ty = self.indexed_type(ty, e)?;
                 let has_element = matches!(e.op, Op::PtrAccessChain | Op::InBoundsPtrAccessChain);
                 one(self.access_chain(ty, base, e.args.rest(1), has_element)?)
             }
@@ -188,6 +189,23 @@ impl<'a> Lowering<'a> {
             f.access(op, f[piece].width, &[address, piece]);
             Ok(())
         })
+    }
+
+    /// The type that an access chain starts in. DPC++ may reach a matrix's element through a
+    /// pointer to an aggregate that begins with the matrix, since LLVM's pointers have no types.
+    fn indexed_type(&mut self, mut ty: &'a Type, e: Expression<'a>) -> Result<&'a Type> {
+        let (Op::AccessChain, &[index], true) = (e.op, e.args.rest(1), ty.has_matrix) else {
+            return Ok(ty);
+        };
+        let result = self.module().pointee(e.ty)?;
+        let member = self.constant_operand(index).and_then(|index| ty.member(index));
+        if result.has_matrix || member.is_ok_and(|(member, ..)| std::ptr::eq(member, result)) {
+            return Ok(ty);
+        }
+        while matches!(ty.kind, Kind::Struct(_) | Kind::Array(..)) {
+            ty = ty.member(0)?.0;
+        }
+        Ok(ty)
     }
 
     /// With `has_element`, the first index steps over whole pointees, as in `OpPtrAccessChain`.
