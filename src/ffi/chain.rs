@@ -1,4 +1,5 @@
-//! Structures with a `pNext` chain. Links that we do not know are skipped.
+//! Structures with a `pNext` chain. Links that we do not know are skipped, except where a body follows
+//! Intel's driver in refusing them.
 
 use std::ffi::c_void;
 use std::ops::Deref;
@@ -32,12 +33,18 @@ impl Chain {
             .map(Link)
     }
 
-    fn link<T: Tagged>(self) -> Option<NonNull<T>> {
-        self.links().find_map(Link::typed)
+    /// Changes the link of type `T`, if there is one.
+    pub fn change<T: Tagged, R>(self, change: impl FnOnce(&mut T) -> R) -> Option<R> {
+        self.links().find(|link| link.stype().0 == T::STYPE)?.change(change)
     }
 
     pub fn find<T: Tagged>(self) -> Option<T> {
         self.links().find_map(Link::get)
+    }
+
+    /// Many calls of Intel's driver look at no other.
+    pub fn first(self) -> Option<Link> {
+        self.0.map(Link)
     }
 }
 
@@ -45,14 +52,33 @@ impl Chain {
 pub struct Link(NonNull<ze_base_properties_t>);
 
 impl Link {
-    fn typed<T: Tagged>(self) -> Option<NonNull<T>> {
+    pub fn stype(self) -> ze_structure_type_t {
         // SAFETY: every link starts with its tag.
-        (unsafe { self.0.read() }.stype.0 == T::STYPE).then(|| self.0.cast())
+        unsafe { self.0.read() }.stype
+    }
+
+    fn typed<T: Tagged>(self) -> Option<NonNull<T>> {
+        (self.stype().0 == T::STYPE).then(|| self.0.cast())
+    }
+
+    /// Changes the link, if it has this type.
+    pub fn change<T: Tagged, R>(self, change: impl FnOnce(&mut T) -> R) -> Option<R> {
+        // SAFETY: the tag says what type the link has, and the application has lent it to us.
+        self.typed().map(|mut link| change(unsafe { link.as_mut() }))
     }
 
     pub fn get<T: Tagged>(self) -> Option<T> {
         // SAFETY: the tag says what type the link has.
         self.typed().map(|link| unsafe { link.read() })
+    }
+}
+
+impl std::fmt::Display for Link {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.stype().name() {
+            Some(name) => write!(out, "a link of type {name}"),
+            None => write!(out, "a link of type {:#x}", self.stype().0),
+        }
     }
 }
 
@@ -131,18 +157,24 @@ impl<T: Tagged> Properties<T> {
         unsafe { self.0.read() }
     }
 
-    /// Changes the chained structure of type `E`, if the caller asked for one.
-    pub fn extend<E: Tagged, R>(&self, change: impl FnOnce(&mut E) -> R) -> Option<R> {
-        // hwloc leaves both `stype` and `pNext` uninitialised, so only a right tag is trusted.
+    /// The links that the caller asks for. Most calls of Intel's driver follow them whatever the tag.
+    pub fn chain(&self) -> Chain {
+        // SAFETY: `decode` vouched for the pointer, and the application for the chain.
+        unsafe { Chain::after(self.0) }
+    }
+
+    /// The same, for the few calls that trust only a structure with the right tag. hwloc leaves both
+    /// `stype` and `pNext` uninitialised in those.
+    pub fn chain_if_tagged(&self) -> Chain {
         let stype = self.stype();
         let is_second_tag = T::STYPE == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES.0
             && stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2;
-        if stype.0 != T::STYPE && !is_second_tag {
-            return None;
-        }
-        // SAFETY: the application vouches for the chain of a structure that it has tagged, and
-        // the link's tag says what type it has.
-        unsafe { Chain::after(self.0).link().map(|mut link| change(link.as_mut())) }
+        if stype.0 == T::STYPE || is_second_tag { self.chain() } else { Chain(None) }
+    }
+
+    /// Changes the chained structure of type `E`, if the caller has tagged this one and asked for it.
+    pub fn extend<E: Tagged, R>(&self, change: impl FnOnce(&mut E) -> R) -> Option<R> {
+        self.chain_if_tagged().change(change)
     }
 }
 

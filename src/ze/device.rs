@@ -1,5 +1,6 @@
 //! Devices and their properties.
 
+use super::image::PITCH_ALIGNMENT;
 use super::memory::EXTERNAL;
 use crate::ffi::prelude::*;
 
@@ -34,8 +35,8 @@ impl Api {
         count: Out<u32>,
         devices: OutList<ze_device_handle_t>,
     ) -> Result<()> {
-        // Intel's driver has this check here alone, and gives this code.
-        ensure!(
+        // Other calls give another code for this.
+        card_rule!(
             count.get() == 0 || !devices.is_null(),
             NullHandle,
             "phDevices is null, but the count is not 0"
@@ -56,6 +57,9 @@ impl Api {
         count: Out<u32>,
         tiles: OutList<ze_device_handle_t>,
     ) -> Result<()> {
+        if !device.spec.is_flat {
+            ensure_array(&count, &tiles)?;
+        }
         tiles.fill(count, &device.spec.sub_devices, |&id| {
             handles::of_permanent(runtime()?.device(id))
         })
@@ -72,8 +76,13 @@ impl Api {
             usable.currUsableMemSize = device.free_memory()
         });
         out.extend(|mutable: &mut ze_mutable_command_list_exp_properties_t| {
-            mutable.mutableCommandFlags = MUTABLE
+            (mutable.mutableCommandListFlags, mutable.mutableCommandFlags) =
+                (0, facts.mutableCommandFlags)
         });
+        out.extend(|graphs: &mut ze_record_replay_graph_ext_properties_t| {
+            graphs.graphFlags = facts.graphFlags
+        });
+        intel_properties(device, out.chain_if_tagged());
         out.extend(|queries: &mut ze_event_query_kernel_timestamps_ext_properties_t| {
             queries.flags = ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_KERNEL
                 | ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_SYNCHRONIZED;
@@ -85,7 +94,12 @@ impl Api {
         out.set(ze_device_properties_t {
             subdeviceId,
             ..core_properties(facts, device.spec.uuid, out.stype())
-        })
+        })?;
+        // Libraries ask, since the extension is listed.
+        let no_luid =
+            || error!(UnsupportedFeature, "only Windows has LUIDs").as_on_a_card().quietly();
+        let luid = out.extend(|luid: &mut ze_device_luid_ext_properties_t| luid.nodeMask = 1);
+        luid.map_or(Ok(()), |()| Err(no_luid()))
     }
 
     pub fn zeDeviceGetComputeProperties(
@@ -101,21 +115,41 @@ impl Api {
         }))
     }
 
-    pub fn zeDeviceGetModuleProperties(
+    /// # Safety
+    /// An array in the chain has the length that its link gives.
+    pub unsafe fn zeDeviceGetModuleProperties(
         device: &Arc<Device>,
         out: Properties<ze_device_module_properties_t>,
     ) -> Result<()> {
         let facts = &device.properties;
-        out.extend(|hints: &mut ze_scheduling_hint_exp_properties_t| {
-            hints.schedulingHintFlags = super::kernel::SCHEDULING_HINTS
+        let chain = out.chain();
+        chain.change(|hints: &mut ze_scheduling_hint_exp_properties_t| {
+            hints.schedulingHintFlags = facts.schedulingHintFlags
         });
-        out.extend(|atomics: &mut ze_float_atomic_ext_properties_t| {
-            // Every operation, in global and in local memory, for each type that the device has.
+        chain.change(|atomics: &mut ze_float_atomic_ext_properties_t| {
+            // Intel's driver lists those of doubles even for a card without doubles.
             let all =
                 ze_device_fp_atomic_ext_flag_t::NAMES.iter().fold(0, |all, (_, flag)| all | flag);
-            [atomics.fp16Flags, atomics.fp32Flags, atomics.fp64Flags] =
-                [facts.fp16flags, facts.fp32flags, facts.fp64flags]
-                    .map(|has| if has == 0 { 0 } else { all });
+            let all = if facts.fp32flags == 0 { 0 } else { all };
+            atomics.fp16Flags = if facts.fp16flags == 0 { 0 } else { facts.fp16AtomicFlags };
+            (atomics.fp32Flags, atomics.fp64Flags) = (all, all);
+        });
+        chain.change(|products: &mut ze_intel_device_module_dp_exp_properties_t| {
+            let has_dp4a = facts.moduleFlags & ZE_DEVICE_MODULE_FLAG_DP4A != 0;
+            let has_dpas = !device.card.spec.matrix.combinations.is_empty();
+            products.flags = (u32::from(has_dp4a) * ZE_INTEL_DEVICE_MODULE_EXP_FLAG_DP4A)
+                | (u32::from(has_dpas) * ZE_INTEL_DEVICE_MODULE_EXP_FLAG_DPAS);
+        });
+        chain.change(|files: &mut zex_device_module_register_file_exp_t| {
+            let mut count = facts.registerFileSizes.len();
+            if !files.registerFileSizes.is_null() {
+                count = count.min(files.registerFileSizesCount as usize);
+                // SAFETY: the caller's contract.
+                unsafe {
+                    files.registerFileSizes.copy_from(facts.registerFileSizes.as_ptr(), count)
+                };
+            }
+            files.registerFileSizesCount = count as u32;
         });
         out.set(copied!(ze_device_module_properties_t from facts {
             spirvVersionSupported, fp16flags, fp32flags, fp64flags, maxArgumentsSize, printfBufferSize;
@@ -138,8 +172,9 @@ impl Api {
         count: Out<u32>,
         memories: OutList<ze_device_memory_properties_t>,
     ) -> Result<()> {
+        ensure_array(&count, &memories)?;
         memories.fill_properties(count, [&device.properties], |out, facts| {
-            out.extend(|more: &mut ze_device_memory_ext_properties_t| {
+            out.chain().change(|more: &mut ze_device_memory_ext_properties_t| {
                 (more.r#type, more.physicalSize) = (facts.memoryType, facts.physicalSize);
                 (more.readBandwidth, more.writeBandwidth) =
                     (facts.readBandwidth, facts.writeBandwidth);
@@ -168,11 +203,48 @@ impl Api {
         count: Out<u32>,
         caches: OutList<ze_device_cache_properties_t>,
     ) -> Result<()> {
+        ensure_array(&count, &caches)?;
         caches.fill_properties(count, [&device.properties], |out, facts| {
+            if let Some(link) = out.chain().first() {
+                let line = |it: &mut ze_device_cache_line_size_ext_t| {
+                    it.cacheLineSize = facts.cacheLineSize as usize
+                };
+                let none =
+                    |it: &mut ze_cache_reservation_ext_desc_t| it.maxCacheReservationSize = 0;
+                let is_known = link.change(line).or(link.change(none)).is_some();
+                card_rule!(is_known, UnsupportedEnumeration, "{link} says nothing of a cache");
+            }
             out.set(ze_device_cache_properties_t {
                 flags: facts.cacheFlags,
                 cacheSize: facts.cacheSize as usize,
                 ..Default::default()
+            })
+        })
+    }
+
+    /// The widths are the same on every card. Intel's driver gives none for doubles.
+    pub fn zeDeviceGetVectorWidthPropertiesExt(
+        device: &Arc<Device>,
+        count: Out<u32>,
+        widths: OutList<ze_device_vector_width_properties_ext_t>,
+    ) -> Result<()> {
+        ensure_array(&count, &widths)?;
+        widths.fill_properties(count, [&device.properties], |out, facts| {
+            out.set(ze_device_vector_width_properties_ext_t {
+                vector_width_size: facts.physicalEUSimdWidth,
+                preferred_vector_width_char: 16,
+                preferred_vector_width_short: 8,
+                preferred_vector_width_int: 4,
+                preferred_vector_width_long: 1,
+                preferred_vector_width_float: 1,
+                preferred_vector_width_half: 8,
+                native_vector_width_char: 16,
+                native_vector_width_short: 8,
+                native_vector_width_int: 4,
+                native_vector_width_long: 1,
+                native_vector_width_float: 1,
+                native_vector_width_half: 8,
+                ..out.get()
             })
         })
     }
@@ -182,6 +254,15 @@ impl Api {
         out: Properties<ze_device_image_properties_t>,
     ) -> Result<()> {
         let facts = &device.properties;
+        if device.has_images() {
+            out.chain().change(|linear: &mut ze_device_pitched_alloc_exp_properties_t| {
+                let side = facts.maxImageDims2D as usize;
+                (linear.maxImageLinearWidth, linear.maxImageLinearHeight) = (side, side);
+            });
+            out.chain().change(|pitch: &mut ze_pitched_alloc_2dimage_linear_pitch_exp_info_t| {
+                (pitch.pitchAlign, pitch.maxSupportedPitch) = (PITCH_ALIGNMENT as usize, 256 << 10);
+            });
+        }
         out.set(copied!(ze_device_image_properties_t from facts {
             maxImageDims1D, maxImageDims2D, maxImageDims3D, maxImageBufferSize, maxImageArraySlices,
             maxSamplers, maxReadImageArgs, maxWriteImageArgs,
@@ -207,6 +288,14 @@ impl Api {
         peer: &Arc<Device>,
         out: Properties<ze_device_p2p_properties_t>,
     ) -> Result<()> {
+        let fabric = &runtime()?.fabric;
+        let edge = fabric.edge(&fabric.vertex(device), &fabric.vertex(peer));
+        let edge = edge.map(|edge| super::fabric::properties(&edge)).unwrap_or_default();
+        out.chain().change(|it: &mut ze_device_p2p_bandwidth_exp_properties_t| {
+            (it.logicalBandwidth, it.physicalBandwidth) = (edge.bandwidth, edge.bandwidth);
+            (it.logicalLatency, it.physicalLatency) = (edge.latency, edge.latency);
+            (it.bandwidthUnit, it.latencyUnit) = (edge.bandwidthUnit, edge.latencyUnit);
+        });
         out.set(ze_device_p2p_properties_t { flags: device.peer_flags(peer), ..Default::default() })
     }
 
@@ -243,6 +332,40 @@ impl Api {
     pub fn zeDeviceSynchronize(device: &Arc<Device>) -> Result<()> {
         runtime()?.scheduler().wait_for_device(device)
     }
+}
+
+fn ensure_array<T: Copy>(count: &Out<u32>, array: &OutList<T>) -> Result<()> {
+    let count = count.get();
+    card_rule!(count == 0 || !array.is_null(), InvalidArgument, "the array of {count} is null");
+    Ok(())
+}
+
+/// Fills in those links of `zeDeviceGetProperties` that are Intel's own.
+fn intel_properties(device: &Device, chain: Chain) {
+    let (card, tile) = (&device.card.spec, &device.card.spec.properties);
+    chain.change(|graphs: &mut ze_record_replay_graph_exp_properties_t| {
+        graphs.graphFlags = tile.graphFlags
+    });
+    chain.change(|blocks: &mut ze_intel_device_block_array_exp_properties_t| {
+        let both = ZE_INTEL_DEVICE_EXP_FLAG_2D_BLOCK_LOAD | ZE_INTEL_DEVICE_EXP_FLAG_2D_BLOCK_STORE;
+        blocks.flags = if card.matrix.block_io { both } else { 0 };
+    });
+    chain.change(|wait: &mut ze_intel_device_command_list_wait_on_memory_data_size_exp_desc_t| {
+        wait.cmdListWaitOnMemoryDataSizeInBytes = size_of::<u32>() as u32
+    });
+    chain.change(|xe: &mut ze_intel_xe_device_exp_properties_t| {
+        // These describe the card, whichever part of it the device is.
+        *xe = ze_intel_xe_device_exp_properties_t {
+            numXeStacks: card.tiles,
+            numXeRegionsPerStack: 1,
+            numXeClustersPerRegion: tile.numSlices,
+            numXeCorePerCluster: tile.numSubslicesPerSlice,
+            numExecutionEnginesPerXeCore: tile.numEUsPerSubslice,
+            maxNumHwThreadsPerExecutionEngine: tile.numThreadsPerEU,
+            maxNumLanesPerHwThread: tile.subGroupSizes.iter().copied().max().unwrap_or(1),
+            ..*xe
+        }
+    });
 }
 
 pub fn pci(card: &Card) -> (ze_pci_address_ext_t, ze_pci_speed_ext_t) {

@@ -46,14 +46,27 @@ impl Api {
             ddi.flags = ZE_DRIVER_DDI_HANDLE_EXT_FLAG_DDI_HANDLE_EXT_SUPPORTED;
         });
         out.extend(|free: &mut ze_driver_memory_free_ext_properties_t| {
-            free.freePolicies = ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE
-                | ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE;
+            free.freePolicies = driver.devices[0].properties.freePolicies;
         });
         out.set(ze_driver_properties_t {
             uuid: ze_driver_uuid_t { id: driver.spec.uuid.0 },
             driverVersion: driver.spec.version,
             ..Default::default()
         })
+    }
+
+    /// No terminator is counted or written.
+    ///
+    /// # Safety
+    /// `text` is null, or has the size that the caller gives.
+    pub unsafe fn zeIntelGetDriverVersionString(
+        driver: &Arc<Driver>,
+        text: *mut c_char,
+        size: Out<usize>,
+    ) -> Result<()> {
+        let version = Content::Bytes(driver.spec.version_string.as_bytes());
+        // SAFETY: the caller's contract.
+        unsafe { write_sized(size, text.cast(), version) }
     }
 
     pub fn zeDriverGetIpcProperties(
@@ -69,9 +82,7 @@ impl Api {
         count: Out<u32>,
         list: OutList<ze_driver_extension_properties_t>,
     ) -> Result<()> {
-        let has_images = driver.devices.iter().any(|device| device.has_images());
-        let images = if has_images { extensions::IMAGES } else { &[] };
-        list.fill(count, [extensions::CORE, images].concat(), |(name, version)| {
+        list.fill(count, extensions::listed_by(driver), |(name, version)| {
             Ok(ze_driver_extension_properties_t { name: c_array(name), version })
         })
     }
@@ -85,7 +96,9 @@ impl Api {
         let found = extensions::address_of(&name);
         address.set(found.unwrap_or_default())?;
         found.map(drop).ok_or_else(|| {
-            error!(InvalidArgument, "there is no extension function {name}").quietly()
+            error!(InvalidArgument, "there is no extension function {name}")
+                .as_on_a_card()
+                .quietly()
         })
     }
 

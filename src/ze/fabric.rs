@@ -81,22 +81,26 @@ impl Api {
         edge: &Arc<Edge>,
         out: Properties<ze_fabric_edge_exp_properties_t>,
     ) -> Result<()> {
-        let bandwidth = edge.link.bandwidth();
-        // Intel's driver knows no latency for a path that crosses a card.
-        let is_one_hop = matches!(edge.link, Link::XeLink { .. });
-        out.set(ze_fabric_edge_exp_properties_t {
-            uuid: ze_uuid_t { id: edge.uuid().0 },
-            model: c_array(edge.link.model()),
-            bandwidth,
-            bandwidthUnit: if bandwidth > 0 {
-                ZE_BANDWIDTH_UNIT_BYTES_PER_NANOSEC
-            } else {
-                ZE_BANDWIDTH_UNIT_UNKNOWN
-            },
-            latency: is_one_hop.into(),
-            latencyUnit: if is_one_hop { ZE_LATENCY_UNIT_HOP } else { ZE_LATENCY_UNIT_UNKNOWN },
-            duplexity: ZE_FABRIC_EDGE_EXP_DUPLEXITY_FULL_DUPLEX,
-            ..Default::default()
-        })
+        out.set(properties(edge))
+    }
+}
+
+pub(super) fn properties(edge: &Edge) -> ze_fabric_edge_exp_properties_t {
+    let bandwidth = edge.link.bandwidth();
+    // Intel's driver knows no latency for a path that crosses a card.
+    let is_one_hop = matches!(edge.link, Link::XeLink { .. });
+    ze_fabric_edge_exp_properties_t {
+        uuid: ze_uuid_t { id: edge.uuid().0 },
+        model: c_array(edge.link.model()),
+        bandwidth,
+        bandwidthUnit: if bandwidth > 0 {
+            ZE_BANDWIDTH_UNIT_BYTES_PER_NANOSEC
+        } else {
+            ZE_BANDWIDTH_UNIT_UNKNOWN
+        },
+        latency: is_one_hop.into(),
+        latencyUnit: if is_one_hop { ZE_LATENCY_UNIT_HOP } else { ZE_LATENCY_UNIT_UNKNOWN },
+        duplexity: ZE_FABRIC_EDGE_EXP_DUPLEXITY_FULL_DUPLEX,
+        ..Default::default()
     }
 }

@@ -6,6 +6,9 @@ use super::memory::{export_to, source};
 use crate::ffi::prelude::*;
 use zemock_runtime::image::{Backing, Direction, Region, Shape};
 
+/// Of the rows of an image that lies in a buffer, in bytes.
+pub(super) const PITCH_ALIGNMENT: u64 = 64;
+
 type ImageDesc = Desc<ze_image_desc_t>;
 type GivenRegion<'a> = Option<&'a ze_image_region_t>;
 

@@ -9,6 +9,9 @@
 
 #[macro_use]
 mod macros;
+mod extensions;
+#[macro_use]
+mod intel;
 mod loader;
 mod show;
 mod zemock;
@@ -22,7 +25,9 @@ mod generated {
     pub mod types;
 }
 
+pub use extensions::EXTENSIONS;
 pub use generated::types::*;
+pub use intel::*;
 pub use loader::*;
 pub use show::{Printer, Show};
 pub use zemock::*;

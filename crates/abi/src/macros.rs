@@ -102,3 +102,20 @@ macro_rules! tagged {
         }
     };
 }
+
+/// A structure of Intel's own, which starts with `stype` and `pNext` and has this tag.
+macro_rules! link {
+    ($name:ident = $tag:literal { $($field:ident: $ty:ty,)* }) => {
+        record!(
+            struct $name {
+                stype: ze_structure_type_t,
+                pNext: *mut c_void,
+                $($field: $ty,)*
+            }
+        );
+        const _: () = {
+            const TAG: ze_structure_type_t = ze_structure_type_t($tag);
+            tagged!($name = TAG);
+        };
+    };
+}

@@ -69,6 +69,11 @@ impl Device {
         Self { handle: HandleCell::new(), clock: Clock::new(&properties), spec, properties, card }
     }
 
+    /// Whether its driver lists one of the extensions that zemock implements.
+    pub fn has_extension(&self, name: &str) -> bool {
+        !self.properties.missingExtensions.contains(&name)
+    }
+
     pub fn driver(&self) -> DriverId {
         DriverId(self.card.spec.driver)
     }

@@ -81,6 +81,11 @@ impl Error {
         Self { misuse: Some(misuse), ..self }
     }
 
+    /// Says that Intel's driver gives the same error, so the program would fail on a card too.
+    pub fn as_on_a_card(self) -> Self {
+        Self { text: format!("{}; a card refuses this too", self.text).into(), ..self }
+    }
+
     pub fn quietly(self) -> Self {
         Self { is_quiet: true, ..self }
     }
@@ -110,6 +115,16 @@ macro_rules! ensure {
     ($condition:expr, $($error:tt)+) => {
         if !$condition {
             return Err($crate::error!($($error)+));
+        }
+    };
+}
+
+/// The same for a rule that Intel's driver has too, with the same result code.
+#[macro_export]
+macro_rules! card_rule {
+    ($condition:expr, $($error:tt)+) => {
+        if !$condition {
+            return Err($crate::error!($($error)+).as_on_a_card());
         }
     };
 }

@@ -47,7 +47,7 @@ pub use matrix::{Combination, MatrixElement, MatrixUnits};
 pub use notation::size_text;
 pub use pci::{PciAddress, PciSpeed};
 pub use preset::{DEFAULT_PRESET, PRESETS, Preset};
-pub use properties::Properties;
+pub use properties::{GRAPH_FLAGS, MUTABLE_COMMAND_FLAGS, Properties};
 pub use schema::Schema;
 pub use stage::Stage;
 pub use sysman::{Pinned, Sysman};

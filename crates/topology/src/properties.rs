@@ -5,9 +5,10 @@ use zemock_abi::*;
 use crate::notation::{dotted, packed_version};
 use crate::reader::{Entry, Result, Table};
 
-/// Declares each property once: its field, its key in a topology file, and how its value is read.
+/// Declares each property once: its field, its key in a topology file, and how its value is read. One
+/// with a value in brackets is optional even without a model.
 macro_rules! properties {
-    ($($(#[$doc:meta])* $name:ident: $type:ty = $read:expr,)*) => {
+    ($($(#[$doc:meta])* $name:ident $([$default:expr])?: $type:ty = $read:expr,)*) => {
         /// The properties of a tile, or of a device handle as [`crate::View::properties`] gives them.
         ///
         /// A name that `ze_device_properties_t` also uses has its struct as a prefix, as in `moduleFlags`.
@@ -30,7 +31,7 @@ macro_rules! properties {
                 let device_type = |entry| named(entry, "ZE_DEVICE_TYPE_", ze_device_type_t::NAMES).map(ze_device_type_t);
                 Ok(Self {
                     deviceType: table.read_or("type", model.map(|model| model.deviceType), device_type)?,
-                    $($name: table.read_or(stringify!($name), model.map(|model| model.$name.to_owned()), $read)?,)*
+                    $($name: table.read_or(stringify!($name), model.map(|model| model.$name.to_owned())$(.or(Some($default)))?, $read)?,)*
                     maxMemAllocSize: 0,
                     totalSize: 0,
                     physicalSize: 0,
@@ -111,7 +112,32 @@ properties! {
     maxSamplers: u32 = number,
     maxReadImageArgs: u32 = number,
     maxWriteImageArgs: u32 = number,
+
+    cacheLineSize [64]: u32 = count,
+    /// The sizes of a thread's register file that the compiler can use, smallest first.
+    registerFileSizes [vec![128, 256]]: Vec<u32> = register_file_sizes,
+    /// `fp16Flags` of the float atomics. The other types have them all.
+    fp16AtomicFlags [all(ze_device_fp_atomic_ext_flag_t::NAMES)]: ze_device_fp_atomic_ext_flags_t =
+        |entry| flags(entry, "ZE_DEVICE_FP_ATOMIC_EXT_FLAG_", ze_device_fp_atomic_ext_flag_t::NAMES),
+    schedulingHintFlags [all(ze_scheduling_hint_exp_flag_t::NAMES)]: ze_scheduling_hint_exp_flags_t =
+        |entry| flags(entry, "ZE_SCHEDULING_HINT_EXP_FLAG_", ze_scheduling_hint_exp_flag_t::NAMES),
+    mutableCommandFlags [all(MUTABLE_COMMAND_FLAGS)]: ze_mutable_command_exp_flags_t =
+        |entry| flags(entry, "ZE_MUTABLE_COMMAND_EXP_FLAG_", MUTABLE_COMMAND_FLAGS),
+    graphFlags [all(GRAPH_FLAGS)]: ze_record_replay_graph_ext_flags_t =
+        |entry| flags(entry, "ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_", GRAPH_FLAGS),
+    /// What the driver reports. It follows both policies either way.
+    freePolicies [all(ze_driver_memory_free_policy_ext_flag_t::NAMES)]: ze_driver_memory_free_policy_ext_flags_t =
+        |entry| flags(entry, "ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_", ze_driver_memory_free_policy_ext_flag_t::NAMES),
+    /// Whether `zeContextSystemBarrier` works.
+    systemBarrier [true]: bool = Entry::boolean,
+    /// Those that zemock implements, and the card's driver does not list.
+    missingExtensions [Vec::new()]: Vec<&'static str> = extensions,
 }
+
+/// The flags that are implemented: all but the arguments of graphs, and only immutable graphs.
+pub const MUTABLE_COMMAND_FLAGS: &[(&str, u32)] =
+    ze_mutable_command_exp_flag_t::NAMES.split_at(7).0;
+pub const GRAPH_FLAGS: &[(&str, u32)] = ze_record_replay_graph_ext_flag_t::NAMES.split_at(1).0;
 
 const NANOSECONDS: u64 = 1_000_000_000;
 
@@ -198,6 +224,25 @@ fn sub_group_sizes(entry: Entry) -> Result<Vec<u32>> {
         _ => Err(item.expected("powers of two up to 64")),
     };
     entry.items().map(size).collect()
+}
+
+fn register_file_sizes(entry: Entry) -> Result<Vec<u32>> {
+    let sizes: Vec<_> = entry.items().map(count).collect::<Result<_>>()?;
+    if sizes.is_empty() || !sizes.is_sorted() {
+        return Err(entry.expected("at least one size, smallest first"));
+    }
+    Ok(sizes)
+}
+
+fn all(names: &[(&str, u32)]) -> u32 {
+    names.iter().fold(0, |all, (_, flag)| all | flag)
+}
+
+fn extensions(entry: Entry) -> Result<Vec<&'static str>> {
+    entry
+        .items()
+        .map(|item| item.choice(EXTENSIONS.iter().map(|&(name, _)| (name, name))))
+        .collect()
 }
 
 fn named(entry: Entry, prefix: &str, names: &[(&str, u32)]) -> Result<u32> {

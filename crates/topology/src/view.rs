@@ -44,6 +44,8 @@ pub struct Device {
     /// Whether it has the SUBDEVICE flag.
     pub is_subdevice: bool,
     pub subdevice_id: u32,
+    /// Whether the hierarchy is FLAT, in which no device has a root or sub-devices.
+    pub is_flat: bool,
     pub root: Option<DeviceId>,
     pub sub_devices: Vec<DeviceId>,
     pub queue_groups: Vec<QueueGroup>,
@@ -163,6 +165,7 @@ impl View {
             tiles,
             uuid: tile.map_or_else(|| card.uuid(), |tile| card.tile_uuid(tile)),
             is_subdevice: root.is_some(),
+            is_flat: self.hierarchy == Hierarchy::Flat,
             // The NPU's driver uses this field for the hardware revision.
             subdevice_id: if card.family == Family::Npu {
                 card.properties.revision

@@ -4,9 +4,9 @@
 use std::fmt::Write;
 
 use zemock_abi::*;
-use zemock_topology::size_text;
+use zemock_topology::{GRAPH_FLAGS, MUTABLE_COMMAND_FLAGS, size_text};
 
-use super::probe::Card;
+use super::probe::{Card, ExtensionInfo};
 use crate::query::text;
 
 /// Writes `key = value` for each pair, and for each field named alone.
@@ -139,7 +139,30 @@ fn properties(card: &Card) -> String {
         sharedSystemAllocCapabilities = can(access.sharedSystemAllocCapabilities),
         cacheFlags = names(cache.flags, ze_device_cache_property_flag_t::NAMES),
     }
-    out
+    out + &extensions(&card.extensions)
+}
+
+fn extensions(info: &ExtensionInfo) -> String {
+    let ExtensionInfo { listed, line, register_files, atomics, hints, mutable, graphs, free } =
+        info;
+    let mut out = String::new();
+    if line.cacheLineSize > 0 {
+        keys!(out; line { cacheLineSize };);
+    }
+    if !register_files.is_empty() {
+        keys!(out;; registerFileSizes = register_files);
+    }
+    let implemented = EXTENSIONS.iter().map(|&(name, _)| name);
+    keys! { out;;
+        fp16AtomicFlags = names(atomics.fp16Flags, ze_device_fp_atomic_ext_flag_t::NAMES),
+        schedulingHintFlags = names(hints.schedulingHintFlags, ze_scheduling_hint_exp_flag_t::NAMES),
+        mutableCommandFlags = names(mutable.mutableCommandFlags, MUTABLE_COMMAND_FLAGS),
+        graphFlags = names(graphs.graphFlags, GRAPH_FLAGS),
+        freePolicies = names(free.freePolicies, ze_driver_memory_free_policy_ext_flag_t::NAMES),
+        missingExtensions = Vec::from_iter(implemented.filter(|name| !listed.iter().any(|it| it == name))),
+    }
+    // No release of Intel's driver has it, and asking would take a context.
+    out + "systemBarrier = false\n"
 }
 
 type Names = &'static [(&'static str, u32)];

@@ -54,6 +54,21 @@ pub struct Card {
     /// tile, and that link's bandwidth.
     pub links: Vec<Option<(usize, usize, u32)>>,
     pub sysman: SysmanInfo,
+    pub extensions: ExtensionInfo,
+}
+
+/// What extensions add. A driver leaves the links that it does not know at zero.
+#[derive(Default)]
+pub struct ExtensionInfo {
+    /// The names that the driver lists.
+    pub listed: Vec<String>,
+    pub line: ze_device_cache_line_size_ext_t,
+    pub register_files: Vec<u32>,
+    pub atomics: ze_float_atomic_ext_properties_t,
+    pub hints: ze_scheduling_hint_exp_properties_t,
+    pub mutable: ze_mutable_command_list_exp_properties_t,
+    pub graphs: ze_record_replay_graph_ext_properties_t,
+    pub free: ze_driver_memory_free_ext_properties_t,
 }
 
 /// What sysman adds.
@@ -98,8 +113,50 @@ fn driver(
         version: version_string(loader, handle).unwrap_or_else(from_number),
         api: query!(loader.zeDriverGetApiVersion(handle), Default::default())?,
         cards: (0..roots.len())
-            .map(|index| card(loader, index, &roots, &tiles, sysman_devices))
+            .map(|index| card(loader, handle, index, &roots, &tiles, sysman_devices))
             .collect::<Result<_>>()?,
+    })
+}
+
+fn extensions(
+    loader: &Loader,
+    driver: ze_driver_handle_t,
+    tile: ze_device_handle_t,
+) -> Result<ExtensionInfo> {
+    /// The link as a query fills it in, or as it was if the driver refuses it.
+    macro_rules! linked {
+        ($function:ident($($argument:expr),*), $head:ident, $link:expr) => {{
+            let mut link = $link;
+            let head = $head { pNext: as_next(&mut link), ..Tagged::tagged() };
+            let _refused = query!(loader.$function($($argument),*), head);
+            link
+        }};
+    }
+    macro_rules! of_modules {
+        ($link:expr) => {
+            linked!(zeDeviceGetModuleProperties(tile), ze_device_module_properties_t, $link)
+        };
+    }
+    let listed = query_list!(loader.zeDriverGetExtensionProperties(driver), Default::default())?;
+    let mut sizes = [0; 16];
+    let _files = of_modules!(zex_device_module_register_file_exp_t {
+        registerFileSizesCount: sizes.len() as u32,
+        registerFileSizes: sizes.as_mut_ptr(),
+        ..Tagged::tagged()
+    });
+    Ok(ExtensionInfo {
+        listed: listed.iter().map(|it| text(&it.name)).collect(),
+        line: linked!(
+            zeDeviceGetCacheProperties(tile, &mut 1),
+            ze_device_cache_properties_t,
+            Tagged::tagged()
+        ),
+        register_files: sizes.into_iter().take_while(|&size| size > 0).collect(),
+        atomics: of_modules!(Tagged::tagged()),
+        hints: of_modules!(Tagged::tagged()),
+        mutable: linked!(zeDeviceGetProperties(tile), ze_device_properties_t, Tagged::tagged()),
+        graphs: linked!(zeDeviceGetProperties(tile), ze_device_properties_t, Tagged::tagged()),
+        free: linked!(zeDriverGetProperties(driver), ze_driver_properties_t, Tagged::tagged()),
     })
 }
 
@@ -126,6 +183,7 @@ fn version_string(loader: &Loader, driver: ze_driver_handle_t) -> Option<String>
 
 fn card(
     loader: &Loader,
+    driver: ze_driver_handle_t,
     index: usize,
     roots: &[ze_device_handle_t],
     tiles: &[Vec<ze_device_handle_t>],
@@ -158,6 +216,7 @@ fn card(
     };
     Ok(Card {
         tiles: tiles[index].len(),
+        extensions: extensions(loader, driver, tile)?,
         device,
         ip_version: ip.ipVersion,
         compute: query!(loader.zeDeviceGetComputeProperties(tile))?,

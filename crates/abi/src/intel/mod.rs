@@ -1,0 +1,9 @@
+//! What Intel's driver adds to the specification: structures, and functions that are found by name.
+
+#[macro_use]
+mod functions;
+mod device;
+mod memory;
+
+pub use device::*;
+pub use memory::*;
