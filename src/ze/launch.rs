@@ -34,7 +34,12 @@ impl Api {
         waits: WaitEvents,
     ) -> Result<()> {
         let settings = kernel.snapshot();
-        list.launch_cooperative(kernel, settings, counts(groups), Dependencies { signal, waits })
+        list.launch(
+            kernel,
+            settings,
+            GroupCount::Cooperative(counts(groups)),
+            Dependencies { signal, waits },
+        )
     }
 
     pub fn zeCommandListAppendLaunchKernelWithParameters(
@@ -139,7 +144,7 @@ fn launch_with(
 ) -> Result<()> {
     match chain.find::<ze_command_list_append_launch_kernel_param_cooperative_desc_t>() {
         Some(desc) if desc.isCooperative != 0 => {
-            list.launch_cooperative(kernel, settings, counts(groups), events)
+            list.launch(kernel, settings, GroupCount::Cooperative(counts(groups)), events)
         }
         _ => list.launch(kernel, settings, GroupCount::Given(counts(groups)), events),
     }

@@ -3,7 +3,6 @@
 use super::kernel::set_argument;
 use super::launch::counts;
 use crate::ffi::prelude::*;
-use zemock_runtime::operation::GroupCount;
 
 impl Api {
     pub fn zeCommandListIsMutableExp(list: Arc<List>, out: Out<ze_bool_t>) -> Result<()> {
@@ -58,7 +57,7 @@ impl Api {
                     ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT,
                     |update| {
                         // SAFETY: the caller's contract.
-                        update.groups = GroupCount::Given(counts(
+                        update.groups = update.groups.with_counts(counts(
                             &unsafe { slice(new.pGroupCount, 1, "pGroupCount") }?[0],
                         ));
                         Ok(())

@@ -221,47 +221,8 @@ impl List {
         groups: GroupCount,
         events: Dependencies,
     ) -> Result<()> {
-        ensure!(
-            self.group.computes(),
-            InvalidListType,
-            "queue group {} only copies, and cannot run kernel {}",
-            self.ordinal,
-            kernel.name()
-        );
-        ensure!(
-            kernel.module.device.driver() == self.device().driver(),
-            InvalidArgument,
-            "kernel {} was built for a device of another driver",
-            kernel.name()
-        );
-        self.push(Some(Arc::new(LaunchKernel::new(kernel, settings, &self.view, groups)?)), events)
-    }
-
-    /// A launch whose groups all run at once, and so may wait for each other.
-    pub fn launch_cooperative(
-        &self,
-        kernel: Arc<Kernel>,
-        settings: LaunchSettings,
-        counts: [u32; 3],
-        events: Dependencies,
-    ) -> Result<()> {
-        let cooperates =
-            self.group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS != 0;
-        ensure!(
-            cooperates,
-            InvalidListType,
-            "queue group {} does not run cooperative kernels",
-            self.ordinal
-        );
-        let (groups, limit) =
-            (counts.map(u128::from).iter().product::<u128>(), kernel.resident_groups(&settings));
-        ensure!(
-            groups <= limit.into(),
-            InvalidArgument,
-            "{groups} groups of kernel {} cannot run at once: the device holds {limit}",
-            kernel.name()
-        );
-        self.launch(kernel, settings, GroupCount::Given(counts), events)
+        let launch = LaunchKernel::new(kernel, settings, &self.view, &self.group, groups)?;
+        self.push(Some(Arc::new(launch)), events)
     }
 
     /// Runs closed lists on this immediate one.

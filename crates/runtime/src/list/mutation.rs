@@ -132,7 +132,7 @@ impl List {
         LaunchUpdate { kernel, settings, groups }: LaunchUpdate,
     ) -> Result<()> {
         command.operation =
-            Some(Arc::new(LaunchKernel::new(kernel, settings, &self.view, groups)?));
+            Some(Arc::new(LaunchKernel::new(kernel, settings, &self.view, &self.group, groups)?));
         Ok(())
     }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use zemock_abi::ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS;
 use zemock_exec::{Address, Argument, Fault, Launch, Parameter};
+use zemock_topology::QueueGroup;
 
 use crate::error;
 use crate::memory::{Allocation, DeviceView, KernelMemory, MemoryManager, Span};
@@ -14,6 +16,8 @@ use crate::scheduler::{Execution, Failure, Operation, Remaining};
 #[derive(Clone)]
 pub enum GroupCount {
     Given([u32; 3]),
+    /// Groups that all run at once, and so may wait for each other.
+    Cooperative([u32; 3]),
     /// Read from memory when the launch starts. One of several launches also has its index among
     /// them, and runs only if that is below the count in memory.
     Indirect {
@@ -37,9 +41,17 @@ impl GroupCount {
         })
     }
 
+    /// Other counts, for the same kind of launch.
+    pub fn with_counts(&self, counts: [u32; 3]) -> Self {
+        match self {
+            Self::Cooperative(_) => Self::Cooperative(counts),
+            Self::Given(_) | Self::Indirect { .. } => Self::Given(counts),
+        }
+    }
+
     fn read(&self) -> [u32; 3] {
         match self {
-            Self::Given(counts) => *counts,
+            Self::Given(counts) | Self::Cooperative(counts) => *counts,
             Self::Indirect { among: Some((count, index)), .. } if *index >= count.read_u32(0) => {
                 [0; 3]
             }
@@ -56,13 +68,40 @@ pub struct LaunchKernel {
 }
 
 impl LaunchKernel {
+    /// Checks every rule of a launch on the device of `view`, in a list of `queue_group`.
     pub fn new(
         kernel: Arc<Kernel>,
         settings: LaunchSettings,
         view: &Arc<DeviceView>,
+        queue_group: &QueueGroup,
         groups: GroupCount,
     ) -> error::Result<Self> {
+        let name = kernel.name();
+        ensure!(
+            queue_group.computes(),
+            InvalidListType,
+            "the list's queue group only copies, and cannot run kernel {name}"
+        );
+        ensure!(
+            kernel.module.device.driver() == view.device.driver(),
+            InvalidArgument,
+            "kernel {name} was built for a device of another driver"
+        );
         kernel.runnable()?;
+        if let GroupCount::Cooperative(counts) = groups {
+            ensure!(
+                queue_group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS != 0,
+                InvalidListType,
+                "the list's queue group does not run cooperative kernels"
+            );
+            let count = counts.map(u128::from).iter().product::<u128>();
+            let limit = kernel.resident_groups(&settings);
+            ensure!(
+                count <= limit.into(),
+                InvalidArgument,
+                "{count} groups of kernel {name} cannot run at once: the device holds {limit}"
+            );
+        }
         let (local, limit) =
             (kernel.local_memory(&settings), view.device.properties.maxSharedLocalMemory);
         // Intel's driver gives this code.
@@ -87,7 +126,7 @@ impl LaunchKernel {
             settings,
             memory: Arc::new(KernelMemory { view: view.clone(), named }),
         };
-        if let GroupCount::Given(counts) = launch.groups {
+        if let GroupCount::Given(counts) | GroupCount::Cooperative(counts) = launch.groups {
             launch.check_group_count(counts).map_err(|why| error!(InvalidGlobalWidth, "{why}"))?;
         }
         Ok(launch)
@@ -163,7 +202,7 @@ impl Operation for LaunchKernel {
 
     fn allocations(&self) -> Vec<&Arc<Allocation>> {
         let buffers = match &self.groups {
-            GroupCount::Given(_) => [None, None],
+            GroupCount::Given(_) | GroupCount::Cooperative(_) => [None, None],
             GroupCount::Indirect { counts, among } => {
                 [Some(counts), among.as_ref().map(|(span, _)| span)]
             }
