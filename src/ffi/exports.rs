@@ -1,10 +1,11 @@
 //! Turns the function list into exports.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 
 use zemock_abi::*;
 
-use super::Api;
+use super::{Api, tracing};
 use zemock_runtime::{Error, Result};
 
 /// What the expansion of [`export`] refers to.
@@ -35,15 +36,17 @@ macro_rules! forward {
 }
 pub(crate) use forward;
 
-/// Defines C functions that decode their arguments for the body of the same name in [`Api`].
+/// Defines C functions that decode their arguments for the body of the same name in [`Api`]. One
+/// may have a block of its own, which runs first.
 macro_rules! export {
-    ($($(#[$attribute:meta])* fn $name:ident($($argument:ident: $ty:ty $([$length:ident])?),*) -> $outcome:ty;)*) => {$(
+    ($($(#[$attribute:meta])* fn $name:ident($($argument:ident: $ty:ty $([$length:ident])?),*) -> $outcome:ty $($first:block)?;)*) => {$(
         /// # Safety
         /// The arguments are as the C declaration demands.
         $(#[$attribute])*
         pub unsafe extern "C" fn $name($($argument: $ty),*) -> $outcome {
             use $crate::ffi::exports::support::*;
             static FUNCTION: Function = Function::new(stringify!($name));
+            $($first)?
             // SAFETY: the caller's contract covers the decoding, and the few bodies that follow
             // a raw pointer themselves.
             #[allow(unused_unsafe)]
@@ -78,7 +81,21 @@ macro_rules! export_api {
 
         export! {$(
             #[unsafe(no_mangle)]
-            fn $name($($argument: $ty $([$length])?),*) -> $outcome;
+            fn $name($($argument: $ty $([$length])?),*) -> $outcome {
+                if const { tracing::can_trace(FunctionId::$name) } && tracing::is_due() {
+                    // The arguments need addresses only here, so other calls keep them in registers.
+                    #[cold]
+                    #[inline(never)]
+                    unsafe extern "C" fn traced($($argument: $ty),*) -> $outcome {
+                        $(let $argument = Cell::new($argument);)*
+                        let parameters = &mut [$($argument.as_ptr().cast()),*];
+                        // SAFETY: these are the function's arguments, and its caller vouches for them.
+                        unsafe { tracing::trace(FunctionId::$name, parameters, &|| $name($($argument.get()),*)) }
+                    }
+                    // SAFETY: the caller's contract.
+                    return unsafe { traced($($argument),*) };
+                }
+            };
         )*}
     };
 }

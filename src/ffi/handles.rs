@@ -9,6 +9,7 @@ use zemock_abi::*;
 use super::arguments::{Decode, Parameter, slice};
 use super::slots::{Contents, Slot};
 use super::tables;
+use super::tracing::ApiTracer;
 use zemock_runtime::image::{Image, Sampler};
 use zemock_runtime::memory::PhysicalMemory;
 use zemock_runtime::module::{BuildLog, Kernel, Module};
@@ -182,4 +183,5 @@ objects! {
     shared Arc<Kernel>: Kernel = ze_kernel_handle_t, "kernel";
     shared Arc<Image>: Image = ze_image_handle_t, "image";
     shared Arc<Sampler>: Sampler = ze_sampler_handle_t, "sampler";
+    shared Arc<ApiTracer>: ApiTracer = zel_tracer_handle_t, "tracer";
 }

@@ -9,16 +9,11 @@ type TeardownNotice = Option<extern "C" fn(index: u32)>;
 
 export! {
     #[unsafe(no_mangle)] fn zeLoaderInit() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zeLoaderGetTracingHandle() -> usize;
     #[unsafe(no_mangle)] fn zelLoaderGetContext() -> usize;
     #[unsafe(no_mangle)] fn zelLoaderDriverCheck(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
     #[unsafe(no_mangle)] fn zelLoaderTracingLayerInit(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
     #[unsafe(no_mangle)] fn zelLoaderZerTracingLayerInit(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
     #[unsafe(no_mangle)] fn zelLoaderTracingLayerRegisterExtensionCallback(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelGetTracerApiProcAddrTable(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelEnableTracingLayer() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelDisableTracingLayer() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelGetTracingLayerState(enabled: *mut bool) -> ze_result_t;
     #[unsafe(no_mangle)] fn zelGetLoaderVersion(version: *mut zel_component_version_t) -> ze_result_t;
     #[unsafe(no_mangle)] fn zelLoaderGetVersion(version: *mut zel_component_version_t) -> ze_result_t;
     #[unsafe(no_mangle)] fn zelLoaderGetVersions(num_elems: *mut usize, versions: *mut zel_component_version_t) -> ze_result_t;
@@ -51,21 +46,16 @@ macro_rules! answers {
 answers! {
     // There is no driver to find and no layer to load. An error from any of these hides our
     // devices, and old callers pass garbage in the later arguments of the check.
-    zeLoaderInit(), zelLoaderDriverCheck(..), zelLoaderTracingLayerInit(..), zelLoaderZerTracingLayerInit(..),
-    zelGetTracerApiProcAddrTable(..), zelDisableTracingLayer() -> () = Ok(());
-    zeLoaderGetTracingHandle(), zelLoaderGetContext() -> usize = Ok(0);
-    zelEnableTracingLayer(), zelLoaderTracingLayerRegisterExtensionCallback(..) -> () =
-        Err(error!(UnsupportedFeature, "the tracing layer needs a real loader, with zemock as its driver"));
+    zeLoaderInit(), zelLoaderDriverCheck(..), zelLoaderTracingLayerInit(..), zelLoaderZerTracingLayerInit(..) -> () = Ok(());
+    zelLoaderGetContext() -> usize = Ok(0);
+    zelLoaderTracingLayerRegisterExtensionCallback(..) -> () =
+        Err(error!(UnsupportedFeature, "functions that are found by name cannot be traced"));
     // We are never torn down, so that destructors can call us in any order.
     zelSetDriverTeardown(), zelSetDelayLoaderContextTeardown(), zelLoaderContextTeardown() -> () = Ok(());
     zelCheckIsLoaderInTearDown() -> bool = Ok(false);
 }
 
 impl Api {
-    fn zelGetTracingLayerState(enabled: Out<bool>) -> Result<()> {
-        enabled.set(false)
-    }
-
     fn zelGetLoaderVersion(out: Out<zel_component_version_t>) -> Result<()> {
         out.set(zel_component_version_t {
             component_name: c_array("loader"),

@@ -23,6 +23,8 @@ mod slots;
 mod tables;
 mod text;
 mod thread_locals;
+mod tracers;
+mod tracing;
 mod watch;
 
 /// The bodies of the exported functions are associated with this type, each under its C name.

@@ -9,7 +9,10 @@ static SESSION: OnceCell<Result<Session>> = OnceCell::new();
 
 /// A failure is final, and each init call reports it.
 pub fn start() -> Result<&'static Runtime> {
-    let session = SESSION.get_or_init(|| Session::start(cfg!(feature = "hardware")));
+    let session = SESSION.get_or_init(|| {
+        super::tracing::start();
+        Session::start(cfg!(feature = "hardware"))
+    });
     session.as_ref().map(|session| &*session.runtime).map_err(Clone::clone)
 }
 

@@ -58,7 +58,7 @@ pub const HEADER: Header = Header([ze::ADDRESS, zet::ADDRESS, zes::ADDRESS, zer:
 /// # Safety
 /// `table` is null, or has room for those slots.
 #[inline(never)]
-unsafe fn fill(
+pub unsafe fn fill(
     version: ze_api_version_t,
     table: *mut Pointer,
     slots: &[Pointer],

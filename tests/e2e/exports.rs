@@ -53,7 +53,9 @@ fn nothing_else_but_what_is_interposed() -> Result<()> {
             "clCreateContextFromType",
             "clGetPlatformIDs",
             "dlopen",
-            "dlsym"
+            "dlsym",
+            // The loader's header declares it, although no loader has it.
+            "zelTracerResetAllCallbacks"
         ]
     );
     Ok(())

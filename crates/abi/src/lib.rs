@@ -22,6 +22,7 @@ mod generated {
     #[macro_use]
     mod functions;
     mod tables;
+    mod tracing;
     pub mod types;
 }
 
@@ -32,7 +33,7 @@ pub use loader::*;
 pub use show::{Printer, Show};
 pub use zemock::*;
 
-/// The tracing layer's callbacks, which we never read.
+/// An array of optional callbacks, in the order of `for_each_core_callback!`.
 pub type ze_callbacks_t = std::ffi::c_void;
 
 /// A structure that starts with `stype` and `pNext`, and so can be a link of an extension chain.
@@ -55,6 +56,12 @@ macro_rules! names {
     ($(fn $name:ident($($arguments:tt)*) -> $outcome:ty;)*) => {
         /// The names of all API functions.
         pub const FUNCTIONS: &[&str] = &[$(stringify!($name)),*];
+
+        /// An API function, by its place in [`FUNCTIONS`].
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub enum FunctionId {
+            $($name),*
+        }
     };
 }
 for_each_function!(names);

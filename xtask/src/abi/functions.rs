@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use super::header::{Function, Header};
+use super::tracing::registration;
 
 pub fn emit(header: &Header, loaders: &[PathBuf]) -> Result<String> {
     let declarations: String = header.functions.iter().map(declaration).collect();
@@ -22,7 +23,7 @@ pub fn emit(header: &Header, loaders: &[PathBuf]) -> Result<String> {
          #[macro_export]\n\
          macro_rules! for_each_function {{ ($then:ident) => {{ $then! {{\n{declarations}}} }} }}\n\n\
          /// Hands a macro the names that real loaders export and whose arguments we never read:\n\
-         /// the tracing layer, and functions newer than our API level.\n\
+         /// functions newer than our API level, and those that register their callbacks.\n\
          #[macro_export]\n\
          macro_rules! for_each_opaque_export {{ ($then:ident) => {{ $then! {{\n{names}}} }} }}\n"
     ))
@@ -44,7 +45,10 @@ fn declaration(function: &Function) -> String {
 fn is_opaque(header: &Header, name: &str) -> bool {
     let is_loader_call = name.starts_with("zel") || name.starts_with("zeLoader");
     let is_declared = header.functions.iter().any(|function| function.name == name);
-    name.starts_with("zelTracer")
+    let is_ours = |function: &Function| registration(&function.name).is_some_and(|it| it == name);
+    name.ends_with("RegisterCallback")
+        && name.starts_with("zelTracer")
+        && !header.functions.iter().any(is_ours)
         || name.starts_with("ze") && !is_loader_call && !is_declared && !name.ends_with("AddrTable")
 }
 

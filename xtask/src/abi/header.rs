@@ -45,7 +45,7 @@ pub struct Header {
 
 impl Header {
     pub fn add(&mut self, source: &str) -> Result<()> {
-        // The tracing callbacks serve a loader layer that we do not have.
+        // A tracing callback's parameters follow from those of its function, so they need no types.
         let source = pattern(r"(?s)#pragma region callbacks.*").replace(source, "");
         let source = pattern(r"///<.*?\[range\(0, ?(\*?\w+) ?\)\].*").replace_all(&source, "@$1@");
         let source = pattern(r"//.*").replace_all(&source, "");

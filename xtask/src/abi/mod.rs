@@ -3,6 +3,7 @@
 mod functions;
 mod header;
 mod tables;
+mod tracing;
 mod types;
 
 use std::fs;
@@ -25,6 +26,7 @@ pub fn generate(tree: &Path, loaders: &[PathBuf], out: &Path) -> Result<()> {
     write("types.rs", types::emit(&header))?;
     write("functions.rs", functions::emit(&header, loaders)?)?;
     write("tables.rs", tables::emit(tree)?)?;
+    write("tracing.rs", tracing::emit(tree, &header)?)?;
     Ok(())
 }
 

@@ -39,7 +39,7 @@ pub fn emit(tree: &Path) -> Result<String> {
 }
 
 /// The type and name of each field.
-fn fields(header: &str, record: &str) -> Result<Vec<(String, String)>> {
+pub fn fields(header: &str, record: &str) -> Result<Vec<(String, String)>> {
     let body = pattern(&format!(r"struct _{record}\s*\{{([^}}]*)\}}")).captures(header);
     let body = body.with_context(|| format!("no struct {record}"))?;
     let field = pattern(r"(\w+)[ *]+(\w+);");
