@@ -129,6 +129,7 @@ pub unsafe fn slice<'a, T>(start: *const T, length: usize, name: &str) -> Result
 }
 
 /// Somewhere to put a result.
+#[derive(Clone)]
 pub struct Out<T>(NonNull<T>);
 
 impl<T: Copy> Out<T> {

@@ -103,6 +103,7 @@ fn code_of(kind: ErrorKind) -> ze_result_t {
     match kind {
         ErrorKind::AddressNotFound => ZE_RESULT_ERROR_ADDRESS_NOT_FOUND,
         ErrorKind::BuildFailure => ZE_RESULT_ERROR_MODULE_BUILD_FAILURE,
+        ErrorKind::DependencyUnavailable => ZE_RESULT_ERROR_DEPENDENCY_UNAVAILABLE,
         ErrorKind::DeviceLost => ZE_RESULT_ERROR_DEVICE_LOST,
         ErrorKind::Injected(code) => code,
         ErrorKind::InsufficientPermissions => ZE_RESULT_ERROR_INSUFFICIENT_PERMISSIONS,
@@ -123,6 +124,7 @@ fn code_of(kind: ErrorKind) -> ze_result_t {
         ErrorKind::InvalidSynchronizationObject => ZE_RESULT_ERROR_INVALID_SYNCHRONIZATION_OBJECT,
         ErrorKind::LinkFailure => ZE_RESULT_ERROR_MODULE_LINK_FAILURE,
         ErrorKind::NoCompiler => ZE_RESULT_ERROR_DEPENDENCY_UNAVAILABLE,
+        ErrorKind::NotAvailable => ZE_RESULT_ERROR_NOT_AVAILABLE,
         ErrorKind::NotReady => ZE_RESULT_NOT_READY,
         ErrorKind::NullHandle => ZE_RESULT_ERROR_INVALID_NULL_HANDLE,
         ErrorKind::NullPointer => ZE_RESULT_ERROR_INVALID_NULL_POINTER,
@@ -130,6 +132,7 @@ fn code_of(kind: ErrorKind) -> ze_result_t {
         ErrorKind::OutOfHostMemory => ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY,
         ErrorKind::OverlappingRegions => ZE_RESULT_ERROR_OVERLAPPING_REGIONS,
         ErrorKind::Uninitialized => ZE_RESULT_ERROR_UNINITIALIZED,
+        ErrorKind::Unknown => ZE_RESULT_ERROR_UNKNOWN,
         ErrorKind::Unlinked => ZE_RESULT_ERROR_INVALID_MODULE_UNLINKED,
         ErrorKind::UnsupportedAlignment => ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT,
         ErrorKind::UnsupportedEnumeration => ZE_RESULT_ERROR_UNSUPPORTED_ENUMERATION,

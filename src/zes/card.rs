@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use zemock_topology::{KernelDriver, SysmanFeature};
+
 use super::SysmanDevice;
 use crate::ffi::prelude::*;
 use crate::ze::device::core_properties;
@@ -12,14 +14,23 @@ impl Api {
         out: Properties<zes_device_properties_t>,
     ) -> Result<()> {
         let (facts, uuid) = (card.spec.properties.spanning(card.spec.tiles), card.spec.uuid());
-        out.extend(|more: &mut zes_device_ext_properties_t| {
+        out.chain().change(|more: &mut zes_device_ext_properties_t| {
             (more.uuid.id, more.r#type.0, more.flags) = (uuid.0, facts.deviceType.0, facts.flags);
         });
-        let stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES;
+        let given = out.get().core;
+        let is_in_hertz = given.stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2;
+        let stype = if is_in_hertz { given.stype } else { ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES };
+        let mut core = ze_device_properties_t { stype, ..core_properties(&facts, uuid, stype) };
+        if card.sysman().is_real() && !runtime()?.sysman.is_legacy_only() {
+            // Intel's driver has no core device to ask. It describes one tile, and leaves these two.
+            core.numSlices = card.spec.properties.numSlices;
+            (core.maxMemAllocSize, core.physicalEUSimdWidth) =
+                (given.maxMemAllocSize, given.physicalEUSimdWidth);
+        }
         // These are what Intel's driver says when it cannot read the board.
         let (unknown, intel) = (c_array("unknown"), c_array("Intel(R) Corporation"));
         out.set(zes_device_properties_t {
-            core: ze_device_properties_t { stype, ..core_properties(&facts, uuid, stype) },
+            core,
             numSubdevices: card.sub_devices().len() as u32,
             serialNumber: unknown,
             boardNumber: unknown,
@@ -36,6 +47,9 @@ impl Api {
         count: Out<u32>,
         tiles: OutList<zes_subdevice_exp_properties_t>,
     ) -> Result<()> {
+        if runtime()?.sysman.is_legacy_only() {
+            card.ensure_imaginary("list of tiles without zesInit")?;
+        }
         tiles.fill_properties(count, card.sub_devices(), |out, subdeviceId| {
             let uuid = zes_uuid_t { id: card.spec.tile_uuid(subdeviceId).0 };
             out.set(zes_subdevice_exp_properties_t { subdeviceId, uuid, ..Default::default() })
@@ -46,9 +60,14 @@ impl Api {
         SysmanDevice(card): SysmanDevice,
         out: Properties<zes_device_state_t>,
     ) -> Result<()> {
+        let can_tell = card.sysman().has(SysmanFeature::Repair) && !card.hides_from_caller();
         out.set(zes_device_state_t {
             reset: if card.state().is_lost() { ZES_RESET_REASON_FLAG_WEDGED } else { 0 },
-            repaired: ZES_REPAIR_STATUS_UNSUPPORTED,
+            repaired: if can_tell {
+                ZES_REPAIR_STATUS_NOT_PERFORMED
+            } else {
+                ZES_REPAIR_STATUS_UNSUPPORTED
+            },
             ..Default::default()
         })
     }
@@ -61,9 +80,10 @@ impl Api {
         SysmanDevice(card): SysmanDevice,
         how: Desc<zes_reset_properties_t>,
     ) -> Result<()> {
-        ensure!(
+        card.ensure_privileged()?;
+        card_rule!(
             how.resetType.name().is_some(),
-            InvalidEnumeration,
+            InvalidArgument,
             "{} is not a reset type",
             how.resetType.0
         );
@@ -75,13 +95,11 @@ impl Api {
         count: Out<u32>,
         processes: OutList<zes_process_state_t>,
     ) -> Result<()> {
-        let (users, room) = (card.users(), count.get());
-        let needed = users.len() as u32;
-        if (1..needed).contains(&room) {
-            count.set(needed)?;
-            // Processes come and go between the two calls, and the spec has the caller try again.
-            return Err(error!(InvalidSize, "there are now {needed} processes").quietly());
+        if card.is_under(KernelDriver::I915) {
+            return Err(lacking("list of processes under mainline i915"));
         }
+        let (users, room, total) = (card.users(), count.get(), count.clone());
+        let needed = users.len() as u32;
         processes.fill_properties(count, users, |out, (processId, tiles)| {
             let flag = |computes| {
                 if computes { ZES_ENGINE_TYPE_FLAG_COMPUTE } else { ZES_ENGINE_TYPE_FLAG_DMA }
@@ -93,7 +111,13 @@ impl Api {
                 engines: engines.fold(0, |all, engine| all | flag(engine.compute)),
                 ..Default::default()
             })
-        })
+        })?;
+        if (1..needed).contains(&room) {
+            total.set(needed)?;
+            // Processes come and go between the two calls, and the spec has the caller try again.
+            return Err(error!(InvalidSize, "there are now {needed} processes").quietly());
+        }
+        Ok(())
     }
 
     pub fn zesDeviceEventRegister(
@@ -131,10 +155,13 @@ impl Api {
         }
         let cards =
             cards.iter().map(|&raw| SysmanDevice::find(raw, "phDevices").map(|found| &**found.0));
+        let cards = cards.collect::<Result<Vec<_>>>()?;
         let timeout = (milliseconds != u64::MAX).then(|| Duration::from_millis(milliseconds));
-        let news = ManagedCard::listen(&cards.collect::<Result<Vec<_>>>()?, timeout);
+        let news = ManagedCard::listen(&cards, timeout);
         // SAFETY: the API gives this array an element for each device.
         unsafe { events.set_all(&news) };
-        eventful.set(news.iter().filter(|&&events| events != 0).count() as u32)
+        // Intel's driver says only whether there is any.
+        let most = if cards.iter().any(|card| card.sysman().is_real()) { 1 } else { usize::MAX };
+        eventful.set(news.iter().filter(|&&events| events != 0).take(most).count() as u32)
     }
 }

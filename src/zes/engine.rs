@@ -1,27 +1,28 @@
 //! How busy engines are.
 
+use super::SysmanDevice;
 use crate::ffi::prelude::*;
 
 impl Api {
+    pub fn zesDeviceEnumEngineGroups(
+        SysmanDevice(card): SysmanDevice,
+        count: Out<u32>,
+        groups: OutList<zes_engine_handle_t>,
+    ) -> Result<()> {
+        card.ensure_readable()?;
+        groups.fill(count, &card.parts().engines, handles::of_permanent)
+    }
+
     pub fn zesEngineGetProperties(
         group: &Arc<EngineGroup>,
         out: Properties<zes_engine_properties_t>,
     ) -> Result<()> {
         let (onSubdevice, subdeviceId) = group.location();
-        let kind = match group.kind {
-            Engines::Group { computes: None } => ZES_ENGINE_GROUP_ALL,
-            Engines::Group { computes: Some(true) } => ZES_ENGINE_GROUP_COMPUTE_ALL,
-            Engines::Group { computes: Some(false) } => ZES_ENGINE_GROUP_COPY_ALL,
-            Engines::Single(engine) if group.card.node().computes(engine) => {
-                ZES_ENGINE_GROUP_COMPUTE_SINGLE
-            }
-            Engines::Single(_) => ZES_ENGINE_GROUP_COPY_SINGLE,
-        };
         out.extend(|more: &mut zes_engine_ext_properties_t| {
             more.countOfVirtualFunctionInstance = 0
         });
         out.set(zes_engine_properties_t {
-            r#type: kind,
+            r#type: group.engine_type(),
             onSubdevice,
             subdeviceId,
             ..Default::default()
@@ -41,6 +42,7 @@ impl Api {
         count: Out<u32>,
         out: OutList<zes_engine_stats_t>,
     ) -> Result<()> {
+        group.card.ensure_imaginary("activity by virtual function")?;
         out.fill(count, [group], |group| activity(group))
     }
 }

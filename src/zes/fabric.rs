@@ -85,6 +85,7 @@ impl Api {
         ports: Handles<&Arc<FabricPort>>,
         out: Out<*mut zes_fabric_port_throughput_t>,
     ) -> Result<()> {
+        card_rule!(!ports.is_empty(), InvalidArgument, "numPorts is 0");
         let readings: Vec<_> = ports.into_iter().map(|it| throughput(it)).collect();
         // SAFETY: the caller's contract.
         unsafe {

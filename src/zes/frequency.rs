@@ -1,4 +1,6 @@
-//! The clock of a tile.
+//! The clocks of a tile.
+
+use zemock_topology::KernelDriver;
 
 use crate::ffi::prelude::*;
 
@@ -9,9 +11,8 @@ impl Api {
     ) -> Result<()> {
         let ((onSubdevice, subdeviceId), [min, max]) =
             (domain.location(), domain.limits().map(f64::from));
-        let kind = ZES_FREQ_DOMAIN_GPU;
         out.set(zes_freq_properties_t {
-            r#type: kind,
+            r#type: domain.kind,
             onSubdevice,
             subdeviceId,
             canControl: 1,
@@ -33,7 +34,7 @@ impl Api {
         domain: &Arc<FrequencyDomain>,
         out: Out<zes_freq_range_t>,
     ) -> Result<()> {
-        let [min, max] = domain.card.node().frequency_range(domain.first_tile()).map(f64::from);
+        let [min, max] = domain.range().map(f64::from);
         out.set(zes_freq_range_t { min, max })
     }
 
@@ -48,15 +49,17 @@ impl Api {
         domain: &Arc<FrequencyDomain>,
         out: Properties<zes_freq_state_t>,
     ) -> Result<()> {
-        let (reading, [efficient, tdp]) =
-            (domain.card.node().read_sensors(domain.first_tile()), domain.limits());
-        let is_throttled = reading.frequency < reading.requested;
+        let ((request, actual), [efficient, tdp]) =
+            (domain.requested_and_actual(), domain.limits());
+        let knows_tdp =
+            matches!(domain.card.sysman().kernel_driver, None | Some(KernelDriver::I915Prelim));
+        let is_throttled = actual < request;
         out.set(zes_freq_state_t {
             currentVoltage: -1.,
-            request: reading.requested,
-            tdp: tdp.into(),
+            request,
+            tdp: if knows_tdp { tdp.into() } else { -1. },
             efficient: efficient.into(),
-            actual: reading.frequency,
+            actual,
             throttleReasons: if is_throttled {
                 ZES_FREQ_THROTTLE_REASON_FLAG_AVE_PWR_CAP
             } else {
@@ -70,8 +73,10 @@ impl Api {
         domain: &Arc<FrequencyDomain>,
         out: Out<zes_freq_throttle_time_t>,
     ) -> Result<()> {
+        domain.card.ensure_imaginary("throttle time")?;
         let reading = domain.card.node().read_sensors(domain.first_tile());
-        let throttleTime = reading.throttled.as_micros() as u64;
+        let is_gpu = domain.kind == ZES_FREQ_DOMAIN_GPU;
+        let throttleTime = if is_gpu { reading.throttled.as_micros() as u64 } else { 0 };
         out.set(zes_freq_throttle_time_t { throttleTime, timestamp: reading.time.microseconds() })
     }
 }

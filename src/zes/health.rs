@@ -1,5 +1,7 @@
 //! ECC, and the counters of errors.
 
+use zemock_topology::SysmanFeature;
+
 use super::SysmanDevice;
 use crate::ffi::prelude::*;
 
@@ -8,6 +10,7 @@ impl Api {
         SysmanDevice(card): SysmanDevice,
         out: Out<ze_bool_t>,
     ) -> Result<()> {
+        ensure_ecc_calls(card)?;
         out.set(card.spec.sysman.has_ecc.into())
     }
 
@@ -19,8 +22,9 @@ impl Api {
         SysmanDevice(card): SysmanDevice,
         out: Properties<zes_device_ecc_properties_t>,
     ) -> Result<()> {
+        ensure_ecc_calls(card)?;
         let Ecc { default, current: currentState, pending: pendingState } = card.ecc();
-        out.extend(|more: &mut zes_device_ecc_default_properties_ext_t| {
+        out.chain().change(|more: &mut zes_device_ecc_default_properties_ext_t| {
             more.defaultState = default
         });
         let is_pending = currentState != pendingState;
@@ -41,6 +45,7 @@ impl Api {
         new: &zes_device_ecc_desc_t,
         out: Properties<zes_device_ecc_properties_t>,
     ) -> Result<()> {
+        ensure_ecc_calls(card)?;
         card.set_ecc(new.state)?;
         Self::zesDeviceGetEccState(SysmanDevice(card), out)
     }
@@ -84,9 +89,8 @@ impl Api {
         count: Out<u32>,
         out: OutList<zes_ras_state_exp_t>,
     ) -> Result<()> {
-        out.fill(count, set.errors()?.into_iter().enumerate(), |(index, errorCounter)| {
-            let category = zes_ras_error_category_exp_t(index as u32);
-            Ok(zes_ras_state_exp_t { category, errorCounter })
+        out.fill(count, set.categories(), |category| {
+            Ok(zes_ras_state_exp_t { category, errorCounter: set.errors(category)? })
         })
     }
 
@@ -96,4 +100,16 @@ impl Api {
     ) -> Result<()> {
         set.clear(category)
     }
+}
+
+/// They go to the card's firmware, which only root can reach. The code for `ZES_ENABLE_SYSMAN` tries
+/// that on every product, and the newer code only on some.
+fn ensure_ecc_calls(card: &Card) -> Result<()> {
+    if card.hides_from_caller() {
+        return Err(lacking("ECC state to an unprivileged caller"));
+    }
+    if card.spec.sysman.has_ecc && runtime()?.sysman.is_legacy_only() {
+        return Ok(());
+    }
+    card.ensure_sysman_has(SysmanFeature::Ecc, "ECC state")
 }

@@ -14,9 +14,6 @@ use zemock_topology::Uuid;
 
 use crate::ffi::prelude::*;
 
-/// Intel's own flag for starting without a GPU, which its driver accepts here.
-const VENDOR_INIT_FLAG: u32 = 1 << 16;
-
 /// A sysman device handle, or a core one that the application has cast.
 pub struct SysmanDevice(pub &'static Arc<ManagedCard>);
 
@@ -38,8 +35,9 @@ impl Decode<ze_device_handle_t> for SysmanDevice {
 
 impl Api {
     pub fn zesInit(flags: zes_init_flags_t) -> Result<()> {
-        ensure!(
-            flags & !(ZES_INIT_FLAG_PLACEHOLDER | VENDOR_INIT_FLAG) == 0,
+        // Intel's driver reads them as the flags of `zeInit`.
+        card_rule!(
+            flags == 0 || flags & ZE_INIT_FLAG_GPU_ONLY != 0,
             Uninitialized,
             "{flags:#x} has unknown flags"
         );
@@ -58,7 +56,9 @@ impl Api {
         extensions: OutList<zes_driver_extension_properties_t>,
     ) -> Result<()> {
         let names = [
+            ZES_DEVICE_ECC_DEFAULT_PROPERTIES_EXT_NAME,
             ZES_POWER_LIMITS_EXT_NAME,
+            ZES_ENGINE_ACTIVITY_EXT_NAME,
             ZES_RAS_GET_STATE_EXP_NAME,
             ZES_SYSMAN_DEVICE_MAPPING_EXP_NAME,
         ];
@@ -75,6 +75,11 @@ impl Api {
         count: Out<u32>,
         cards: OutList<zes_device_handle_t>,
     ) -> Result<()> {
+        card_rule!(
+            count.get() == 0 || !cards.is_null(),
+            NullHandle,
+            "phDevices is null, but the count is not 0"
+        );
         cards.fill(count, runtime()?.sysman.gpus(), handles::of_permanent)
     }
 
@@ -92,6 +97,24 @@ impl Api {
         is_tile.set(tile.is_some().into())?;
         tile_id.set(tile.unwrap_or(0))?;
         out.set(handles::of_permanent(card)?)
+    }
+
+    pub fn zesDeviceEnumLeds(
+        SysmanDevice(card): SysmanDevice,
+        count: Out<u32>,
+        _: Unchecked,
+    ) -> Result<()> {
+        card.ensure_imaginary("list of LEDs")?;
+        count.set(0)
+    }
+
+    pub fn zesDeviceEnumPsus(
+        SysmanDevice(card): SysmanDevice,
+        count: Out<u32>,
+        _: Unchecked,
+    ) -> Result<()> {
+        card.ensure_imaginary("list of power supplies")?;
+        count.set(0)
     }
 }
 
@@ -112,14 +135,12 @@ macro_rules! enumerations {
 
 enumerations! {
     pub fn zesDeviceEnumMemoryModules(zes_mem_handle_t) = memory;
-    pub fn zesDeviceEnumEngineGroups(zes_engine_handle_t) = engines;
     pub fn zesDeviceEnumPowerDomains(zes_pwr_handle_t) = power;
     pub fn zesDeviceEnumFrequencyDomains(zes_freq_handle_t) = frequency;
     pub fn zesDeviceEnumTemperatureSensors(zes_temp_handle_t) = temperature;
     pub fn zesDeviceEnumFabricPorts(zes_fabric_port_handle_t) = ports;
     pub fn zesDeviceEnumRasErrorSets(zes_ras_handle_t) = errors;
-    none: pub fn zesDeviceEnumFans(), pub fn zesDeviceEnumLeds(), pub fn zesDeviceEnumPsus(),
-    pub fn zesDeviceEnumFirmwares(), pub fn zesDeviceEnumSchedulers(),
+    none: pub fn zesDeviceEnumFans(), pub fn zesDeviceEnumFirmwares(), pub fn zesDeviceEnumSchedulers(),
     pub fn zesDeviceEnumStandbyDomains(), pub fn zesDeviceEnumDiagnosticTestSuites(),
     pub fn zesDeviceEnumPerformanceFactorDomains()
 }

@@ -1,10 +1,13 @@
 //! A card's link to the host.
 
+use zemock_topology::{KernelDriver, SysmanFeature};
+
 use super::SysmanDevice;
 use crate::ffi::prelude::*;
 
 /// The usual largest payload.
 const PACKET: u64 = 256;
+const UNKNOWN_SPEED: zes_pci_speed_t = zes_pci_speed_t { r#gen: -1, width: -1, maxBandwidth: -1 };
 
 impl Api {
     pub fn zesDevicePciGetProperties(
@@ -12,11 +15,16 @@ impl Api {
         out: Properties<zes_pci_properties_t>,
     ) -> Result<()> {
         let ze_pci_address_ext_t { domain, bus, device, function } = crate::ze::device::pci(card).0;
+        let downgrade = out.extend(|more: &mut zes_pci_link_speed_downgrade_ext_properties_t| {
+            (more.pciLinkSpeedUpdateCapable, more.maxPciGenSupported) = (0, -1);
+        });
+        refuse_other_chains(card, &out, downgrade.is_some())?;
+        let has_counters = card.sysman().has(SysmanFeature::PciCounters).into();
         out.set(zes_pci_properties_t {
             address: zes_pci_address_t { domain, bus, device, function },
             maxSpeed: speed(card),
-            haveBandwidthCounters: 1,
-            havePacketCounters: 1,
+            haveBandwidthCounters: has_counters,
+            havePacketCounters: has_counters,
             ..Default::default()
         })
     }
@@ -25,8 +33,16 @@ impl Api {
         SysmanDevice(card): SysmanDevice,
         out: Properties<zes_pci_state_t>,
     ) -> Result<()> {
+        let is_real = card.sysman().is_real();
+        let downgrade = out.extend(|more: &mut zes_pci_link_speed_downgrade_ext_state_t| {
+            more.pciLinkSpeedDowngradeStatus = 0
+        });
+        if downgrade.is_some() && !card.is_under(KernelDriver::Xe) {
+            card.ensure_imaginary("state of a link's downgrade")?;
+        }
+        refuse_other_chains(card, &out, downgrade.is_some())?;
         out.set(zes_pci_state_t {
-            status: ZES_PCI_LINK_STATUS_GOOD,
+            status: if is_real { ZES_PCI_LINK_STATUS_UNKNOWN } else { ZES_PCI_LINK_STATUS_GOOD },
             speed: speed(card),
             ..Default::default()
         })
@@ -43,10 +59,12 @@ impl Api {
         let own = &all[..1 + usize::from(!card.spec.is_integrated())];
         bars.fill_properties(count, own, |out, &(kind, index, size)| {
             let base = (card.index as u64 + 1) << 48 | u64::from(index) << 46;
-            out.extend(|more: &mut zes_pci_bar_properties_1_2_t| {
+            out.chain().change(|more: &mut zes_pci_bar_properties_1_2_t| {
                 (more.r#type, more.index, more.base, more.size) = (kind, index, base, size);
-                let is_resized = (kind == ZES_PCI_BAR_TYPE_MEM).into();
-                (more.resizableBarSupported, more.resizableBarEnabled) = (is_resized, is_resized);
+                // Intel's driver says of each BAR whether the card can resize any.
+                let can_resize = own.len() > 1 && !card.hides_from_caller();
+                more.resizableBarSupported = can_resize.into();
+                more.resizableBarEnabled = (can_resize && kind == ZES_PCI_BAR_TYPE_MEM).into();
             });
             out.set(zes_pci_bar_properties_t {
                 r#type: kind,
@@ -62,6 +80,8 @@ impl Api {
         SysmanDevice(card): SysmanDevice,
         out: Out<zes_pci_stats_t>,
     ) -> Result<()> {
+        card.ensure_sysman_has(SysmanFeature::PciCounters, "PCI counters")?;
+        card.ensure_readable()?;
         let (rxCounter, txCounter) =
             (card.state().received.load(Relaxed), card.state().sent.load(Relaxed));
         out.set(zes_pci_stats_t {
@@ -70,12 +90,32 @@ impl Api {
             packetCounter: (rxCounter + txCounter).div_ceil(PACKET),
             rxCounter,
             txCounter,
-            speed: speed(card),
+            speed: if card.sysman().is_real() { UNKNOWN_SPEED } else { speed(card) },
         })
     }
 }
 
+/// These calls of Intel's driver fail if the structure has a chain without the one link that they know.
+fn refuse_other_chains<T: Tagged>(
+    card: &Card,
+    out: &Properties<T>,
+    has_known_link: bool,
+) -> Result<()> {
+    // hwloc leaves both `stype` and `pNext` uninitialised.
+    let has_chain = out.chain_if_tagged().first().is_some();
+    card_rule!(
+        !has_chain || has_known_link || !card.sysman().is_real(),
+        InvalidArgument,
+        "pNext has no structure that this call knows"
+    );
+    Ok(())
+}
+
+/// It comes from the configuration space, which only root can read.
 fn speed(card: &Card) -> zes_pci_speed_t {
+    if card.hides_from_caller() {
+        return UNKNOWN_SPEED;
+    }
     let speed = card.spec.pci_speed;
     zes_pci_speed_t {
         r#gen: speed.genVersion,

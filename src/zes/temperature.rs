@@ -2,7 +2,7 @@
 
 use crate::ffi::prelude::*;
 
-const MAX_CELSIUS: f64 = 105.;
+const THRESHOLDS: &str = "thresholds for temperatures";
 
 impl Api {
     pub fn zesTemperatureGetProperties(
@@ -14,15 +14,16 @@ impl Api {
             r#type: sensor.kind,
             onSubdevice,
             subdeviceId,
-            maxTemperature: MAX_CELSIUS,
+            maxTemperature: sensor.card.sysman().max_temperature.map_or(-1., f64::from),
             ..Default::default()
         })
     }
 
     pub fn zesTemperatureGetConfig(
-        _: &Arc<TemperatureSensor>,
+        sensor: &Arc<TemperatureSensor>,
         out: Properties<zes_temp_config_t>,
     ) -> Result<()> {
+        sensor.card.ensure_imaginary(THRESHOLDS)?;
         out.set(zes_temp_config_t::default())
     }
 
@@ -30,6 +31,7 @@ impl Api {
         sensor: &Arc<TemperatureSensor>,
         new: &zes_temp_config_t,
     ) -> Result<()> {
+        sensor.card.ensure_imaginary(THRESHOLDS)?;
         let is_off = |it: zes_temp_threshold_t| it.enableLowToHigh | it.enableHighToLow == 0;
         let is_empty = new.enableCritical == 0 && is_off(new.threshold1) && is_off(new.threshold2);
         ensure!(is_empty, UnsupportedFeature, "the sensor has no thresholds");
@@ -37,6 +39,9 @@ impl Api {
     }
 
     pub fn zesTemperatureGetState(sensor: &Arc<TemperatureSensor>, out: Out<f64>) -> Result<()> {
-        out.set(sensor.readings().map(|reading| reading.celsius).fold(0., f64::max))
+        sensor.card.ensure_readable()?;
+        let celsius = sensor.readings().map(|reading| reading.celsius).fold(0., f64::max);
+        // A card's sensors count whole degrees.
+        out.set(if sensor.card.sysman().is_real() { celsius.round() } else { celsius })
     }
 }

@@ -84,6 +84,7 @@ shared! {
         pub is_memory_damaged: AtomicBool,
         /// MHz, or 0 for the card's own limit.
         pub(crate) frequency_range: [AtomicU32; 2],
+        pub media_frequency_range: [AtomicU32; 2],
         /// The node's age and the tile's busy time at the last reading, in nanoseconds. The
         /// next three fields cover the time up to then.
         pub(crate) sampled_age: AtomicU64,

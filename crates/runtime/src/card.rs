@@ -77,7 +77,11 @@ impl Card {
     pub fn ensure_privileged(&self) -> Result<()> {
         let refused =
             || error!(InsufficientPermissions, "the topology makes the caller unprivileged");
-        if self.spec.sysman.is_privileged { Ok(()) } else { Err(refused().quietly()) }
+        if self.spec.sysman.is_privileged {
+            Ok(())
+        } else {
+            Err(refused().as_on_a_card().quietly())
+        }
     }
 
     pub fn is_lost(&self) -> bool {

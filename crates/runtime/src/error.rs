@@ -10,6 +10,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum ErrorKind {
     AddressNotFound,
     BuildFailure,
+    DependencyUnavailable,
     DeviceLost,
     /// By a fault rule.
     Injected(zemock_abi::ze_result_t),
@@ -31,6 +32,7 @@ pub enum ErrorKind {
     InvalidSynchronizationObject,
     LinkFailure,
     NoCompiler,
+    NotAvailable,
     NotReady,
     NullHandle,
     NullPointer,
@@ -38,6 +40,8 @@ pub enum ErrorKind {
     OutOfHostMemory,
     OverlappingRegions,
     Uninitialized,
+    /// A refusal for which Intel's driver has no better code.
+    Unknown,
     Unlinked,
     UnsupportedAlignment,
     UnsupportedEnumeration,

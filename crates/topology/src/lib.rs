@@ -31,6 +31,7 @@ mod reader;
 mod schema;
 mod stage;
 mod sysman;
+mod sysman_support;
 mod topology;
 mod view;
 
@@ -51,6 +52,7 @@ pub use properties::{GRAPH_FLAGS, MUTABLE_COMMAND_FLAGS, Properties};
 pub use schema::Schema;
 pub use stage::Stage;
 pub use sysman::{Pinned, Sysman};
+pub use sysman_support::{KernelDriver, SysmanFeature, SysmanSupport};
 pub use topology::{Driver, Topology};
 pub use view::{Device, DeviceId, View, VisibleDriver};
 

@@ -1,9 +1,27 @@
 //! The table `sysman` of a device: what the card's monitors and controls start from.
 
 use crate::reader::{Entry, Result};
+use crate::sysman_support::SysmanSupport;
 
-pub(crate) const KEYS: &[&str] =
-    &["powerLimit", "idlePower", "minFrequency", "ecc", "privileged", "pinned"];
+pub(crate) const KEYS: &[&str] = &[
+    "powerLimit",
+    "idlePower",
+    "minFrequency",
+    "ecc",
+    "privileged",
+    "pinned",
+    "complete",
+    "kernelDriver",
+    "features",
+    "sensors",
+    "powerLevels",
+    "peakUnit",
+    "powerInterval",
+    "maxTemperature",
+    "mediaFrequency",
+    "busWidth",
+    "numChannels",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sysman {
@@ -16,6 +34,7 @@ pub struct Sysman {
     /// Whether callers have root's rights.
     pub is_privileged: bool,
     pub pinned: Pinned,
+    pub support: SysmanSupport,
 }
 
 /// Readings that ignore the work.
@@ -40,6 +59,7 @@ impl Sysman {
         has_ecc: false,
         is_privileged: true,
         pinned: Pinned { load: None, power: None, frequency: None, temperature: None },
+        support: SysmanSupport::COMPLETE,
     };
 
     pub(crate) fn read(self, entry: Entry) -> Result<Self> {
@@ -57,6 +77,7 @@ impl Sysman {
             has_ecc: table.read_or("ecc", Some(self.has_ecc), Entry::boolean)?,
             is_privileged: table.read_or("privileged", Some(self.is_privileged), Entry::boolean)?,
             pinned: table.read_or("pinned", Some(self.pinned), Pinned::read)?,
+            support: self.support.read(&table)?,
         })
     }
 }

@@ -224,6 +224,7 @@ CASE(sysman_by_uuid_ignores_the_mask, "on=aurora ZE_AFFINITY_MASK=4,5", "on=auro
     OK(zesDriverGetDeviceByUuidExp(sysman, properties_of(device).uuid, &found, &is_tile, &tile));
     CHECK(found == cards[2] && is_tile && tile == 1);
     check_sysman_sees_allocations(found);
+    check_sysman_sees_allocations((zes_device_handle_t)device);
 }
 
 CASE(sysman_must_be_started) {

@@ -82,10 +82,10 @@ CASE(free_memory_drops_only_for_root, "ROOT=true", "ROOT=false") {
     EQUAL(memory_state(card(0), 0).free, 16225243136 - (is_set("ROOT", "true") ? 6 * GIB : 0));
 }
 
-CASE(an_integrated_gpu_lists_no_memory, "on=iris-xe") {
-    uint32_t count = 0;
-    OK(zesDeviceEnumMemoryModules(card(0), &count, NULL));
-    EQUAL(count, 0);
+CASE(an_integrated_gpu_lists_the_memory_of_the_host, "on=iris-xe") {
+    zes_mem_properties_t properties = {STAG(MEM_PROPERTIES)};
+    OK(zesMemoryGetProperties(PART(mem, MemoryModules, card(0), 0), &properties));
+    CHECK(properties.location == ZES_MEM_LOC_SYSTEM && properties.type == ZES_MEM_TYPE_FORCE_UINT32);
 }
 
 CASE(oversubscription_fails_where_the_topology_says, "AT=allocation", "AT=residency", "AT=submission") {

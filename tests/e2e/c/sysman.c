@@ -1,13 +1,24 @@
 /* Sysman's readings follow the work, and its controls read back. */
 #include "sysman.h"
 
-enum { ALL, COMPUTE_ALL, COPY_ALL, SLICE_0, SLICE_1, ENGINES_ON_A_TILE = 16 };
+enum { ALL = ZES_ENGINE_GROUP_ALL, COMPUTE_ALL = ZES_ENGINE_GROUP_COMPUTE_ALL, COPY_ALL = ZES_ENGINE_GROUP_COPY_ALL };
 
-static uint64_t active(uint32_t engine) {
-    zes_engine_stats_t stats;
-    OK(zesEngineGetActivity(PART(engine, EngineGroups, card(0), engine), &stats));
-    return stats.activeTime;
+/* Of the `nth` engine of a type on a tile. */
+static uint64_t active_time(uint32_t type, uint32_t tile, uint32_t nth) {
+    for (uint32_t i = 0;; i++) {
+        zes_engine_handle_t engine = PART(engine, EngineGroups, card(0), i);
+        zes_engine_properties_t properties = {STAG(ENGINE_PROPERTIES)};
+        zes_engine_stats_t stats;
+        OK(zesEngineGetProperties(engine, &properties));
+        if (properties.type != type || properties.subdeviceId != tile || nth--) continue;
+        OK(zesEngineGetActivity(engine, &stats));
+        return stats.activeTime;
+    }
 }
+
+static uint64_t active(uint32_t group) { return active_time(group, 0, 0); }
+
+static uint64_t active_slice(uint32_t slice) { return active_time(ZES_ENGINE_GROUP_COMPUTE_SINGLE, 0, slice); }
 
 static void occupy(ze_command_list_handle_t list, uint64_t milliseconds) {
     OK(launch(list, BUILTIN("sleep", ARG(milliseconds * 1000000)), 1));
@@ -35,21 +46,21 @@ CASE(only_the_engine_that_worked_was_active, "ZEX_NUMBER_OF_CCS=0:4", "ZEX_NUMBE
     start();
     EQUAL(active(ALL), 0);
     occupy(immediate(.index = 1, .mode = ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS), 20);
-    CHECK(active(SLICE_1) >= 20000 && active(COMPUTE_ALL) == active(SLICE_1) && active(ALL) == active(SLICE_1));
-    EQUAL(active(SLICE_0) + active(COPY_ALL) + active(ENGINES_ON_A_TILE + ALL), 0);
+    CHECK(active_slice(1) >= 20000 && active(COMPUTE_ALL) == active_slice(1) && active(ALL) == active_slice(1));
+    EQUAL(active_slice(0) + active(COPY_ALL) + active_time(ALL, 1, 0), 0);
 }
 
 CASE(a_whole_card_computes_on_both_tiles_and_copies_on_one, "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE") {
     start();
     occupy(synchronous(), 20);
-    CHECK(active(COMPUTE_ALL) >= 20000 && active(ENGINES_ON_A_TILE + COMPUTE_ALL) == active(COMPUTE_ALL));
+    CHECK(active(COMPUTE_ALL) >= 20000 && active_time(COMPUTE_ALL, 1, 0) == active(COMPUTE_ALL));
     ze_command_list_handle_t copier = immediate(.ordinal = 1, .mode = ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
     OK(zeCommandListAppendMemoryCopy(copier, on_device(MIB), on_host(MIB), MIB, NULL, 0, NULL));
-    CHECK(active(COPY_ALL) > 0 && active(ENGINES_ON_A_TILE + COPY_ALL) == 0);
+    CHECK(active(COPY_ALL) > 0 && active_time(COPY_ALL, 1, 0) == 0);
 }
 
 /* A tile idles at 54 W and works at 270 W. */
-CASE(energy_and_heat_follow_the_busy_time) {
+CASE(energy_and_heat_follow_the_busy_time, "on=all-features") {
     start();
     zes_power_energy_counter_t before = energy(1);
     EQUAL(celsius(0), 35);
@@ -61,7 +72,7 @@ CASE(energy_and_heat_follow_the_busy_time) {
 }
 
 CASE(limits_read_back_and_throttle) {
-    write_topology("sysman.pinned.load = 100");
+    write_topology("sysman = { complete = true, pinned.load = 100 }");
     zes_pwr_handle_t power = PART(pwr, PowerDomains, card(0), 0);
     zes_freq_handle_t clock = PART(freq, FrequencyDomains, card(0), 0);
     zes_power_sustained_limit_t limit;
@@ -88,14 +99,15 @@ CASE(readings_can_be_pinned) {
 }
 
 CASE(an_unprivileged_caller_cannot_change_or_watch) {
-    write_topology("sysman.privileged = false");
+    write_topology("sysman = { complete = true, privileged = false }");
     GIVES(INSUFFICIENT_PERMISSIONS, zesFrequencySetRange(PART(freq, FrequencyDomains, card(0), 0), &(zes_freq_range_t){0}));
     GIVES(INSUFFICIENT_PERMISSIONS, zesEngineGetActivity(PART(engine, EngineGroups, card(0), 0), &(zes_engine_stats_t){0}));
     GIVES(INSUFFICIENT_PERMISSIONS, zesDeviceReset(card(0), 1));
     EQUAL(celsius(0), 35);
 }
 
-CASE(bytes_are_counted_on_their_way, "on=aurora") {
+CASE(bytes_are_counted_on_their_way) {
+    write_topology("count = 6\nplanes = [[0, 1], [1, 0], [0, 1], [0, 1], [0, 1], [1, 0]]\nsysman.complete = true");
     start();
     char *near = on_device(MIB), *host = on_host(MIB);
     device = devices[3];
@@ -154,7 +166,7 @@ CASE(ecc_errors_are_counted_and_announced) {
     GIVES(DEVICE_LOST, zeDeviceGetStatus(device));
 }
 
-CASE(a_reset_ends_a_loss_and_applies_the_ecc_setting) {
+CASE(a_reset_ends_a_loss_and_applies_the_ecc_setting, "on=flex170") {
     start();
     zes_device_state_t state = {STAG(DEVICE_STATE)};
     zes_device_ecc_properties_t ecc = {STAG(DEVICE_ECC_PROPERTIES)};

@@ -3,7 +3,9 @@
 mod fabric;
 mod frequency;
 mod health;
+mod parts;
 mod power;
+mod support;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -18,7 +20,9 @@ use zemock_report::TileUsage;
 use zemock_topology::{Family, Port, Tile, Uuid};
 
 pub use health::{Ecc, RasConfig};
-pub use power::{DEFAULT_INTERVAL_MS, PowerLevel, PowerLimits};
+pub use parts::Parts;
+pub use power::PowerLimit;
+pub use support::lacking;
 
 use crate::card::{Card, Tiles};
 use crate::device::Device;
@@ -74,9 +78,8 @@ impl Sysman {
         let first = self.gpus().first().copied();
         let first =
             first.ok_or_else(|| error!(Uninitialized, "the topology has no GPU").quietly())?;
-        let comes_second = self.is_legacy.get() == Some(&true) && !self.is_started.load(Relaxed);
         ensure!(
-            !comes_second || first.spec.family.mixes_sysman_modes(),
+            !self.is_legacy_only() || first.spec.family.mixes_sysman_modes(),
             Uninitialized,
             "on this card, Intel's driver refuses zesInit once zeInit has seen ZES_ENABLE_SYSMAN=1"
         );
@@ -87,6 +90,11 @@ impl Sysman {
     pub fn ensure_started(&self) -> Result<()> {
         ensure!(self.is_started.load(Relaxed), Uninitialized, "zesInit has not been called");
         Ok(())
+    }
+
+    /// Whether sysman runs by `ZES_ENABLE_SYSMAN=1` alone. Intel's driver has older code for that.
+    pub fn is_legacy_only(&self) -> bool {
+        self.is_legacy.get() == Some(&true) && !self.is_started.load(Relaxed)
     }
 
     pub fn gpus(&self) -> Vec<&Arc<ManagedCard>> {
@@ -104,10 +112,9 @@ impl Sysman {
     /// The card that a core handle stands for in a sysman call. A tile answers for its whole card.
     pub fn card_of(&self, device: &Device) -> Result<&Arc<ManagedCard>> {
         ensure!(
-            self.is_legacy.get() == Some(&true),
+            self.is_legacy.get() == Some(&true) || self.is_started.load(Relaxed),
             Uninitialized,
-            "a core device handle works as a sysman handle only with ZES_ENABLE_SYSMAN=1; \
-             after zesInit, use zesDeviceGet or zesDriverGetDeviceByUuidExp"
+            "a core device handle works as a sysman handle only after zesInit, or with ZES_ENABLE_SYSMAN=1"
         );
         Ok(&self.cards[device.card.index])
     }
@@ -131,8 +138,6 @@ pub struct Part<T> {
 }
 
 pub struct Memory;
-pub struct Power;
-pub struct Frequency;
 
 #[derive(Clone, Copy)]
 pub enum Engines {
@@ -145,22 +150,11 @@ pub enum Engines {
 
 pub type MemoryModule = Part<Memory>;
 pub type EngineGroup = Part<Engines>;
-pub type PowerDomain = Part<Power>;
-pub type FrequencyDomain = Part<Frequency>;
+pub type PowerDomain = Part<zes_power_domain_t>;
+pub type FrequencyDomain = Part<zes_freq_domain_t>;
 pub type TemperatureSensor = Part<zes_temp_sensors_t>;
 pub type FabricPort = Part<Port>;
 pub type ErrorSet = Part<zes_ras_error_type_t>;
-
-pub struct Parts {
-    pub memory: Vec<Arc<MemoryModule>>,
-    pub engines: Vec<Arc<EngineGroup>>,
-    /// The first is the card's.
-    pub power: Vec<Arc<PowerDomain>>,
-    pub frequency: Vec<Arc<FrequencyDomain>>,
-    pub temperature: Vec<Arc<TemperatureSensor>>,
-    pub ports: Vec<Arc<FabricPort>>,
-    pub errors: Vec<Arc<ErrorSet>>,
-}
 
 #[derive(Default)]
 struct Subscription {
@@ -195,6 +189,18 @@ impl<T> Part<T> {
 }
 
 impl EngineGroup {
+    pub fn engine_type(&self) -> zes_engine_group_t {
+        match self.kind {
+            Engines::Group { computes: None } => ZES_ENGINE_GROUP_ALL,
+            Engines::Group { computes: Some(true) } => ZES_ENGINE_GROUP_COMPUTE_ALL,
+            Engines::Group { computes: Some(false) } => ZES_ENGINE_GROUP_COPY_ALL,
+            Engines::Single(engine) if self.card.node().computes(engine) => {
+                ZES_ENGINE_GROUP_COMPUTE_SINGLE
+            }
+            Engines::Single(_) => ZES_ENGINE_GROUP_COPY_SINGLE,
+        }
+    }
+
     pub fn busy(&self, now: HostTime) -> Duration {
         match self.kind {
             Engines::Group { computes } => {
@@ -233,8 +239,12 @@ impl ManagedCard {
         Ok(())
     }
 
-    pub fn subscribe(&self, events: zes_event_type_flags_t) {
+    /// Intel's driver adds `events` to the earlier ones, unless there are none.
+    pub fn subscribe(&self, mut events: zes_event_type_flags_t) {
         let (mut subscription, now) = (self.subscription.lock(), self.state().events());
+        if events != 0 && self.sysman().is_real() {
+            events |= subscription.events;
+        }
         let kept = |bit: usize| (subscription.events & events) >> bit & 1 != 0;
         let seen =
             std::array::from_fn(|bit| if kept(bit) { subscription.seen[bit] } else { now[bit] });
@@ -244,15 +254,19 @@ impl ManagedCard {
     }
 
     /// The new events of each card, once there are any, the time is up, or none is subscribed to.
+    /// With none from the start, Intel's driver waits out the time, and so do we unless it is endless.
     pub fn listen(cards: &[&Self], timeout: Option<Duration>) -> Vec<zes_event_type_flags_t> {
         let Some(node) = cards.first().map(|card| card.node()) else { return Vec::new() };
         let start = Instant::now();
+        let is_subscribed = || cards.iter().any(|card| card.subscription.lock().events != 0);
+        let mut waits_anyway = timeout.is_some() && cards[0].sysman().is_real();
         loop {
             let changes = node.changes();
             let new: Vec<_> = cards.iter().map(|card| card.take_new_events()).collect();
             let left = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
-            let has_no_subscription = cards.iter().all(|card| card.subscription.lock().events == 0);
-            if has_no_subscription
+            let is_subscribed = is_subscribed();
+            waits_anyway &= !is_subscribed;
+            if !(is_subscribed || waits_anyway)
                 || left == Some(Duration::ZERO)
                 || new.iter().any(|&events| events != 0)
             {
@@ -267,52 +281,5 @@ impl ManagedCard {
         let seen = std::mem::replace(&mut subscription.seen, now);
         (0..32).fold(0, |new, bit| new | u32::from(seen[bit] != now[bit]) << bit)
             & subscription.events
-    }
-}
-
-impl Parts {
-    fn new(card: &Arc<Card>) -> Self {
-        fn on<T, K: IntoIterator<Item = T>>(
-            card: &Arc<Card>,
-            tiles: impl IntoIterator<Item = Option<Tile>>,
-            kinds: impl Fn(Tile) -> K,
-        ) -> Vec<Arc<Part<T>>> {
-            let parts = |tile: Option<Tile>| {
-                let part = move |kind| {
-                    Arc::new(Part { handle: HandleCell::new(), card: card.clone(), tile, kind })
-                };
-                kinds(tile.unwrap_or(card.tile(0))).into_iter().map(part)
-            };
-            tiles.into_iter().flat_map(parts).collect()
-        }
-        let (node, is_discrete) = (card.node(), !card.spec.is_integrated());
-        let tiles = || card.tiles().into_iter().map(Some);
-        let whole_and_tiles =
-            || [None].into_iter().chain(card.sub_devices().map(|it| Some(card.tile(it))));
-        let engines = |tile| {
-            let has = |computes: &Option<bool>| {
-                node.engines(tile)
-                    .any(|it| computes.is_none_or(|wanted| wanted == node.computes(it)))
-            };
-            let groups = [None, Some(true), Some(false)].into_iter().filter(has);
-            let groups: Vec<_> = groups.map(|computes| Engines::Group { computes }).collect();
-            groups.into_iter().chain(node.engines(tile).map(Engines::Single))
-        };
-        let sensors = [ZES_TEMP_SENSORS_GLOBAL, ZES_TEMP_SENSORS_GPU, ZES_TEMP_SENSORS_MEMORY];
-        let errors = [ZES_RAS_ERROR_TYPE_CORRECTABLE, ZES_RAS_ERROR_TYPE_UNCORRECTABLE];
-        let ports =
-            |tile: Tile| node.topology.select_ports(Some(tile.card), Some(tile.index), None);
-        Self {
-            // An integrated GPU has no memory of its own to list.
-            memory: on(card, tiles().filter(|_| is_discrete), |_| [Memory]),
-            engines: on(card, tiles(), engines),
-            power: on(card, whole_and_tiles(), |_| [Power]),
-            frequency: on(card, tiles(), |_| [Frequency]),
-            temperature: on(card, whole_and_tiles(), |_| {
-                sensors[..2 + usize::from(is_discrete)].to_vec()
-            }),
-            ports: on(card, tiles(), ports),
-            errors: on(card, tiles(), |_| errors),
-        }
     }
 }
