@@ -69,8 +69,9 @@ impl FrequencyDomain {
 
     /// Intel's driver compares the ends as plain numbers, and hands them to the kernel as they are.
     fn range_for(&self, kernel_driver: KernelDriver, min: f64, max: f64) -> Result<[u32; 2]> {
+        let is_ordered = min <= max;
         card_rule!(
-            min <= max,
+            is_ordered,
             InvalidArgument,
             "the range from {min} to {max} MHz is empty, and no end counts as open"
         );
