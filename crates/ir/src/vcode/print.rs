@@ -52,6 +52,7 @@ impl VCode {
 
     fn write_edge(&self, out: &mut Formatter, label: &str, edge: &VEdge) -> fmt::Result {
         match edge.target {
+            Some(rank) if edge.polls => writeln!(out, "    {label} rank{rank}, polling")?,
             Some(rank) => writeln!(out, "    {label} rank{rank}")?,
             None => writeln!(out, "    {label} return")?,
         }
