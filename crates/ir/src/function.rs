@@ -242,8 +242,8 @@ impl Function {
     }
 
     /// A block, and all that were made after it.
-    pub fn blocks_from(&self, first: Block) -> impl Iterator<Item = &BlockData> {
-        self.blocks[first.index()..].iter()
+    pub fn blocks_from(&self, first: Block) -> impl Iterator<Item = Block> + use<> {
+        (first.0..self.blocks.len() as u32).map(Block)
     }
 
     /// Registers a source line.

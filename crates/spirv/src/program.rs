@@ -133,16 +133,17 @@ impl Program {
         name: &str,
         stated: Option<u32>,
     ) -> std::result::Result<Option<u32>, KernelError> {
-        if stated.is_some() {
-            return Ok(stated);
-        }
-        let sizes = lower::implied_sub_group_sizes(&self.scope(), self.entry_point(name)?);
+        let implied = lower::implied_sub_group_sizes(&self.scope(), self.entry_point(name)?);
+        let Some(mut sizes) = implied else { return Ok(stated) };
+        sizes.extend(stated);
         match Vec::from_iter(sizes)[..] {
-            [] => Ok(None),
+            // Intel's compiler gives the smallest to a kernel with a call that it cannot inline.
+            [] => Ok(self.target.sub_group_sizes.iter().copied().min()),
             [size] if self.target.sub_group_sizes.contains(&size) => Ok(Some(size)),
             ref sizes => {
-                let what =
-                    format!("sub-groups of {sizes:?}, which invoke_simd needs in one kernel");
+                let what = format!(
+                    "sub-groups of {sizes:?}, which one kernel and its calls of invoke_simd need"
+                );
                 Err(BuildError::Target(what).into())
             }
         }

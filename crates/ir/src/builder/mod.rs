@@ -86,6 +86,12 @@ impl Function {
         value
     }
 
+    /// Gives an instruction another operation of the same width, so that its users need no change.
+    pub fn redefine(&mut self, value: Value, op: Op, args: &[Value]) {
+        let inst = &mut self.insts[value.index()];
+        (inst.op, inst.args) = (op, args.into());
+    }
+
     /// The one value for a constant, an input or a work-item id. These belong to no block.
     pub fn leaf(&mut self, op: Op, width: Width) -> Value {
         if let Some(&value) = self.leaves.get(&(op, width)) {

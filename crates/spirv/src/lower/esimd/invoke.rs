@@ -1,16 +1,18 @@
 //! `invoke_simd`, by which a sub-group calls an ESIMD function once.
 //!
 //! The work-items' arguments are shuffled into vectors. The first work-item that is active, the
-//! *leader*, runs the function, and the result is shuffled back out of it.
+//! *leader*, runs the function, and the result is shuffled back out of it. Where others must run it
+//! too, they do so in lockstep on the same values, which has the outcome of one call.
 
 use std::sync::LazyLock;
 
+use zemock_ir::address::TAG_SHIFT;
 use zemock_ir::ops::{Func, Std, Width};
 use zemock_ir::vector::VectorKind;
-use zemock_ir::{Align, Block, Edge, GroupScope, Op, Scan, Terminator, Value, Values};
+use zemock_ir::{Align, Block, Edge, GroupScope, Inst, Op, Scan, Space, Terminator, Value, Values};
 
 use super::Call;
-use super::vector::{is_bool, shape};
+use super::vector::{is_bool, is_packed, shape};
 use crate::error::{Result, invalid, unsupported};
 use crate::lower::composite::pick;
 use crate::lower::work_item::query;
@@ -65,46 +67,71 @@ impl<'a> Lowering<'a> {
         let first = Op::Scan(GroupScope::SubGroup, Func::Std(Std::u_min), Scan::Reduce);
         let leader = self.f.push(first, Width::W32, &operands);
         let is_leader = self.f.compare(Func::Eq, lane, leader);
+        // A private variable exists once in each work-item, so each must change its own.
+        let has_private = self.has_private_address(arguments);
+        let runs = self.f.apply(Func::Or, [is_leader, has_private]);
 
         let (caller, follow, lead) = (self.f.current, self.f.block(), self.f.block());
         let first_value = self.f.value_count();
         self.f.current = lead;
         let ty = module.ty(function.result)?;
         let result = self.inline(callee, collected, true)?;
+        self.f.charge(self.f.value_count() - first_value)?;
+        self.leave_to_leader(lead, [is_leader, leader])?;
         let mut ends = vec![(self.f.current, result)];
-        self.f[caller].terminator = if self.needs_everyone(arguments, lead, first_value)? {
+        let is_barrier = |it: Block| matches!(self.f[it].terminator, Terminator::Barrier { .. });
+        // A barrier would wait for those that stayed outside.
+        self.f[caller].terminator = if self.f.blocks_from(lead).any(is_barrier) {
             Terminator::Jump(lead.into())
         } else {
             ends.push((follow, self.zero(ty)?));
-            Terminator::Branch(is_leader, [lead, follow].map(Edge::from))
+            Terminator::Branch(runs, [lead, follow].map(Edge::from))
         };
         let parts = self.join(ty, ends)?;
         let result = self.unpack(Operand { ty, parts })?;
         self.distribute(&result, call.ty, [lane, leader])
     }
 
-    /// Whether every work-item must run the function: a barrier would wait for the others, and a
-    /// private variable exists once in each. They run in lockstep on the same values, so the
-    /// outcome is that of one call, unless the function does something that shows if repeated.
-    fn needs_everyone(
-        &self,
-        arguments: &[Operand],
-        first: Block,
-        first_value: usize,
-    ) -> Result<bool> {
-        self.f.charge(self.f.value_count() - first_value)?;
-        let blocks = || self.f.blocks_from(first);
-        let is_private =
-            |&part: &Value| matches!(self.f.base_object(part), Some(Op::Private { .. }));
-        let is_needed = arguments.iter().flat_map(|it| &it.parts).any(is_private)
-            || blocks().any(|block| matches!(block.terminator, Terminator::Barrier { .. }));
-        let shows = |&value: &Value| matches!(self.f[value].op, Op::Atomic(_) | Op::Print(_));
-        if is_needed && blocks().flat_map(|block| &block.insts).any(shows) {
-            return unsupported(
-                "invoke_simd of a function with a barrier or a private argument, and also an atomic or printf,",
-            );
+    /// Whether any argument has the bits of a private address. Unoptimised code passes pointers
+    /// through memory, so only the running kernel can tell.
+    fn has_private_address(&mut self, arguments: &[Operand]) -> Value {
+        let mut found = self.f.constant(Width::W8, 0);
+        for &part in arguments.iter().filter(|it| !is_packed(it)).flat_map(|it| &it.parts) {
+            if self.f[part].width == Width::W64 {
+                let tag = self.f.with_constant(Func::LShr, part, TAG_SHIFT);
+                let is_private = self.f.compare_constant(Func::Eq, tag, Space::Private as u64);
+                found = self.f.apply(Func::Or, [found, is_private]);
+            }
         }
-        Ok(is_needed)
+        found
+    }
+
+    /// In the blocks from `first` on, has only the leader do what would show if it were repeated.
+    /// The others get its result.
+    fn leave_to_leader(&mut self, first: Block, [is_leader, leader]: [Value; 2]) -> Result<()> {
+        let (mut end, caller_line) = (self.f.current, self.f.line);
+        for block in self.f.blocks_from(first) {
+            let insts = std::mem::take(&mut self.f[block].insts);
+            let terminator = std::mem::take(&mut self.f[block].terminator);
+            self.f.current = block;
+            for value in insts {
+                if let Op::Atomic(_) | Op::Print(_) | Op::Clock = self.f[value].op {
+                    let Inst { op, width, args, line } = self.f[value].clone();
+                    self.f.line = line;
+                    let zero = self.f.constant(width, 0);
+                    let own = self.when(is_leader, zero, |it| Ok(it.f.push(op, width, &args)))?;
+                    self.f.redefine(value, Op::Shuffle(GroupScope::SubGroup), &[own, leader]);
+                }
+                let current = self.f.current;
+                self.f[current].insts.push(value);
+            }
+            self.f.terminate(terminator);
+            if block == end {
+                end = self.f.current;
+            }
+        }
+        (self.f.current, self.f.line) = (end, caller_line);
+        Ok(())
     }
 
     fn shuffle_from(&mut self, value: Value, lane: Value) -> Value {
