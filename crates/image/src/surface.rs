@@ -90,6 +90,27 @@ impl Surface {
         Ok(())
     }
 
+    /// Reads bytes of a row from the byte `x` on, whatever the format. Outside the image, each texel
+    /// is a copy of the nearest one.
+    pub fn read_row(&self, bytes: &impl Bytes, [x, y]: [i64; 2], into: &mut [u8]) {
+        let size = i64::from(self.format.channels().size());
+        let nearest = |at: i64, axis: usize| at.clamp(0, i64::from(self.size[axis]) - 1) as u32;
+        for (x, byte) in (x..).zip(into.chunks_mut(1)) {
+            let texel = self.offset([nearest(x.div_euclid(size), 0), nearest(y, 1), 0]);
+            bytes.load(texel + x.rem_euclid(size) as u64, byte);
+        }
+    }
+
+    /// Writes such bytes. Those outside the image are dropped.
+    pub fn write_row(&self, bytes: &mut impl Bytes, [x, y]: [i64; 2], row: &[u8]) {
+        let width = i64::from(self.size[0]) * i64::from(self.format.channels().size());
+        if (0..self.size[1].into()).contains(&y) {
+            for (x, byte) in (x..).zip(row.chunks(1)).filter(|(x, _)| (0..width).contains(x)) {
+                bytes.store(self.offset([0, y as u32, 0]) + x as u64, byte);
+            }
+        }
+    }
+
     pub(crate) fn fetch(&self, bytes: &impl Bytes, at: [u32; 3]) -> Texel {
         let mut stored = [0; 16];
         match self.chroma(at) {

@@ -32,8 +32,8 @@ pub use function::{
     Block, BlockData, Edge, Function, Inst, Line, Local, Terminator, TooLarge, Value, Values,
 };
 pub use op::{
-    AtomicOp, GroupScope, ImageOp, Input, Message, Op, PrintfArgument, Scan, Scope, Semantics,
-    TrapCode, WorkItemId,
+    AtomicOp, GroupScope, ImageOp, Input, MediaBlock, Message, Op, PrintfArgument, Scan, Scope,
+    Semantics, TrapCode, WorkItemId,
 };
 pub use signature::{Parameter, Signature};
 pub use verify::{VerifyError, verify};

@@ -9,6 +9,9 @@ use crate::ops::Width;
 /// The most columns in one block of a product, which is the widest that any card's units are.
 pub const MAX_COLUMNS: usize = 16;
 
+/// The bytes in a register of the cards that have 2D block accesses.
+pub const REGISTER_BYTES: u8 = 64;
+
 /// Who holds a register image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Holder {
@@ -238,8 +241,8 @@ impl BlockAccess {
     pub fn validate(self) -> Result<(), &'static str> {
         if self.width == 0 || self.height == 0 || self.count == 0 {
             Err("the block is empty")
-        } else if !self.unit.is_power_of_two() || !self.padding.is_power_of_two() {
-            Err("the unit or the padding is not a power of two")
+        } else if !self.unit.is_power_of_two() || self.padding == 0 {
+            Err("the unit is not a power of two, or the padding is zero")
         } else if self.image_bytes() > 1 << 16 {
             Err("the blocks have more than 64 KiB")
         } else {

@@ -62,7 +62,7 @@ pub enum Op {
     Clock,
     /// Prints one of the function's messages. Takes the address of eight bytes for each scalar.
     Print(u32),
-    /// Takes the image, and to move a texel also the address of an operand block.
+    /// Takes the image, and to move texels also the address of an operand block.
     Image(ImageOp),
     MatrixProduct(Product),
     BlockAccess(BlockAccess),
@@ -191,9 +191,18 @@ pub enum Scan {
 /// `floats` is what the kernel takes a texel's components to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ImageOp {
-    Read { floats: bool },
-    Sample { floats: bool },
-    Write { floats: bool },
+    Read {
+        floats: bool,
+    },
+    Sample {
+        floats: bool,
+    },
+    Write {
+        floats: bool,
+    },
+    /// Moves a [`MediaBlock`] of bytes, whatever the format.
+    ReadBlock,
+    WriteBlock,
     Size(u8),
     DataType,
     Order,
@@ -205,8 +214,29 @@ impl ImageOp {
     pub const TEXEL_OFFSET: u64 = 16;
 
     /// Whether it takes an operand block.
-    pub fn moves_texel(self) -> bool {
-        matches!(self, Self::Read { .. } | Self::Sample { .. } | Self::Write { .. })
+    pub fn has_operand_block(self) -> bool {
+        !matches!(self, Self::Size(_) | Self::DataType | Self::Order)
+    }
+}
+
+/// The operand block of an access to a rectangle of a 2D image's bytes.
+#[repr(C)]
+pub struct MediaBlock {
+    /// Where it starts, in bytes and rows.
+    pub x: i32,
+    pub y: i32,
+    /// In bytes and rows.
+    pub width: u32,
+    pub height: u32,
+    pub rows: [u8; Self::MAX_BYTES],
+}
+
+impl MediaBlock {
+    pub const MAX_BYTES: usize = 256;
+
+    /// The distance between rows of this width in [`Self::rows`].
+    pub fn pitch(width: u32) -> u64 {
+        u64::from(width).next_power_of_two().max(4)
     }
 }
 

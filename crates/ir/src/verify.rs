@@ -222,7 +222,7 @@ fn operand_widths(f: &Function, inst: &Inst) -> Result<Vec<Width>, String> {
             return Err(format!("there is no message{message}"));
         }
         Op::Print(_) => vec![W64],
-        Op::Image(op) => vec![W64; 1 + usize::from(op.moves_texel())],
+        Op::Image(op) => vec![W64; 1 + usize::from(op.has_operand_block())],
     };
     widths.extend(std::iter::repeat_n(W32, inst.op.ordering_operands()));
     Ok(widths)

@@ -1,24 +1,11 @@
 // Explicit SIMD and invoke_simd, each checked against plain host code.
 // build simd: -fsycl -O2 -w -fp-model=precise -fsycl-device-code-split=per_kernel -fno-sycl-device-code-split-esimd -Xclang -fsycl-allow-func-ptr
 // build surfaces: -fsycl -O2 -w -fsycl-device-code-split=per_kernel -fno-sycl-esimd-force-stateless-mem -DSURFACES
-#include "../case.h"
+#include "esimd.h"
 
-#include <sycl/sycl.hpp>
-
-#include <sycl/ext/intel/esimd.hpp>
 #include <sycl/ext/oneapi/experimental/invoke_simd.hpp>
 
-namespace esimd = sycl::ext::intel::esimd;
 namespace experimental = sycl::ext::oneapi::experimental;
-using esimd::simd;
-
-template <class T, class Make> static T *filled(sycl::queue &queue, int count, Make make) {
-    T *values = sycl::aligned_alloc_shared<T>(64, count, queue);
-    for (int i = 0; i < count; i++) values[i] = make(i);
-    return values;
-}
-
-static int zero(int) { return 0; }
 
 // Each thread turns a row round through its neighbour's share of two local arrays.
 CASE(accessors, "build=simd", "build=surfaces") {
@@ -72,33 +59,6 @@ CASE(elimination, "build=simd") {
     }
 }
 
-CASE(bits_and_saturation, "build=simd") {
-    sycl::queue queue;
-    int *input = filled<int>(queue, 32, [](int i) { return (i * i * i - 4096) * (i % 3 ? 1 : -40); });
-    int *output = filled<int>(queue, 6 * 32, zero);
-    queue.single_task([=]() SYCL_ESIMD_KERNEL {
-        using esimd::bfn_t;
-        simd<int, 32> x(input), lane(0, 1);
-        simd<int, 32>(esimd::saturate<int16_t>(x)).copy_to(output);
-        simd<int, 32>(esimd::saturate<uint8_t>(simd<float, 32>(x))).copy_to(output + 32);
-        esimd::bfn<(bfn_t::x & ~bfn_t::y) ^ bfn_t::z>(x, lane, simd<int, 32>(0x5a5)).copy_to(output + 64);
-        esimd::fbh(x).copy_to(output + 96);
-        esimd::ror<int>(x, lane).copy_to(output + 128);
-        simd<int, 32> chosen = lane;
-        chosen.merge(x, esimd::unpack_mask<32>(esimd::pack_mask(x < 0) >> 1));
-        chosen.copy_to(output + 160);
-    }).wait();
-    for (int i = 0; i < 32; i++) {
-        int x = input[i];
-        EQUAL(output[i], std::clamp(x, -32768, 32767));
-        EQUAL(output[32 + i], std::clamp(x, 0, 255));
-        EQUAL(output[64 + i], (x & ~i) ^ 0x5a5);
-        EQUAL(output[96 + i], x == 0 ? -1 : __builtin_clz(x < 0 ? ~x : x));
-        EQUAL(output[128 + i], int(__builtin_rotateright32(x, i)));
-        EQUAL(output[160 + i], i < 31 && input[i + 1] < 0 ? x : i);
-    }
-}
-
 // Three threads count into local memory, and signal a fourth, which adds the counts to the total.
 CASE(histogram, "build=simd") {
     sycl::queue queue;
@@ -124,25 +84,6 @@ CASE(histogram, "build=simd") {
     for (int i = 0; i < 16; i++) EQUAL(total[i], 0);
 }
 
-// The last two rows of A lie outside its surface, and so are zeros.
-CASE(matrix_product, "build=simd") {
-    sycl::queue queue;
-    auto of_a = [](int i) { return i % 11 - 5; };
-    auto of_b = [](int i) { return i % 7 - 3; };
-    sycl::half *a = filled<sycl::half>(queue, 6 * 32, of_a), *b = filled<sycl::half>(queue, 16 * 32, of_b);
-    float *c = filled<float>(queue, 8 * 16, zero);
-    queue.single_task([=]() SYCL_ESIMD_KERNEL {
-        simd<sycl::half, 128> rows = esimd::load_2d<sycl::half, 16, 8>(a, 63, 5, 63, 16, 0);
-        simd<sycl::half, 256> columns = esimd::load_2d<sycl::half, 16, 16, 1, false, true>(b, 63, 15, 63, 0, 0);
-        esimd::store_2d<float, 16, 8>(c, 63, 7, 63, 0, 0, esimd::xmx::dpas<8, 8, float>(columns, rows));
-    }).wait();
-    for (int i = 0; i < 8 * 16; i++) {
-        int sum = 0;
-        for (int k = 0; k < 16 && i / 16 < 6; k++) sum += of_a(i / 16 * 32 + 16 + k) * of_b(k * 32 + i % 16);
-        EQUAL(int(c[i]), sum);
-    }
-}
-
 [[intel::device_indirectly_callable]] SYCL_EXTERNAL experimental::simd<int, 16> __regcall
 running_sums(experimental::simd<int, 16> values, int *calls) SYCL_ESIMD_FUNCTION {
     simd<int, 16> sums = values;
@@ -163,12 +104,99 @@ CASE(one_call_for_a_sub_group, "build=simd") {
     EQUAL(*calls, 6);
 }
 
-template <class Kernel> static void is_refused(sycl::queue &queue, Kernel kernel) {
+CASE(sub_groups_of_another_size, "build=simd") {
+    sycl::queue queue;
+    int *sums = filled<int>(queue, 32, zero);
+    says("sub-groups of [16, 32], which one kernel and its calls of invoke_simd need");
     try {
-        queue.single_task(kernel).wait();
+        queue.parallel_for(sycl::nd_range<1>(32, 32), [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(32)]] {
+            sums[1] = experimental::invoke_simd(item.get_sub_group(), running_sums, 1, experimental::uniform{sums});
+        }).wait();
         CHECK(!"the kernel was built");
     } catch (const sycl::exception &) {
     }
+}
+
+[[intel::device_indirectly_callable]] SYCL_EXTERNAL void __regcall meet(uint32_t *arrived, int *own) SYCL_ESIMD_FUNCTION {
+    esimd::named_barrier_init<2>();
+    esimd::atomic_update<esimd::atomic_op::inc, uint32_t, 1>(arrived, simd<uint32_t, 1>(0), esimd::simd_mask<1>(1));
+    esimd::named_barrier_signal(1, 0, 4, 4);
+    esimd::named_barrier_wait(1);
+    *own += *arrived;
+}
+
+// Nothing implies a size, so the sub-groups are the card's smallest, and there are four.
+CASE(only_uniform_arguments, "build=simd") {
+    sycl::queue queue;
+    uint32_t *arrived = filled<uint32_t>(queue, 1, zero);
+    int *seen = filled<int>(queue, 64, zero);
+    queue.parallel_for(sycl::nd_range<1>(64, 64), [=](sycl::nd_item<1> item) {
+        // The pointer passes through memory, as all do in unoptimised code.
+        int own = 100, *volatile pointer = &own;
+        experimental::invoke_simd(item.get_sub_group(), meet, experimental::uniform{arrived}, experimental::uniform<int *>{pointer});
+        seen[item.get_global_id(0)] = own;
+    }).wait();
+    for (int i = 0; i < 64; i++) EQUAL(seen[i], 104);
+}
+
+// Draws a ticket for its sub-group, and gives the next sub-group's once all have drawn.
+[[intel::device_indirectly_callable]] SYCL_EXTERNAL experimental::simd<int, 16> __regcall
+next_ticket(experimental::simd<int, 16> lanes, uint32_t *drawn, int *tickets, int own) SYCL_ESIMD_FUNCTION {
+    simd<uint32_t, 1> ticket = esimd::atomic_update<esimd::atomic_op::inc, uint32_t, 1>(drawn, simd<uint32_t, 1>(0), esimd::simd_mask<1>(1));
+    (simd<int, 16>(lanes) + 100 * int(ticket[0])).copy_to(tickets + 16 * own);
+    if (own == 0) experimental::printf("drawn\n");
+    esimd::barrier();
+    return simd<int, 16>(tickets + 16 * ((own + 1) % 3));
+}
+
+CASE(one_call_with_a_barrier, "build=simd") {
+    sycl::queue queue;
+    int *tickets = filled<int>(queue, 48, zero), *seen = filled<int>(queue, 48, zero);
+    uint32_t *drawn = filled<uint32_t>(queue, 1, zero);
+    int output = dup(1);
+    FILE *printed = tmpfile();
+    dup2(fileno(printed), 1);
+    queue.parallel_for(sycl::nd_range<1>(48, 48), [=](sycl::nd_item<1> item) {
+        using experimental::uniform;
+        int i = item.get_global_id(0);
+        seen[i] = experimental::invoke_simd(item.get_sub_group(), next_ticket, i % 16, uniform{drawn}, uniform{tickets}, uniform{i / 16});
+    }).wait();
+    fflush(stdout);
+    dup2(output, 1);
+    EQUAL(lseek(fileno(printed), 0, SEEK_END), strlen("drawn\n"));
+    EQUAL(*drawn, 3);
+    EQUAL(1 << tickets[0] / 100 | 1 << tickets[16] / 100 | 1 << tickets[32] / 100, 7);
+    for (int i = 0; i < 48; i++) EQUAL(seen[i], tickets[(i + 16) % 48 / 16 * 16] + i % 16);
+}
+
+// Each thread waits for the next, which is in another work-group for every fourth.
+template <class Wait> static void relay(Wait wait) {
+    sycl::queue queue;
+    constexpr int THREADS = 400;
+    int *rows = filled<int>(queue, 16 * (THREADS + 1), [](int i) { return i >= 16 * THREADS; });
+    queue.parallel_for(sycl::nd_range<1>(THREADS, 4), [=](sycl::nd_item<1> item) SYCL_ESIMD_KERNEL {
+        int *own = rows + 16 * item.get_global_id(0);
+        simd<int, 16>(wait(own + 16) + 1).copy_to(own);
+    }).wait();
+    EQUAL(rows[0], THREADS + 1);
+}
+
+CASE(waiting_by_plain_loads, "build=simd") {
+    static constexpr esimd::properties UNCACHED{esimd::cache_hint_L1<esimd::cache_hint::uncached>, esimd::cache_hint_L2<esimd::cache_hint::uncached>};
+    relay([](int *next) SYCL_ESIMD_FUNCTION {
+        simd<int, 16> seen = 0;
+        while ((seen == 0).any()) seen |= esimd::block_load<int, 16>(next, UNCACHED);
+        return seen;
+    });
+    relay([](int *next) SYCL_ESIMD_FUNCTION {
+        simd<int, 16> seen = 0;
+        while ((seen == 0).any()) seen = esimd::gather<int, 16>(next, simd<uint32_t, 16>(0, 4), seen == 0, seen);
+        return seen;
+    });
+    relay([](int *next) SYCL_ESIMD_FUNCTION {
+        for (int tries = 0; tries < 1 << 30 && *next == 0; tries++) esimd::fence();
+        return *next;
+    });
 }
 
 CASE(hardware_is_refused_by_name, "build=simd") {
@@ -176,6 +204,11 @@ CASE(hardware_is_refused_by_name, "build=simd") {
     int *word = filled<int>(queue, 16, zero);
     says("a raw send to the hardware (llvm.genx.raw.send2*) is not supported");
     is_refused(queue, [=]() SYCL_ESIMD_KERNEL { esimd::raw_send<4, 12, 1>(simd<int, 16>(word), 0, 0); });
+    says("the LSC data size u16u32h is not supported");
+    is_refused(queue, [=]() SYCL_ESIMD_KERNEL {
+        namespace lsc = sycl::ext::intel::experimental::esimd;
+        lsc::lsc_gather<int, 1, lsc::lsc_data_size::u16u32h>(word, simd<uint32_t, 16>(0, 2)).copy_to(word);
+    });
     says("inline assembly is not supported");
     is_refused(queue, [=] {
 #ifdef __SYCL_DEVICE_ONLY__

@@ -2,7 +2,7 @@
 //! `zemock_image`'s.
 
 use zemock_image::{Bytes, Sampler, Texel};
-use zemock_ir::{Access, ImageOp, Op};
+use zemock_ir::{Access, ImageOp, MediaBlock, Op};
 
 use crate::bytecode::Instruction;
 use crate::fault::ExecResult;
@@ -32,6 +32,14 @@ pub unsafe fn image(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) ->
             ImageOp::Size(axis) => surface.size[usize::from(axis)],
             ImageOp::DataType => surface.format.data_type(),
             ImageOp::Order => surface.format.order(),
+            ImageOp::ReadBlock | ImageOp::WriteBlock => {
+                let access = if op == ImageOp::ReadBlock { Access::Read } else { Access::Write };
+                // SAFETY: see `Handler`.
+                let operands = unsafe { registers.lane::<u64>(operand_blocks, lane).read() };
+                TexelAccess { machine, site: inst.site, lane }
+                    .transfer_block(access, image, operands)?;
+                continue;
+            }
             ImageOp::Read { floats } | ImageOp::Sample { floats } | ImageOp::Write { floats } => {
                 if floats == surface.format.number().is_integer() {
                     let (used, held) =
@@ -91,6 +99,29 @@ impl TexelAccess<'_, '_> {
         let result = result.map_err(|misuse| machine.trap(lane, misuse.to_string()))?;
         // SAFETY: as above.
         unsafe { texel.write_unaligned(result) };
+        Ok(())
+    }
+
+    fn transfer_block(self, access: Access, image: &BoundImage, operands: u64) -> ExecResult {
+        let (Self { machine, site, lane }, surface) = (self, &image.surface);
+        let size = surface.extent();
+        let mut bytes =
+            ImageBytes { host: machine.host(site, lane, access, image.start.0, size)?, size };
+        let operands = machine
+            .host(site + 1, lane, Access::Write, operands, size_of::<MediaBlock>() as u64)?
+            .cast::<MediaBlock>();
+        // SAFETY: the bytes of the operand block have been checked, and any bits are valid in it.
+        let mut block = unsafe { operands.read_unaligned() };
+        let rows = block.rows.chunks_exact_mut(MediaBlock::pitch(block.width) as usize);
+        for (y, row) in (i64::from(block.y)..).zip(rows.take(block.height as usize)) {
+            let (at, row) = ([block.x.into(), y], &mut row[..block.width as usize]);
+            match access {
+                Access::Read => surface.read_row(&bytes, at, row),
+                Access::Write => surface.write_row(&mut bytes, at, row),
+            }
+        }
+        // SAFETY: as above.
+        unsafe { operands.write_unaligned(block) };
         Ok(())
     }
 }

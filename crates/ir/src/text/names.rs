@@ -155,6 +155,8 @@ pub fn mnemonic(op: Op) -> String {
         Op::Image(ImageOp::Read { floats }) => format!("image.read.{}", texel(floats)),
         Op::Image(ImageOp::Sample { floats }) => format!("image.sample.{}", texel(floats)),
         Op::Image(ImageOp::Write { floats }) => format!("image.write.{}", texel(floats)),
+        Op::Image(ImageOp::ReadBlock) => "image.read_block".into(),
+        Op::Image(ImageOp::WriteBlock) => "image.write_block".into(),
         Op::Image(ImageOp::Size(d)) => format!("image.size.{}", axis(d)),
         Op::Image(ImageOp::DataType) => "image.data_type".into(),
         Op::Image(ImageOp::Order) => "image.order".into(),
@@ -193,6 +195,8 @@ fn all_operations() -> Vec<Op> {
         Op::SubGroupBarrier,
         Op::Clock,
         Op::Print(0),
+        Op::Image(ImageOp::ReadBlock),
+        Op::Image(ImageOp::WriteBlock),
         Op::Image(ImageOp::DataType),
         Op::Image(ImageOp::Order),
     ];

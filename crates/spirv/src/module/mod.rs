@@ -32,7 +32,7 @@ const BFLOAT_ENCODING: u32 = spirv::FPEncoding::BFloat16KHR as u32;
 const MAX_INTEGER_BITS: u32 = 1024;
 
 /// The decorations that change a result. All others are hints.
-const MEANINGFUL: [Decoration; 8] = [
+const MEANINGFUL: [Decoration; 10] = [
     Decoration::Alignment,
     Decoration::BuiltIn,
     Decoration::CPacked,
@@ -41,6 +41,8 @@ const MEANINGFUL: [Decoration; 8] = [
     Decoration::HostAccessINTEL,
     Decoration::LinkageAttributes,
     Decoration::SaturatedConversion,
+    Decoration::SIMTCallINTEL,
+    Decoration::VectorComputeFunctionINTEL,
 ];
 
 /// The execution modes of an entry point.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use zemock_ir::matrix::{BlockAccess, Region};
+use zemock_ir::matrix::{BlockAccess, Holder, REGISTER_BYTES, Region};
 use zemock_ir::ops::{Bits, Width};
 use zemock_ir::{Access, Op, by_width};
 
@@ -155,6 +155,12 @@ unsafe fn check_restrictions(
     region: Region<i64>,
 ) -> ExecResult {
     let mut broken = broken_by(region, block.element.bytes() as i64);
+    let (distance, register) = (block.block_bytes(), usize::from(REGISTER_BYTES));
+    if block.holder == Holder::WorkItem && block.count > 1 && distance % register != 0 {
+        broken = Some(format!(
+            "the blocks are {distance} bytes apart in their vector, but a card starts each in a new register of {register}"
+        ));
+    }
     for lane in holders.active_lanes().skip(1) {
         // SAFETY: see `Handler`.
         if unsafe { region_of(inst, machine, lane)? } != region {

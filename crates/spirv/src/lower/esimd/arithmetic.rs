@@ -152,7 +152,7 @@ fn with_signs(
         ("trunc", &[x]) => (x, from),
         ("shl", &[x, count]) => (shift_left(f, from, x, count, saturates), from),
         ("dp4a", &[sum, a, b]) => {
-            let mut terms = one(extend(f, to, sum, Width::W64));
+            let mut terms = one(extend(f, from, sum, Width::W64));
             for shift in [0, 8, 16, 24] {
                 let bytes = [a, b].map(|word| {
                     let shifted = f.with_constant(Func::LShr, word, shift);

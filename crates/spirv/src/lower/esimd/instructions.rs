@@ -87,6 +87,10 @@ impl<'a> Lowering<'a> {
                 let result = self.shuffle_packed(&sources, e.args.rest(2))?;
                 self.finish(e.ty, result).map(Some)
             }
+            Op::FAdd | Op::FSub => match self.contracted(e)? {
+                None => self.elementwise(e),
+                fused => Ok(fused),
+            },
             _ => self.elementwise(e),
         }
     }

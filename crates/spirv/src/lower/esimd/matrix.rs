@@ -1,19 +1,24 @@
 //! DPAS and the 2D block messages, on the IR's matrix product and block access. Those take their
 //! operands in private buffers, which all calls of a kernel share.
 
-use zemock_ir::matrix::{BlockAccess, Precision, Product, Region};
-use zemock_ir::ops::Width;
+use spirv::BuiltIn;
+use zemock_ir::matrix::{BlockAccess, Precision, Product, REGISTER_BYTES, Region};
+use zemock_ir::ops::{Func, Width};
 use zemock_ir::vector::VectorKind;
-use zemock_ir::{Access, Align, Value, Values};
+use zemock_ir::{Access, Align, GroupScope, Op, Value, Values};
 
 use super::Call;
 use super::vector::{Vector, shape};
 use crate::error::{Result, invalid, unsupported};
+use crate::lower::work_item::query;
 use crate::lower::{Lowering, Operand};
+use crate::matrix_units::lacks;
 use crate::types::{Kind, Type};
 
-/// The bytes in a register, to which each block of a 2D load is padded.
-const REGISTER_BYTES: u8 = 64;
+/// The width of the matrix units on the cards whose threads are fused in pairs.
+const FUSED_WIDTH: u32 = 8;
+/// What each thread of such a pair gives of A: four rows of 32 bytes.
+const MAX_HALF_BYTES: u64 = 128;
 
 fn precision(number: u64) -> Result<Precision> {
     use Precision::*;
@@ -35,6 +40,20 @@ fn sum_precision(ty: &Type, factor: Precision) -> Result<Precision> {
     })
 }
 
+/// Puts the blocks of an access where DPC++'s header looks for them, if the size of their vector
+/// shows that it was declared there. A card rounds a block up to whole registers, but the header
+/// rounds a register up to whole blocks. The two agree for sizes that are powers of two.
+fn spaced_as_declared(block: BlockAccess, vector_bytes: u64) -> BlockAccess {
+    let packed = BlockAccess { padding: 1, ..block };
+    let distance = usize::from(REGISTER_BYTES).next_multiple_of(packed.block_bytes());
+    let declared = match u8::try_from(distance) {
+        Ok(padding) => BlockAccess { padding, ..block },
+        // So large a block is its own distance.
+        Err(_) => packed,
+    };
+    if declared.image_bytes() as u64 == vector_bytes { declared } else { block }
+}
+
 fn narrow(number: u64) -> Result<u8> {
     number.try_into().or_else(|_| invalid(format!("a matrix has a side of {number}")))
 }
@@ -46,12 +65,16 @@ impl<'a> Lowering<'a> {
             ["dpas2"] => {
                 let [c, b, a, settings @ ..] = call.take::<7>()?;
                 let [of_b, of_a, depth, rows] = settings.each_ref().map(|it| self.immediate(it));
-                self.dpas(call.ty, Some(c), [a, b], [of_b?, of_a?, depth?, rows?])?
+                let factors = [self.pack(a)?, self.pack(b)?];
+                self.dpas(call.ty, Some(c), factors, [of_b?, of_a?, depth?, rows?])?
             }
-            ["dpas", "nosrc0"] => {
-                let [b, a, settings] = call.take()?;
+            [name @ ("dpas" | "dpasw"), ref form @ ..] if matches!(form, [] | ["nosrc0"]) => {
+                let c = call.arguments.first().filter(|_| form.is_empty());
+                let [b, a, settings] = call.skip(c.iter().len()).take()?;
                 let settings = (self.immediate(settings)? as u32).to_le_bytes();
-                self.dpas(call.ty, None, [a, b], settings.map(u64::from))?
+                let (a, b) = (self.pack(a)?, self.pack(b)?);
+                let a = if name == "dpasw" { self.joined_with_partner(a)? } else { a };
+                self.dpas(call.ty, c, [a, b], settings.map(u64::from))?
             }
             ["lsc", "prefetch2d", "stateless"] => Values::new(),
             ["lsc", direction @ ("load2d" | "store2d"), "stateless"] => {
@@ -108,7 +131,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// A buffer of at least `size` bytes for one of an instruction's operands, with its contents.
-    fn buffer(&mut self, operand: usize, size: u64, contents: Option<Vector>) -> Value {
+    pub(super) fn buffer(&mut self, operand: usize, size: u64, contents: Option<Vector>) -> Value {
         let size = size.max(contents.map_or(0, Vector::bytes)).next_power_of_two();
         let known = self.simd.buffers.get(&(operand, size)).copied();
         let buffer = known.unwrap_or_else(|| self.in_entry(|this| this.f.private(size)));
@@ -119,12 +142,38 @@ impl<'a> Lowering<'a> {
         buffer
     }
 
+    /// The matrix A of a `dpasw`, of which an even thread has the first half, and the next thread
+    /// the second. The two come here together, as on a card, so they need no barrier.
+    fn joined_with_partner(&mut self, half: Vector) -> Result<Vector> {
+        if self.matrix.require_units()?.width != FUSED_WIDTH {
+            return lacks("dpasw, which needs threads that are fused in pairs");
+        }
+        let half = half.cast(Width::W32)?;
+        if half.bytes() > MAX_HALF_BYTES {
+            return invalid("the matrix A of a dpasw is too large");
+        }
+        // Under `invoke_simd`, a thread is a whole sub-group.
+        let [own, thread_size] = [BuiltIn::LocalInvocationIndex, BuiltIn::SubgroupMaxSize]
+            .map(|it| query(&mut self.f, it, 0).map(|it| self.f.resize(it, Width::W32)));
+        let (own, thread_size) = (own?, thread_size?);
+        let odd = self.f.apply(Func::Or, [own, thread_size]);
+        let even = self.f.apply(Func::Xor, [odd, thread_size]);
+        let (words, mut whole) = (self.elements(half), self.zeros((Width::W32, 2 * half.count)));
+        let sources = [even, odd].into_iter().flat_map(|at| words.iter().map(move |&it| [it, at]));
+        for (source, position) in sources.zip(0u32..) {
+            let word = self.f.push(Op::Shuffle(GroupScope::Group), Width::W32, &source);
+            let index = self.index(position);
+            whole = self.insert(whole, word, index);
+        }
+        Ok(whole)
+    }
+
     /// The settings are the precisions of B and of A, the systolic depth, and the rows.
     fn dpas(
         &mut self,
         ty: &Type,
         c: Option<&Operand>,
-        [a, b]: [&Operand; 2],
+        [a, b]: [Vector; 2],
         settings: [u64; 4],
     ) -> Result<Values> {
         let [of_b, of_a, depth, rows] = settings;
@@ -142,7 +191,7 @@ impl<'a> Lowering<'a> {
         };
         self.matrix.require_units()?;
         product.validate().or_else(invalid)?;
-        let (c, a, b) = (c.map(|c| self.pack(c)).transpose()?, self.pack(a)?, self.pack(b)?);
+        let c = c.map(|c| self.pack(c)).transpose()?;
         let sums = self.buffer(0, ty.size, c);
         let (a, b) = (self.buffer(1, 0, Some(a)), self.buffer(2, 0, Some(b)));
         self.f.matrix_product(product, sums, a, b);
@@ -158,7 +207,7 @@ impl<'a> Lowering<'a> {
     ) -> Result<BlockAccess> {
         let [count, width, height] = sizes.map(|it| self.immediate(it).and_then(narrow));
         let plain = BlockAccess::new(access, element, [width?, height?]);
-        Ok(BlockAccess { count: count?, padding: REGISTER_BYTES, restricted: false, ..plain })
+        Ok(BlockAccess { count: count?, padding: REGISTER_BYTES, ..plain })
     }
 
     /// The region's width, height and pitch come less one. `data` is what a store writes, or what
@@ -183,6 +232,7 @@ impl<'a> Lowering<'a> {
             Some(data) => self.pack(data)?,
             None => self.zeros(shape(ty)?),
         };
+        let block = spaced_as_declared(block, data.bytes());
         let size = data.bytes().max(block.image_bytes() as u64);
         let is_store = block.access == Access::Write;
         let value = self.when(is_wanted, data.value, |this| {

@@ -144,6 +144,7 @@ impl<'a> Lowering<'a> {
             }
             ["slm", "init"] => {
                 let size = self.only(&call.take::<1>()?[0])?;
+                // Intel's compiler refuses any other too.
                 let Some(size) = self.f.as_constant(size) else {
                     return unsupported("slm_init with a size that is not a constant");
                 };
@@ -288,7 +289,9 @@ impl<'a> Lowering<'a> {
             4 => (W64, W64),
             5 => (W8, W32),
             6 => (W16, W32),
-            size => return unsupported(format!("the LSC data size {size}")),
+            // Intel's compiler builds it for no card.
+            7 => return unsupported("the LSC data size u16u32h"),
+            _ => return call.malformed(),
         };
         let components = match self.immediate(components)? {
             few @ 1..=4 => few,

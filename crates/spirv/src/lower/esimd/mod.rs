@@ -7,12 +7,15 @@
 
 mod arithmetic;
 mod atomic;
+mod contraction;
 mod elementwise;
 mod instructions;
 mod invoke;
 mod matrix;
+mod media;
 mod memory;
 mod regions;
+mod simt;
 mod surface;
 mod sync;
 mod vector;
@@ -45,8 +48,10 @@ pub struct State {
     /// The addresses of the buffers that have a surface index, by that index.
     surfaces: Vec<Value>,
     named_barriers: Option<sync::NamedBarriers>,
-    /// The private buffers of matrix operands, by operand and size.
+    /// The private buffers of the operands of matrices and blocks, by operand and size.
     buffers: FxHashMap<(usize, u64), Value>,
+    /// The lane for which a function of [`simt`] is being inlined.
+    lane: Option<u32>,
 }
 
 /// A call to an intrinsic.
@@ -89,8 +94,8 @@ fn stem(symbol: &str) -> Option<String> {
 }
 
 impl<'a> Lowering<'a> {
-    /// The result of a call, if the callee is an intrinsic of explicit SIMD, or one of LLVM's on
-    /// long vectors. The arguments may be packed.
+    /// The result of a call, if the callee is an intrinsic of explicit SIMD, one of LLVM's on long
+    /// vectors, or a function with lanes. The arguments may be packed.
     #[inline(never)]
     pub(super) fn simd_call(
         &mut self,
@@ -99,7 +104,7 @@ impl<'a> Lowering<'a> {
         arguments: &[Operand<'a>],
     ) -> Result<Option<Values>> {
         let Some((symbol, LinkageType::Import)) = callee.unit.module.linkage(callee.id) else {
-            return Ok(None);
+            return self.simt_call(callee, ty, arguments);
         };
         if symbol.contains(INVOKE_SIMD) {
             return self.invoke_simd(Call { name: "invoke_simd", ty, arguments }).map(Some);
@@ -113,6 +118,7 @@ impl<'a> Lowering<'a> {
             Self::simd_atomic,
             Self::simd_sync,
             Self::simd_matrix,
+            Self::simd_media,
             Self::simd_arithmetic,
         ];
         for family in families {

@@ -9,7 +9,7 @@ use zemock_ir::{AtomicOp, Local, Op, Scope, Semantics, Terminator, Value, Values
 
 use super::Call;
 use crate::error::Result;
-use crate::lower::Lowering;
+use crate::lower::{Lowering, one};
 
 /// As many as a card has.
 const NAMED_BARRIERS: u64 = 32;
@@ -66,8 +66,7 @@ impl<'a> Lowering<'a> {
                 words.iter_mut().zip(self.f.halves(now)).for_each(|(word, half)| *word = half);
                 return Ok(Some(words));
             }
-            // A thread has lanes only inside a region of SIMT code, which SYCL cannot write.
-            "lane.id" => return self.zero(call.ty).map(Some),
+            "lane.id" => return Ok(Some(one(self.index(self.simd.lane.unwrap_or(0))))),
             _ => return Ok(None),
         }
         Ok(Some(Values::new()))
