@@ -2,13 +2,13 @@
 
 #![no_main]
 
-use zemock_xe::{IpVersion, simd_sizes, unpack};
+use zemock_xe::{IpVersion, execution_environments, unpack};
 
 /// 12.60.7, a Max card.
 const CARD: IpVersion = IpVersion(0x030f_0007);
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(unpacked) = unpack(bytes, CARD) {
-        simd_sizes(unpacked.ze_info.unwrap_or_default());
+        execution_environments(unpacked.ze_info.unwrap_or_default());
     }
 });

@@ -110,6 +110,7 @@ fn code_of(kind: ErrorKind) -> ze_result_t {
         ErrorKind::InUse => ZE_RESULT_ERROR_HANDLE_OBJECT_IN_USE,
         ErrorKind::Internal => ZE_RESULT_ERROR_UNKNOWN,
         ErrorKind::InvalidArgument => ZE_RESULT_ERROR_INVALID_ARGUMENT,
+        ErrorKind::InvalidArgumentIndex => ZE_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_INDEX,
         ErrorKind::InvalidBuildOptions => ZE_RESULT_ERROR_MODULE_BUILD_FAILURE,
         ErrorKind::InvalidEnumeration => ZE_RESULT_ERROR_INVALID_ENUMERATION,
         ErrorKind::InvalidFunctionName => ZE_RESULT_ERROR_INVALID_FUNCTION_NAME,

@@ -1,11 +1,14 @@
 //! Kernels and their settings.
 
+use zemock_exec::Parameter as Declared;
+
 use crate::ffi::prelude::*;
+use zemock_runtime::memory::Placement;
 use zemock_runtime::module::LaunchSettings;
 
-const SCHEDULING_HINTS: u32 = ZE_SCHEDULING_HINT_EXP_FLAG_OLDEST_FIRST
-    | ZE_SCHEDULING_HINT_EXP_FLAG_ROUND_ROBIN
-    | ZE_SCHEDULING_HINT_EXP_FLAG_STALL_BASED_ROUND_ROBIN;
+const INDIRECT_ACCESS: ze_kernel_indirect_access_flags_t = ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST
+    | ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE
+    | ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED;
 
 impl Api {
     /// # Safety
@@ -46,11 +49,12 @@ impl Api {
         Ok(())
     }
 
+    /// As in Intel's driver, a flag that is once set stays so.
     pub fn zeKernelSetIndirectAccess(
         kernel: Arc<Kernel>,
         flags: ze_kernel_indirect_access_flags_t,
     ) -> Result<()> {
-        kernel.settings().indirect_access = flags;
+        kernel.settings().indirect_access |= flags & INDIRECT_ACCESS;
         Ok(())
     }
 
@@ -61,20 +65,16 @@ impl Api {
         out.set(kernel.settings().indirect_access)
     }
 
-    /// A preference between two uses of a cache that we do not have.
-    pub fn zeKernelSetCacheConfig(_: Arc<Kernel>, flags: ze_cache_config_flags_t) -> Result<()> {
-        let known = ZE_CACHE_CONFIG_FLAG_LARGE_SLM | ZE_CACHE_CONFIG_FLAG_LARGE_DATA;
-        ensure!(flags & !known == 0, InvalidEnumeration, "{flags:#x} is not a cache configuration");
+    /// A preference between two uses of a cache that we do not have. A card takes any flags.
+    pub fn zeKernelSetCacheConfig(_: Arc<Kernel>, _: ze_cache_config_flags_t) -> Result<()> {
         Ok(())
     }
 
-    /// A preference among the ways to take turns, none of which changes a result.
+    /// A preference among the ways to take turns, none of which changes a result. A card takes any.
     pub fn zeKernelSchedulingHintExp(
         _: Arc<Kernel>,
-        hint: Desc<ze_scheduling_hint_exp_desc_t>,
+        _: Desc<ze_scheduling_hint_exp_desc_t>,
     ) -> Result<()> {
-        let flags = hint.flags;
-        ensure!(flags & !SCHEDULING_HINTS == 0, InvalidEnumeration, "{flags:#x} is not a hint");
         Ok(())
     }
 
@@ -95,22 +95,28 @@ impl Api {
         kernel: Arc<Kernel>,
         out: Out<u32>,
     ) -> Result<()> {
-        out.set(kernel.resident_groups(&kernel.settings()))
+        let settings = kernel.snapshot();
+        kernel.checked_local_memory(&settings)?;
+        out.set(kernel.resident_groups(&settings))
     }
 
     pub fn zeKernelGetProperties(
         kernel: Arc<Kernel>,
         out: Properties<ze_kernel_properties_t>,
     ) -> Result<()> {
-        let (signature, largest) =
-            (kernel.signature(), kernel.module.device.properties.maxTotalGroupSize);
+        let (signature, largest, threads) =
+            (kernel.signature(), kernel.largest_group(), kernel.threads);
         let [requiredGroupSizeX, requiredGroupSizeY, requiredGroupSizeZ] =
             signature.required_group_size.unwrap_or_default();
-        out.extend(|size: &mut ze_kernel_preferred_group_size_properties_t| {
-            size.preferredMultiple = kernel.sub_group_size
+        let chain = out.chain();
+        chain.change(|size: &mut ze_kernel_preferred_group_size_properties_t| {
+            size.preferredMultiple = kernel.preferred_multiple()
         });
-        out.extend(|size: &mut ze_kernel_max_group_size_properties_ext_t| {
+        chain.change(|size: &mut ze_kernel_max_group_size_properties_ext_t| {
             size.maxGroupSize = largest
+        });
+        chain.change(|size: &mut zex_kernel_register_file_size_exp_t| {
+            size.registerFileSize = threads.registers
         });
         out.set(ze_kernel_properties_t {
             numKernelArgs: signature.parameters.len() as u32,
@@ -118,8 +124,8 @@ impl Api {
             requiredGroupSizeY,
             requiredGroupSizeZ,
             requiredSubgroupSize: signature.required_sub_group_size.unwrap_or(0),
-            maxSubgroupSize: kernel.sub_group_size,
-            maxNumSubgroups: largest / kernel.sub_group_size,
+            maxSubgroupSize: threads.sub_group_size,
+            maxNumSubgroups: largest / threads.sub_group_size,
             localMemSize: kernel.local_memory(&kernel.settings()).try_into().unwrap_or(u32::MAX),
             privateMemSize: kernel.footprint().private.try_into().unwrap_or(u32::MAX),
             ..Default::default()
@@ -133,8 +139,10 @@ impl Api {
         size: Out<usize>,
         name: *mut c_char,
     ) -> Result<()> {
+        let (room, whole) = (if name.is_null() { 0 } else { size.get() }, kernel.name().len() + 1);
         // SAFETY: the caller's contract.
-        unsafe { write_sized(size, name.cast(), Content::Text(kernel.name())) }
+        unsafe { copy_text(kernel.name(), name, room) };
+        size.set(if room == 0 { whole } else { whole.min(room) })
     }
 
     /// # Safety
@@ -144,9 +152,93 @@ impl Api {
         size: Out<u32>,
         text: Option<Out<*mut c_char>>,
     ) -> Result<()> {
-        let buffer = text.map(|text| text.get()).unwrap_or_default();
+        let attributes = kernel.attributes();
+        // Intel's driver gives the size only when there is no `text` at all.
+        let Some(text) = text else { return size.set(attributes.len() as u32 + 1) };
         // SAFETY: the caller's contract.
-        unsafe { write_sized(size, buffer.cast(), Content::Text(&kernel.attributes())) }
+        unsafe { copy_text(&attributes, text.get(), size.get() as usize) };
+        Ok(())
+    }
+
+    /// # Safety
+    /// `binary` is null, or has the size that the caller gives.
+    pub unsafe fn zeKernelGetBinaryExp(
+        kernel: Arc<Kernel>,
+        size: Out<usize>,
+        binary: *mut u8,
+    ) -> Result<()> {
+        if !binary.is_null() && size.get() == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller's contract.
+        unsafe { write_sized(size, binary, Content::Bytes(kernel.code()?.as_bytes())) }
+    }
+
+    /// # Safety
+    /// As for `zeKernelGetBinaryExp`.
+    pub unsafe fn zeIntelKernelGetBinaryExp(
+        kernel: Arc<Kernel>,
+        size: Out<usize>,
+        binary: *mut u8,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { Self::zeKernelGetBinaryExp(kernel, size, binary) }
+    }
+
+    pub fn zeKernelGetAllocationPropertiesExp(
+        kernel: Arc<Kernel>,
+        count: Out<u32>,
+        properties: OutList<ze_kernel_allocation_exp_properties_t>,
+    ) -> Result<()> {
+        properties.fill_properties(count, kernel.allocations(), |out, (index, allocation)| {
+            out.set(ze_kernel_allocation_exp_properties_t {
+                base: allocation.address.0,
+                size: allocation.size as usize,
+                r#type: match allocation.placement {
+                    Placement::Host => ZE_MEMORY_TYPE_HOST,
+                    Placement::Device(_) => ZE_MEMORY_TYPE_DEVICE,
+                    Placement::Shared(_) => ZE_MEMORY_TYPE_SHARED,
+                },
+                argIndex: index.unwrap_or(u32::MAX),
+                ..Default::default()
+            })
+        })
+    }
+
+    pub fn zexKernelGetBaseAddress(kernel: Arc<Kernel>, out: Option<Out<u64>>) -> Result<()> {
+        out.map_or(Ok(()), |out| out.set(kernel.base_address().0))
+    }
+
+    pub fn zexKernelGetArgumentSize(kernel: Arc<Kernel>, index: u32, out: Out<u32>) -> Result<()> {
+        out.set(kernel.argument_size(index)?)
+    }
+
+    /// # Safety
+    /// `text` is null, or has the size that the caller gives.
+    pub unsafe fn zexKernelGetArgumentType(
+        kernel: Arc<Kernel>,
+        index: u32,
+        size: Out<u32>,
+        text: *mut c_char,
+    ) -> Result<()> {
+        let name = kernel.argument_type(index)?;
+        // SAFETY: the caller's contract.
+        unsafe { copy_text(&name, text, size.get() as usize) };
+        size.set(name.len() as u32 + 1)
+    }
+}
+
+/// Copies as Intel's driver does: all of a text with its terminator, or nothing.
+///
+/// # Safety
+/// `buffer` is null, or has `room` bytes.
+unsafe fn copy_text(text: &str, buffer: *mut c_char, room: usize) {
+    if !buffer.is_null() && room > text.len() {
+        // SAFETY: the caller's contract, and the room is enough.
+        unsafe {
+            buffer.copy_from_nonoverlapping(text.as_ptr().cast(), text.len());
+            buffer.add(text.len()).write(0);
+        }
     }
 }
 
@@ -160,6 +252,8 @@ pub(super) unsafe fn set_argument(
     value: *const c_void,
 ) -> Result<()> {
     let declared = kernel.signature().parameters.get(index);
+    let lacks_a_sampler = value.is_null() && declared == Some(&Declared::Sampler);
+    ensure!(!lacks_a_sampler, NullPointer, "argument {index} is a sampler, and its value is null");
     // SAFETY: the caller's contract.
     if let Some(argument) = unsafe { super::image::argument(declared, value) }? {
         Arc::make_mut(&mut settings.arguments)[index] = argument;

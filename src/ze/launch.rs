@@ -68,9 +68,11 @@ impl Api {
         _: u32,
         waits: WaitEvents,
     ) -> Result<()> {
-        let (parameters, mut settings) = (&kernel.signature().parameters, kernel.snapshot());
+        // As on a card, the kernel keeps what this sets.
+        let (parameters, mut settings) = (&kernel.signature().parameters, kernel.settings());
         kernel
             .set_group_size(&mut settings, [size.groupSizeX, size.groupSizeY, size.groupSizeZ])?;
+        card_rule!(parameters.is_empty() || !values.is_null(), NullPointer, "pArguments is null");
         // SAFETY: the caller's contract, for all of this block.
         unsafe {
             for (index, &value) in slice(values, parameters.len(), "pArguments")?.iter().enumerate()
@@ -87,7 +89,9 @@ impl Api {
                 set_argument(&kernel, &mut settings, index, size, value)?;
             }
         }
-        launch_with(&list, kernel, settings, &groups, chain, Dependencies { signal, waits })
+        let snapshot = settings.clone();
+        drop(settings);
+        launch_with(&list, kernel, snapshot, &groups, chain, Dependencies { signal, waits })
     }
 
     pub fn zeCommandListAppendLaunchKernelIndirect(
@@ -142,12 +146,14 @@ fn launch_with(
     chain: Chain,
     events: Dependencies,
 ) -> Result<()> {
-    match chain.find::<ze_command_list_append_launch_kernel_param_cooperative_desc_t>() {
-        Some(desc) if desc.isCooperative != 0 => {
-            list.launch(kernel, settings, GroupCount::Cooperative(counts(groups)), events)
-        }
-        _ => list.launch(kernel, settings, GroupCount::Given(counts(groups)), events),
+    let mut is_cooperative = false;
+    for link in chain.links() {
+        let desc = link.get::<ze_command_list_append_launch_kernel_param_cooperative_desc_t>();
+        card_rule!(desc.is_some(), UnsupportedFeature, "a launch does not take {link}");
+        is_cooperative = desc.is_some_and(|desc| desc.isCooperative != 0);
     }
+    let kind = if is_cooperative { GroupCount::Cooperative } else { GroupCount::Given };
+    list.launch(kernel, settings, kind(counts(groups)), events)
 }
 
 pub(super) fn counts(groups: &ze_group_count_t) -> [u32; 3] {

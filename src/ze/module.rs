@@ -1,7 +1,9 @@
 //! Modules and their logs.
 
+use std::collections::BTreeMap;
+
 use crate::ffi::prelude::*;
-use zemock_runtime::module::{Bytes, Input, opencl_c, retain};
+use zemock_runtime::module::{Bytes, Input, check_register_file_size, opencl_c, retain};
 
 /// Intel's driver takes OpenCL C under this format, which the specification lacks.
 const FORMAT_OPENCL_C: ze_module_format_t = ze_module_format_t(3);
@@ -23,7 +25,7 @@ impl Api {
         log: Option<Out<ze_module_build_log_handle_t>>,
     ) -> Result<()> {
         let bytes = || {
-            ensure!(desc.inputSize > 0, InvalidSize, "inputSize is 0");
+            card_rule!(desc.inputSize > 0, BuildFailure, "inputSize is 0");
             ensure!(
                 desc.inputSize <= MAX_NATIVE_BYTES,
                 InvalidSize,
@@ -34,6 +36,8 @@ impl Api {
             unsafe { slice(desc.pInputModule, desc.inputSize, "pInputModule") }
         };
         let mut text = String::new();
+        // SAFETY: the caller's contract.
+        let flags = unsafe { c_str(desc.pBuildFlags) }.unwrap_or_default();
         let mut build = || match desc.format {
             ZE_MODULE_FORMAT_IL_SPIRV => {
                 // SAFETY: the caller's contract.
@@ -41,16 +45,16 @@ impl Api {
             }
             ZE_MODULE_FORMAT_NATIVE => Module::from_native(&context, device, bytes()?),
             FORMAT_OPENCL_C => {
-                // SAFETY: the caller's contract.
-                let options = unsafe { c_str(desc.pBuildFlags) }.unwrap_or_default();
-                let options = &options.to_string_lossy();
+                let options = &flags.to_string_lossy();
                 let source = opencl_c::Source { text: bytes()?, options, headers: &[] };
                 let input = opencl_c::compile(runtime()?, device, source, &mut text)?;
                 Module::from_spirv(&context, device, vec![input])
             }
-            other => Err(error!(InvalidEnumeration, "{} is not a module format", other.0)),
+            other => {
+                Err(error!(InvalidEnumeration, "{} is not a module format", other.0).as_on_a_card())
+            }
         };
-        let built = build();
+        let built = check_descriptor(&desc, flags, device).and_then(|()| build());
         write_log(log, &text, built.as_ref().map(Module::warning))?;
         out.set(handles::create(built?)?)
     }
@@ -69,6 +73,23 @@ impl Api {
         linked
     }
 
+    /// # Safety
+    /// `handles` has `count` items.
+    pub unsafe fn zeModuleInspectLinkageExt(
+        desc: Desc<ze_linkage_inspection_ext_desc_t>,
+        count: u32,
+        handles: *mut ze_module_handle_t,
+        log: Out<ze_module_build_log_handle_t>,
+    ) -> Result<()> {
+        const NAME: &str = "phModules";
+        // SAFETY: the caller's contract.
+        let given = unsafe { slice(handles, count as usize, NAME) }?;
+        let modules =
+            given.iter().map(|&handle| Ok((handle, handles::shared::<Module>(handle, NAME)?)));
+        let text = Module::inspect_linkage(&modules.collect::<Result<Vec<_>>>()?, desc.flags);
+        log.set(handles::create(BuildLog(text))?)
+    }
+
     pub fn zeModuleBuildLogDestroy(log: Owned<BuildLog>) -> Result<()> {
         log.destroy().map(drop)
     }
@@ -80,19 +101,34 @@ impl Api {
         size: Out<usize>,
         text: *mut c_char,
     ) -> Result<()> {
+        let (room, needed) = (size.get(), log.0.len() + 1);
+        card_rule!(
+            text.is_null() || room >= needed,
+            InvalidSize,
+            "the log has {needed} bytes, not {room}"
+        );
         // SAFETY: the caller's contract.
         unsafe { write_sized(size, text.cast(), Content::Text(&log.0)) }
     }
 
     /// # Safety
-    /// `binary` is null, or has the size that the caller gives.
+    /// `binary` is null, or has the size that the caller gives. If that is 0, it has room for all.
     pub unsafe fn zeModuleGetNativeBinary(
         module: Arc<Module>,
         size: Out<usize>,
         binary: *mut u8,
     ) -> Result<()> {
+        // Intel's driver writes all of it, whatever the size.
+        let (bytes, room) = (module.native_binary(), size.get());
+        ensure!(
+            binary.is_null() || room == 0 || room >= bytes.len(),
+            InvalidSize,
+            "the binary has {} bytes, and a card would write them all into the buffer of {room}",
+            bytes.len()
+        );
+        size.set(bytes.len())?;
         // SAFETY: the caller's contract.
-        unsafe { write_sized(size, binary, Content::Bytes(&module.native_binary())) }
+        unsafe { write_sized(size, binary, Content::Bytes(&bytes)) }
     }
 
     pub fn zeModuleGetGlobalPointer(
@@ -131,6 +167,18 @@ impl Api {
     }
 }
 
+/// What Intel's driver checks before it looks at the input.
+fn check_descriptor(desc: &Desc<ze_module_desc_t>, flags: &CStr, device: &Device) -> Result<()> {
+    let is_program = |stype| stype == ZE_STRUCTURE_TYPE_MODULE_PROGRAM_EXP_DESC;
+    for link in desc.chain.links() {
+        let is_internal = INTERNAL_MODULE_LINKS.contains(&link.stype().0);
+        ensure!(!is_internal, UnsupportedFeature, "{link} is for Intel's own OpenCL runtime");
+        card_rule!(is_program(link.stype()), InvalidArgument, "a module does not take {link}");
+    }
+    let has_program = desc.chain.first().is_some() && desc.format == ZE_MODULE_FORMAT_IL_SPIRV;
+    if has_program { Ok(()) } else { check_register_file_size(flags.to_bytes(), device) }
+}
+
 /// A caller that asks for a log gets one whatever the result, which may hold a warning.
 /// It starts with what a compiler has said.
 fn write_log(
@@ -156,7 +204,6 @@ unsafe fn inputs(desc: &Desc<ze_module_desc_t>) -> Result<Vec<Input>> {
         count: 1,
         inputSizes: &desc.inputSize,
         pInputModules: (&raw const desc.pInputModule).cast_mut(),
-        pBuildFlags: (&raw const desc.pBuildFlags).cast_mut(),
         pConstants: (&raw const desc.pConstants).cast_mut(),
         ..Default::default()
     });
@@ -171,31 +218,32 @@ unsafe fn inputs(desc: &Desc<ze_module_desc_t>) -> Result<Vec<Input>> {
         let sizes = slice(program.inputSizes, count, "inputSizes")?;
         let modules = slice(program.pInputModules, count, "pInputModules")?;
         let total = sizes.iter().fold(0, |total: usize, &size| total.saturating_add(size));
-        ensure!(!sizes.contains(&0), InvalidSize, "a module has the size 0");
+        card_rule!(!sizes.contains(&0), BuildFailure, "a module has the size 0");
         ensure!(
             total <= MAX_BYTES,
             InvalidSize,
             "{total} bytes of SPIR-V are above the limit of {MAX_BYTES}"
         );
-        let input = |index: usize| {
+        let (mut inputs, mut constants) = (Vec::new(), BTreeMap::new());
+        for index in 0..count {
             let spirv = retain::copy(slice(modules[index], sizes[index], "pInputModule")?)?;
-            let flags = slice(program.pBuildFlags, count, "")
-                .map_or(desc.pBuildFlags, |flags| flags[index]);
-            let constants =
+            let own =
+                slice(program.pBuildFlags, count, "").map_or(std::ptr::null(), |all| all[index]);
+            let flags = [desc.pBuildFlags, own].map(|it| c_str(it).map(CStr::to_bytes));
+            let flags = flags.into_iter().flatten().collect::<Vec<_>>().join(&b' ');
+            let given =
                 slice(program.pConstants, count, "").ok().and_then(|all| all[index].as_ref());
-            Ok(Input {
-                flags: c_str(flags).unwrap_or_default().to_bytes().to_vec(),
-                constants: constants
-                    .map_or(Ok(Vec::new()), |constants| values(&spirv, constants))?,
-                spirv,
-            })
-        };
-        (0..count).map(input).collect()
+            constants.extend(given.map_or(Ok(Vec::new()), |given| values(&spirv, given))?);
+            inputs.push(Input { spirv, flags, constants: Vec::new() });
+        }
+        // Intel's driver keeps one value for each id, and gives it to every module.
+        inputs.iter_mut().for_each(|input| input.constants.extend(constants.clone()));
+        Ok(inputs)
     }
 }
 
 /// # Safety
-/// Each value has the size of the module's constant with its id.
+/// Each value is null, which means zero, or has the size of the module's constant with its id.
 unsafe fn values(spirv: &Bytes, constants: &ze_module_constants_t) -> Result<Vec<(u32, Vec<u8>)>> {
     let count = constants.numConstants as usize;
     if count == 0 {
@@ -206,12 +254,15 @@ unsafe fn values(spirv: &Bytes, constants: &ze_module_constants_t) -> Result<Vec
     unsafe {
         let ids = slice(constants.pConstantIds, count, "pConstantIds")?;
         let values = slice(constants.pConstantValues, count, "pConstantValues")?;
-        let known =
-            ids.iter().zip(values).filter_map(|(id, value)| Some((*id, value, *sizes.get(id)?)));
-        known
-            .map(|(id, value, size)| {
-                Ok((id, slice(value.cast::<u8>(), size, "a constant's value")?.to_vec()))
-            })
-            .collect()
+        let read = |(&id, value): (&u32, &*const c_void)| {
+            card_rule!(
+                sizes.contains_key(&id),
+                BuildFailure,
+                "the module has no specialization constant {id}"
+            );
+            let size = sizes[&id];
+            Ok((id, slice(value.cast(), size, "").map_or_else(|_| vec![0; size], <[u8]>::to_vec)))
+        };
+        ids.iter().zip(values).map(read).collect()
     }
 }

@@ -39,6 +39,8 @@ const IGNORED_WITH_VALUE: &[&str] = &[
     "-cl-intel-reqd-eu-thread-count",
     "-ze-reqd-eu-thread-count",
     "-ze-opt-level",
+    "-ze-opt-large-grf-kernel",
+    "-ze-opt-regular-grf-kernel",
 ];
 
 pub fn translate(options: &str) -> Result<Vec<String>, Error> {

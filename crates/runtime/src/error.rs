@@ -18,6 +18,7 @@ pub enum ErrorKind {
     Internal,
     InUse,
     InvalidArgument,
+    InvalidArgumentIndex,
     InvalidBuildOptions,
     InvalidEnumeration,
     InvalidFunctionName,

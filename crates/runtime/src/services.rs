@@ -15,7 +15,8 @@ use crate::scheduler::Scheduler;
 pub struct Options {
     pub observer: Option<Arc<dyn Observer>>,
     pub memory: DebugOptions,
-    /// A seed for delaying and reordering commands, as far as the API allows.
+    /// A seed for delaying and reordering commands, as far as the API allows, and for the sizes of
+    /// sub-groups that kernels leave open.
     pub shuffle: Option<u64>,
     /// Keeps kernels from moving to native code.
     pub interpret_only: bool,

@@ -20,7 +20,10 @@ mod words;
 pub use bytes::Bytes;
 pub use error::{BuildError, KernelError};
 pub use globals::{GlobalMemory, GlobalsLayout};
-pub use lower::Footprint;
+pub use lower::{Footprint, Needs};
 pub use matrix_units::{Combination, MatrixUnits};
-pub use program::{Program, Source, Target, constant_sizes};
+pub use module::FloatUse;
+pub use program::{
+    Declarations, Exports, Program, Source, Symbols, Target, constant_sizes, may_be_builtin,
+};
 pub use zemock_ir::matrix::Precision;

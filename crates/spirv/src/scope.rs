@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use spirv::{Decoration, LinkageType, StorageClass};
+use spirv::{Decoration, LinkageType};
 use zemock_ir::address::function_address;
 
 use crate::error::{BuildError, Result};
@@ -28,7 +28,7 @@ pub struct Unit {
     pub uses_matrices: OnceLock<bool>,
     /// What each import does that is a builtin function of OpenCL C.
     pub builtins: FxHashMap<Id, Builtin>,
-    /// The bytes of all its variables in local memory.
+    /// The sum of [`Module::local_sizes`].
     local_memory: u64,
     /// Tells its functions from those of every other unit in the process.
     serial: u32,
@@ -56,10 +56,7 @@ impl Unit {
             }
         }
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        let locals = module.variables.iter().filter(|it| it.class == Some(StorageClass::Workgroup));
-        let types = locals.flat_map(|variable| module.variable_type(variable.id));
-        let reserved = module.modes.values().map(|modes| modes.local_memory.into());
-        let local_memory = types.map(|ty| ty.size).chain(reserved).fold(0, u64::saturating_add);
+        let local_memory = module.local_sizes().fold(0, u64::saturating_add);
         let (memory, used_imports, uses_matrices) = Default::default();
         Self {
             module,

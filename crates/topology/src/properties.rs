@@ -2,13 +2,14 @@
 
 use zemock_abi::*;
 
+use crate::Family;
 use crate::notation::{dotted, packed_version};
 use crate::reader::{Entry, Result, Table};
 
 /// Declares each property once: its field, its key in a topology file, and how its value is read. One
-/// with a value in brackets is optional even without a model.
+/// with a value in brackets is optional even without a model, and that value may depend on the family.
 macro_rules! properties {
-    ($($(#[$doc:meta])* $name:ident $([$default:expr])?: $type:ty = $read:expr,)*) => {
+    (|$family:ident| $($(#[$doc:meta])* $name:ident $([$default:expr])?: $type:ty = $read:expr,)*) => {
         /// The properties of a tile, or of a device handle as [`crate::View::properties`] gives them.
         ///
         /// A name that `ze_device_properties_t` also uses has its struct as a prefix, as in `moduleFlags`.
@@ -27,7 +28,7 @@ macro_rules! properties {
 
         impl Properties {
             /// Reads `table` over the properties of a model. The three sizes are left for the caller to derive.
-            pub(crate) fn read(table: &Table, model: Option<&Self>) -> Result<Self> {
+            pub(crate) fn read(table: &Table, model: Option<&Self>, $family: Family) -> Result<Self> {
                 let device_type = |entry| named(entry, "ZE_DEVICE_TYPE_", ze_device_type_t::NAMES).map(ze_device_type_t);
                 Ok(Self {
                     deviceType: table.read_or("type", model.map(|model| model.deviceType), device_type)?,
@@ -42,6 +43,7 @@ macro_rules! properties {
 }
 
 properties! {
+    |family|
     name: String = name,
     vendorId: u32 = id,
     deviceId: u32 = id,
@@ -80,6 +82,15 @@ properties! {
     fp64flags: ze_device_fp_flags_t = fp_flags,
     maxArgumentsSize: u32 = small_size,
     printfBufferSize: u32 = small_size,
+    /// Whether EUs run in pairs, which doubles the size of group that a kernel prefers.
+    fusedEUs [matches!(family, Family::XeLp | Family::XeHpg)]: bool = Entry::boolean,
+    /// Whether a kernel reaches its buffers by offsets of 32 bits, unless a build flag says otherwise.
+    statefulBuffers [matches!(family, Family::XeLp | Family::XeHpg)]: bool = Entry::boolean,
+    /// The hardware threads that the driver lets a work-group have.
+    maxGroupThreads [if family == Family::Xe2 { 64 } else { 1 << 16 }]: u32 = count,
+    /// With 1, 2, … c-slices exposed, a cooperative launch has a tile divided by this. Without any,
+    /// it has one group.
+    cooperativeDivisors [cooperative_divisors(family)]: Vec<u32> = |entry: Entry| entry.items().map(count).collect(),
 
     memoryName: String = name,
     memoryFlags: ze_device_memory_property_flags_t =
@@ -232,6 +243,14 @@ fn register_file_sizes(entry: Entry) -> Result<Vec<u32>> {
         return Err(entry.expected("at least one size, smallest first"));
     }
     Ok(sizes)
+}
+
+fn cooperative_divisors(family: Family) -> Vec<u32> {
+    match family {
+        Family::XeHpc => vec![1, 4, 8, 8],
+        Family::Xe2 => vec![1, 2, 3, 4],
+        Family::XeLp | Family::XeHpg | Family::Npu => Vec::new(),
+    }
 }
 
 fn all(names: &[(&str, u32)]) -> u32 {

@@ -49,6 +49,8 @@ pub struct Device {
     pub root: Option<DeviceId>,
     pub sub_devices: Vec<DeviceId>,
     pub queue_groups: Vec<QueueGroup>,
+    /// How many c-slices each of its tiles exposes.
+    pub cslices: u32,
 }
 
 /// A card that the mask leaves, wholly or in part.
@@ -179,6 +181,7 @@ impl View {
                 .iter()
                 .map(|group| group.with_cslices(cslices))
                 .collect(),
+            cslices: exposed.cslices,
         });
         id
     }

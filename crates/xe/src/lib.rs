@@ -13,7 +13,7 @@ mod ze_info;
 use object::read::archive::ArchiveFile;
 
 use elf::Elf;
-pub use ze_info::simd_sizes;
+pub use ze_info::{ExecutionEnvironment, execution_environments};
 
 /// `ocloc` writes two members for each card, and knows about a hundred cards.
 const MAX_MEMBERS: usize = 4096;

@@ -5,10 +5,12 @@
 //! the simulation makes up, such as a memory size.
 
 mod device;
+mod kernel;
+mod module;
 
 use crate::client::Client;
 
-pub const AREAS: &[Area] = &[device::AREA];
+pub const AREAS: &[Area] = &[device::AREA, module::AREA, kernel::AREA];
 
 pub struct Area {
     pub name: &'static str,

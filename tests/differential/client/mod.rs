@@ -3,6 +3,7 @@
 
 mod calls;
 mod fields;
+mod modules;
 mod objects;
 
 use std::cell::{Cell, RefCell};
@@ -12,6 +13,7 @@ use libloading::os::unix::Library;
 use zemock_abi::*;
 
 pub use calls::INTEL_FUNCTIONS;
+pub use modules::spirv;
 
 use crate::side::Job;
 use crate::transcript::Writer;

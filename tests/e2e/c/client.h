@@ -169,6 +169,12 @@ static inline ze_module_desc_t spirv(const char *path) {
     return module_desc(ZE_MODULE_FORMAT_IL_SPIRV, bytes, size);
 }
 
+static inline ze_module_handle_t built_with(const char *path, const char *flags) {
+    ze_module_desc_t desc = spirv(path);
+    desc.pBuildFlags = flags;
+    return module_from(desc);
+}
+
 static inline ze_result_t create_kernel(ze_module_handle_t module, const char *name, ze_kernel_handle_t *kernel) {
     return zeKernelCreate(module, &(ze_kernel_desc_t){TAG(KERNEL_DESC), .pKernelName = name}, kernel);
 }

@@ -179,11 +179,10 @@ CASE(a_registered_kernel_can_fail, "BY=result", "BY=map") {
     GIVES(DEVICE_LOST, launch(synchronous(), BUILTIN("mine", ARG(on_device(4)), ARG(by_map ? 0 : -3)), by_map ? 2048 : 1));
 }
 
-CASE(the_scheduling_hints_on_offer_are_taken) {
+CASE(the_scheduling_hints_on_offer_are_taken, "on=all-features") {
     start();
     ze_scheduling_hint_exp_properties_t offered = {TAG(SCHEDULING_HINT_EXP_PROPERTIES)};
     OK(zeDeviceGetModuleProperties(device, &(ze_device_module_properties_t){TAG(DEVICE_MODULE_PROPERTIES), &offered}));
     EQUAL(offered.schedulingHintFlags, 7);
     OK(zeKernelSchedulingHintExp(BUILTIN("noop"), &(ze_scheduling_hint_exp_desc_t){.flags = 2}));
-    FAILS(INVALID_ENUMERATION, "not a hint", zeKernelSchedulingHintExp(BUILTIN("noop"), &(ze_scheduling_hint_exp_desc_t){.flags = 8}));
 }

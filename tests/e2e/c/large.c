@@ -47,12 +47,10 @@ CASE(an_unsupported_instruction_fails_every_launch, "with=many.cl") {
     EQUAL(*out, sizeof "third_b");
 }
 
-CASE(what_a_card_refuses_at_creation_is_refused_then, "with=many.cl with=library.cl") {
+CASE(one_import_holds_up_every_kernel, "with=many_unlinked.cl with=library.cl") {
     start();
-    ze_module_handle_t modules[] = {module_from(spirv("many.spv")), module_from(spirv("library.spv"))};
-    ze_kernel_handle_t kernel;
-    FAILS(OUT_OF_DEVICE_MEMORY, "200000 bytes of local memory", create_kernel(modules[0], "hoard", &kernel));
-    FAILS(INVALID_MODULE_UNLINKED, "scaled", create_kernel(modules[0], "unlinked", &kernel));
+    ze_module_handle_t modules[] = {module_from(spirv("many_unlinked.spv")), built_with("library.spv", "-library-compilation")};
+    FAILS(INVALID_MODULE_UNLINKED, "scaled", create_kernel(modules[0], "first_a", &(ze_kernel_handle_t){0}));
     OK(zeModuleDynamicLink(2, modules, NULL));
     int *out = shared(4);
     *out = 7;
@@ -68,7 +66,7 @@ CASE(a_kernel_knows_its_memory_before_it_is_compiled, "with=many.cl") {
     ze_kernel_handle_t kernel = KERNEL(module, "tables", ARG(out));
     for (int launches = 0; launches < 2; launches++) {
         ze_kernel_properties_t properties = properties_of_kernel(kernel);
-        CHECK(properties.numKernelArgs == 1 && properties.localMemSize == 400 && properties.privateMemSize == 32);
+        CHECK(properties.numKernelArgs == 1 && properties.localMemSize == 416 && properties.privateMemSize == 32);
         if (launches == 0) run(kernel, 1);
     }
     EQUAL(*out, 6);

@@ -123,18 +123,35 @@ static int log_has(const char *part) {
 }
 
 /* Users keep these in caches. Never change this layout: add a case for a new version. */
-CASE(format_version_1_opens_for_ever, "with=pair.spvasm") {
-    start();
-    ze_module_desc_t source = spirv("pair.spv");
+static char *in_format_1(ze_module_desc_t source, size_t *size) {
     char *binary;
-    size_t size;
-    FILE *file = open_memstream(&binary, &size);
+    FILE *file = open_memstream(&binary, size);
     fwrite("zemock\0native\0" "\1\0\0\0" "\1\0\0\0", 22, 1, file); /* magic, version, inputs */
     fwrite(&(uint32_t){source.inputSize}, 4, 1, file);
     fwrite(source.pInputModule, source.inputSize, 1, file);
     fwrite("\2\0\0\0" "-g", 6, 1, file);
     fwrite("\1\0\0\0" "\5\0\0\0" "\4\0\0\0" "\x2a\0\0\0", 16, 1, file); /* one constant: id, size, value */
     fclose(file);
+    return binary;
+}
+
+/* It has too many arguments and too much local memory, and lacks the constant. */
+CASE(a_binary_opens_though_its_source_would_not_build, "with=many_hoarding.cl") {
+    start();
+    size_t size;
+    char *binary = in_format_1(spirv("many_hoarding.spv"), &size);
+    FAILS(MODULE_BUILD_FAILURE, "look_up has 4008 bytes of arguments", build(spirv("many_hoarding.spv")));
+    ze_module_handle_t module = module_from(module_desc(ZE_MODULE_FORMAT_NATIVE, binary, size));
+    FAILS(OUT_OF_DEVICE_MEMORY, "200000 bytes of local memory", create_kernel(module, "hoard", &(ze_kernel_handle_t){0}));
+    int *out = shared(4), table[1000] = {[999] = 8};
+    run(KERNEL(module, "look_up", ARG(out), (argument){sizeof table, table}), 1);
+    EQUAL(*out, 8);
+}
+
+CASE(format_version_1_opens_for_ever, "with=pair.spvasm") {
+    start();
+    size_t size;
+    char *binary = in_format_1(spirv("pair.spv"), &size);
     EQUAL(stored_by(module_from(module_desc(ZE_MODULE_FORMAT_NATIVE, binary, size))), 42);
 
     FAILS(INVALID_NATIVE_BINARY, "cut short", build(module_desc(ZE_MODULE_FORMAT_NATIVE, binary, size - 1)));
@@ -237,7 +254,7 @@ CASE(damaged_spirv_is_refused, "with=pair.spvasm") {
     FAILS(MODULE_BUILD_FAILURE, "invalid SPIR-V", build(desc));
     CHECK(log_has("invalid SPIR-V"));
     FAILS(MODULE_BUILD_FAILURE, "invalid SPIR-V", build(module_desc(ZE_MODULE_FORMAT_IL_SPIRV, "kernel void source(void) {} ", 28)));
-    FAILS(INVALID_SIZE, "size 0", build(module_desc(ZE_MODULE_FORMAT_IL_SPIRV, "", 0)));
+    FAILS(MODULE_BUILD_FAILURE, "size 0", build(module_desc(ZE_MODULE_FORMAT_IL_SPIRV, "", 0)));
 }
 
 CASE(a_kernel_that_overruns_local_memory_goes_on, "with=checked.cl") {

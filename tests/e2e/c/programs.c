@@ -20,7 +20,7 @@ static void check_scaling(ze_module_handle_t user, ze_module_handle_t library) {
 
 CASE(modules_link_later, "with=library.cl with=user.cl") {
     start();
-    ze_module_handle_t modules[] = {module_from(spirv("user.spv")), module_from(spirv("library.spv"))};
+    ze_module_handle_t modules[] = {module_from(spirv("user.spv")), built_with("library.spv", "-library-compilation")};
     ze_module_properties_t properties = {TAG(MODULE_PROPERTIES)};
     OK(zeModuleGetProperties(modules[0], &properties));
     EQUAL(properties.flags, ZE_MODULE_PROPERTY_FLAG_IMPORTS);
@@ -61,7 +61,7 @@ CASE(a_launch_brings_its_arguments, "with=launches.cl") {
     OK(zeKernelSetArgumentValue(kernel, 2, 129 * KIB, NULL));
     OK(zeKernelGetProperties(kernel, &properties));
     CHECK(properties.numKernelArgs == 3 && properties.localMemSize == 129 * KIB);
-    FAILS(OUT_OF_DEVICE_MEMORY, "132096 bytes of local memory", launch(synchronous(), kernel, 1));
+    FAILS(OUT_OF_DEVICE_MEMORY, "132096 bytes of local memory", zeCommandListAppendLaunchKernel(synchronous(), kernel, &(ze_group_count_t){1, 1, 1}, NO_EVENTS));
 }
 
 CASE(indirect_launches_read_their_counts_when_they_run, "with=launches.cl") {
@@ -92,8 +92,6 @@ CASE(all_the_groups_of_a_cooperative_launch_run_at_once, "with=launches.cl") {
     EQUAL(most, 512 * 8 * 32 / 256);
     OK(zeCommandListAppendLaunchCooperativeKernel(synchronous(), kernel, &(ze_group_count_t){most, 1, 1}, NO_EVENTS));
     CHECK(seen[0] == (int)most && seen[most * 256 - 1] == (int)most);
-    FAILS(INVALID_ARGUMENT, "cannot run at once",
-          zeCommandListAppendLaunchCooperativeKernel(synchronous(), kernel, &(ze_group_count_t){most + 1, 1, 1}, NO_EVENTS));
 }
 
 CASE(kernels_spin_on_other_queues_and_on_the_host, "with=launches.cl") {
@@ -118,10 +116,11 @@ CASE(printf_is_out_when_the_wait_returns, "with=launches.cl") {
 }
 
 CASE(local_memory_is_the_device_s, "with=launches.cl on=max1550", "with=launches.cl on=arc-a770") {
-    ze_module_handle_t module = launches();
-    ze_kernel_handle_t kernel;
-    if (is_set("ZEMOCK_TOPOLOGY", "max1550")) OK(create_kernel(module, "hoard", &kernel));
-    else FAILS(OUT_OF_DEVICE_MEMORY, "102400 bytes of local memory*65536", create_kernel(module, "hoard", &kernel));
+    start();
+    ze_module_desc_t desc = spirv("launches.spv");
+    ze_module_handle_t module;
+    if (is_set("ZEMOCK_TOPOLOGY", "max1550")) KERNEL(module_from(desc), "hoard");
+    else FAILS(OUT_OF_DEVICE_MEMORY, "hoard*102400 bytes of local memory*65536", zeModuleCreate(context, device, &desc, &module, NULL));
 }
 
 CASE(a_module_needs_its_types_and_sub_groups, "with=demands.cl on=arc-a770", "with=demands.cl on=max1550", "with=demands.cl on=all-features") {

@@ -6,16 +6,6 @@ FOUR(first) FOUR(second) FOUR(third) FOUR(fourth)
 
 kernel void enqueues(global queue_t *out) { *out = get_default_queue(); }
 
-int scaled(int value);
-__attribute__((noinline)) int through(int value) { return scaled(value); }
-kernel void unlinked(global int *out) { *out = through(*out); }
-
-kernel void hoard(global int *out) {
-  local int table[50000];
-  table[out[0]] = 1;
-  out[1] = table[out[1]];
-}
-
 kernel void tables(global int *out) {
   local int shared[100];
   int own[8];

@@ -3,7 +3,9 @@
 #[macro_use]
 mod functions;
 mod device;
+mod kernel;
 mod memory;
 
 pub use device::*;
+pub use kernel::*;
 pub use memory::*;

@@ -17,7 +17,6 @@ pub fn target() -> Target {
     let sub_group_sizes = vec![8, 16, 32];
     Target {
         fp16: true,
-        fp64: true,
         sub_group_sizes,
         local_memory: 1 << 16,
         group_size: 1024,

@@ -122,7 +122,6 @@ fn signatures_are_exact_and_the_devices_limits_hold() {
         Ok(program) => program.kernel("k").err().unwrap().to_string(),
         Err(error) => error.to_string(),
     };
-    assert!(refusal(Target { fp64: false, ..device::target() }).contains("double"));
     assert!(
         refusal(Target { sub_group_sizes: vec![16], ..device::target() })
             .contains("sub-group size 8")

@@ -7,18 +7,19 @@ use parking_lot::{Mutex, MutexGuard};
 use smallvec::smallvec;
 use zemock_abi::*;
 use zemock_exec::{Argument, Parameter, Signature};
-use zemock_spirv::Footprint;
+use zemock_spirv::{Declarations, FloatUse, Footprint, Needs};
 
-use super::Module;
+use super::threads::Threads;
+use super::{Compiled, Module};
 use crate::error::Result;
 use crate::host_kernels::HostKernel;
 
 pub enum Body {
-    Engine(Arc<dyn zemock_exec::Kernel>),
-    /// SPIR-V that is compiled when it is first launched.
-    Deferred {
+    Builtin(Arc<dyn zemock_exec::Kernel>),
+    /// In a large module, it is compiled when it is first launched.
+    Spirv {
         declared: Signature,
-        compiled: OnceCell<Arc<dyn zemock_exec::Kernel>>,
+        compiled: OnceCell<Compiled>,
     },
     Host(HostKernel),
 }
@@ -32,9 +33,9 @@ pub(crate) enum Runnable<'a> {
 impl Body {
     fn signature(&self) -> &Signature {
         match self {
-            Self::Engine(kernel) => kernel.signature(),
-            Self::Deferred { declared, compiled } => {
-                compiled.get().map_or(declared, |kernel| kernel.signature())
+            Self::Builtin(kernel) => kernel.signature(),
+            Self::Spirv { declared, compiled } => {
+                compiled.get().map_or(declared, |it| it.kernel.signature())
             }
             Self::Host(kernel) => &kernel.signature,
         }
@@ -45,7 +46,10 @@ pub struct Kernel {
     pub module: Arc<Module>,
     pub name: Arc<str>,
     pub body: Body,
-    pub sub_group_size: u32,
+    pub threads: Threads,
+    pub(super) declarations: Declarations,
+    /// It uses doubles that the device lacks, and a build flag has let its module through.
+    pub(crate) is_poisoned: bool,
     settings: Mutex<LaunchSettings>,
 }
 
@@ -60,11 +64,15 @@ pub struct LaunchSettings {
 
 impl Kernel {
     pub fn new(module: Arc<Module>, name: &str) -> Result<Self> {
-        let body = module.body(name)?;
-        let (signature, properties) = (body.signature(), &module.device.properties);
-        let sub_group_size =
-            signature.required_sub_group_size.unwrap_or_else(|| module.sub_group_size(name));
-        // As on a card, an argument that is never set is zero, and a group is one sub-group.
+        let (body, program) = (module.body(name)?, module.program());
+        let declarations = program.and_then(|it| it.spirv.declarations(name)).unwrap_or_default();
+        let is_spirv = matches!(body, Body::Spirv { .. });
+        let threads = Threads::choose(&module, body.signature(), is_spirv.then_some(&declarations));
+        let is_poisoned = program.filter(|it| it.flags.poisons_doubles()).is_some_and(|it| {
+            let allowed = it.flags.doubles(&module.device);
+            allowed < FloatUse::Arithmetic && it.spirv.doubles_of(name) > allowed
+        });
+        // As on a card, an argument that is never set is zero, and a group is one work-item.
         let zero = |parameter: &Parameter| match *parameter {
             Parameter::Value { size } => Argument::Bytes(smallvec![0; size as usize]),
             Parameter::Pointer | Parameter::Sampler => {
@@ -73,17 +81,18 @@ impl Kernel {
             Parameter::Image(_) => Argument::Image(None),
             Parameter::Local => Argument::Local { size: 0 },
         };
+        let group_size = body.signature().required_group_size.unwrap_or([1; 3]);
+        check_group_size(name, group_size, threads.largest_group(&module.device))?;
         let settings = Mutex::new(LaunchSettings {
-            arguments: signature.parameters.iter().map(zero).collect(),
-            group_size: signature.required_group_size.unwrap_or([
-                sub_group_size.min(properties.maxTotalGroupSize),
-                1,
-                1,
-            ]),
+            arguments: body.signature().parameters.iter().map(zero).collect(),
+            group_size,
             global_offset: [0; 3],
             indirect_access: 0,
         });
-        Ok(Self { module, name: name.into(), body, sub_group_size, settings })
+        let name = name.into();
+        let kernel = Self { module, name, body, threads, declarations, is_poisoned, settings };
+        kernel.check_own_memory()?;
+        Ok(kernel)
     }
 
     pub fn signature(&self) -> &Signature {
@@ -93,18 +102,27 @@ impl Kernel {
     /// Compiles a kernel that was deferred. A failure is not kept, so every launch reports it.
     pub(crate) fn runnable(&self) -> Result<Runnable<'_>> {
         Ok(match &self.body {
-            Body::Engine(kernel) => Runnable::Engine(kernel),
-            Body::Deferred { compiled, .. } => {
-                Runnable::Engine(compiled.get_or_try_init(|| self.module.compile(&self.name))?)
-            }
+            Body::Builtin(kernel) => Runnable::Engine(kernel),
+            Body::Spirv { compiled, .. } => Runnable::Engine(
+                &compiled.get_or_try_init(|| self.module.compile(&self.name))?.kernel,
+            ),
             Body::Host(kernel) => Runnable::Host(kernel),
         })
     }
 
-    /// The kernel's own memory. Until it is compiled, that is what it declares.
+    pub(super) fn is_deferred(&self) -> bool {
+        matches!(&self.body, Body::Spirv { compiled, .. } if compiled.get().is_none())
+    }
+
+    /// Until the kernel is compiled, nothing is known.
+    pub(crate) fn needs(&self) -> Needs {
+        let Body::Spirv { compiled, .. } = &self.body else { return Needs::default() };
+        compiled.get().map(|it| it.needs).unwrap_or_default()
+    }
+
+    /// The kernel's own variables. Until it is compiled, those are what it declares.
     pub fn footprint(&self) -> Footprint {
-        if let Body::Deferred { compiled, .. } = &self.body
-            && compiled.get().is_none()
+        if self.is_deferred()
             && let Some(declared) =
                 self.module.program().and_then(|it| it.spirv.footprint(&self.name))
         {
@@ -112,6 +130,17 @@ impl Kernel {
         }
         let &Signature { local_memory, private_memory, .. } = self.signature();
         Footprint { local: local_memory.into(), private: private_memory.into() }
+    }
+
+    /// Whether a card would reach its buffers by offsets of 32 bits. Explicit SIMD uses addresses, and
+    /// a zebin does not keep the flag.
+    pub(crate) fn has_stateful_buffers(&self) -> bool {
+        let Module { device, .. } = &*self.module;
+        device.properties.statefulBuffers
+            && matches!(self.body, Body::Spirv { .. })
+            && self.threads.sub_group_size > 1
+            && self.module.precompiled().is_none()
+            && self.module.program().is_some_and(|it| !it.flags.has_large_buffers())
     }
 
     pub fn name(&self) -> &str {
@@ -127,8 +156,9 @@ impl Kernel {
         self.settings().clone()
     }
 
-    /// `read` gives that many bytes of the value, or none for a null pointer, which means zero.
-    /// Like Intel's driver, this takes as much of a value as the kernel and the caller both have.
+    /// `read` gives that many bytes of the value, or none for a null pointer, which means zeros.
+    /// Like Intel's driver, this takes as much of a value as the kernel and the caller both have,
+    /// and leaves the rest as it was.
     pub fn set_argument<'a>(
         &self,
         settings: &mut LaunchSettings,
@@ -137,48 +167,45 @@ impl Kernel {
         read: impl FnOnce(usize) -> &'a [u8],
     ) -> Result<()> {
         let (name, parameters) = (self.name(), &self.signature().parameters);
-        let length = match parameters.get(index) {
-            None => {
-                return Err(error!(
-                    InvalidArgument,
-                    "there is no argument {index}: kernel {name} has {}",
-                    parameters.len()
-                ));
-            }
-            Some(Parameter::Pointer) => size_of::<u64>(),
-            Some(_) => size,
-        };
+        card_rule!(
+            index < parameters.len(),
+            InvalidArgument,
+            "there is no argument {index}: kernel {name} has {}",
+            parameters.len()
+        );
+        let length = if parameters[index] == Parameter::Pointer { size_of::<u64>() } else { size };
         match &mut Arc::make_mut(&mut settings.arguments)[index] {
             Argument::Local { size } => *size = length.try_into().unwrap_or(u32::MAX),
             Argument::Image(image) => *image = None,
             Argument::Bytes(bytes) => {
-                ensure!(
-                    length > 0 || bytes.is_empty(),
+                let whole = bytes.len();
+                let last_piece = self.declarations.last_pieces.get(index).copied().unwrap_or(0);
+                card_rule!(
+                    length as u64 > last_piece || whole == 0,
                     InvalidArgument,
-                    "argument {index} of kernel {name} has {} bytes, not 0",
-                    bytes.len()
+                    "argument {index} of kernel {name} has {whole} bytes, not {length}"
                 );
-                let value = read(length.min(bytes.len()));
-                let (given, rest) = bytes.split_at_mut(value.len());
-                given.copy_from_slice(value);
-                rest.fill(0);
+                let given = &mut bytes[..length.min(whole)];
+                match read(given.len()) {
+                    [] => given.fill(0),
+                    value => given.copy_from_slice(value),
+                }
             }
         }
         Ok(())
     }
 
     pub fn set_group_size(&self, settings: &mut LaunchSettings, size: [u32; 3]) -> Result<()> {
-        let (name, (total, each)) = (self.name(), self.group_limits());
-        ensure!(!size.contains(&0), InvalidArgument, "the group size {size:?} has a zero");
-        let fits = size.iter().zip(each).all(|(&size, limit)| size <= limit)
-            && size.map(u128::from).iter().product::<u128>() <= total.into();
+        let (name, each) = (self.name(), self.largest_extents());
+        card_rule!(!size.contains(&0), InvalidArgument, "the group size {size:?} has a zero");
+        check_group_size(name, size, self.largest_group())?;
         ensure!(
-            fits,
+            size.iter().zip(each).all(|(&size, limit)| size <= limit),
             InvalidGroupSize,
-            "a group of {size:?} is too large: the limits are {each:?}, and {total} in all"
+            "a group of {size:?} is too large: the limits are {each:?}"
         );
         if let Some(required) = self.signature().required_group_size {
-            ensure!(
+            card_rule!(
                 size == required,
                 InvalidGroupSize,
                 "kernel {name} requires groups of {required:?}, not {size:?}"
@@ -188,59 +215,18 @@ impl Kernel {
         Ok(())
     }
 
-    /// The largest group that divides `global`, favouring the first dimension.
-    pub fn suggest_group_size(&self, global: [u32; 3]) -> Result<[u32; 3]> {
-        ensure!(!global.contains(&0), InvalidGlobalWidth, "the global size {global:?} has a zero");
-        let (mut room, each) = self.group_limits();
-        let largest = |axis: usize| {
-            let mut sizes = (1..=room.min(each[axis]).min(global[axis])).rev();
-            let size = sizes.find(|&size| global[axis].is_multiple_of(size)).unwrap_or(1);
-            room /= size;
-            size
-        };
-        Ok(self.signature().required_group_size.unwrap_or_else(|| std::array::from_fn(largest)))
-    }
-
-    /// Bytes for each group.
-    pub fn local_memory(&self, settings: &LaunchSettings) -> u64 {
-        let blocks = settings.arguments.iter().map(|argument| match *argument {
-            Argument::Local { size } => size.into(),
-            Argument::Bytes(_) | Argument::Image(_) => 0,
-        });
-        blocks.fold(self.footprint().local, u64::saturating_add)
-    }
-
-    /// How many groups the device's threads and local memory hold at once.
-    pub fn resident_groups(&self, settings: &LaunchSettings) -> u32 {
-        let properties = &self.module.device.properties;
-        let threads = settings.group_size.iter().product::<u32>().div_ceil(self.sub_group_size);
-        let by_threads =
-            properties.numEUsPerSubslice.saturating_mul(properties.numThreadsPerEU) / threads;
-        let by_memory =
-            u64::from(properties.maxSharedLocalMemory).checked_div(self.local_memory(settings));
-        let per_subslice = by_memory.map_or(by_threads, |groups| by_threads.min(groups as u32));
-        per_subslice.saturating_mul(properties.eu_count() / properties.numEUsPerSubslice)
-    }
-
-    /// The attributes as OpenCL C spells them.
-    pub fn attributes(&self) -> String {
-        let Signature { required_group_size, group_size_hint, required_sub_group_size, .. } =
-            *self.signature();
-        let sizes =
-            |name, size: Option<[u32; 3]>| size.map(|[x, y, z]| format!("{name}({x},{y},{z})"));
-        let attributes = [
-            sizes("reqd_work_group_size", required_group_size),
-            sizes("work_group_size_hint", group_size_hint),
-            required_sub_group_size.map(|size| format!("intel_reqd_sub_group_size({size})")),
-        ];
-        attributes.into_iter().flatten().collect::<Vec<_>>().join(" ")
-    }
-
-    fn group_limits(&self) -> (u32, [u32; 3]) {
+    /// The device's limit for each dimension of a group.
+    pub(super) fn largest_extents(&self) -> [u32; 3] {
         let limits = &self.module.device.properties;
-        (
-            limits.maxTotalGroupSize,
-            [limits.maxGroupSizeX, limits.maxGroupSizeY, limits.maxGroupSizeZ],
-        )
+        [limits.maxGroupSizeX, limits.maxGroupSizeY, limits.maxGroupSizeZ]
     }
+}
+
+pub(super) fn check_group_size(kernel: &str, size: [u32; 3], limit: u32) -> Result<()> {
+    card_rule!(
+        size.map(u128::from).iter().product::<u128>() <= limit.into(),
+        InvalidGroupSize,
+        "a group of {size:?} is too large: kernel {kernel} can have {limit} work-items"
+    );
+    Ok(())
 }

@@ -3,25 +3,34 @@
 pub mod native;
 pub mod opencl_c;
 
+mod description;
+mod flags;
+mod group_size;
 mod kernel;
+mod occupancy;
 mod program;
+mod refusals;
 pub mod retain;
+mod symbols;
 mod target;
+mod threads;
 mod zebin;
 
 use std::borrow::Cow;
 use std::ffi::CString;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use zemock_exec::{Address, builtin};
-use zemock_spirv::{BuildError, KernelError, Source};
+use zemock_exec::builtin;
+use zemock_spirv::{BuildError, KernelError};
 
+pub use flags::check_register_file_size;
 pub(crate) use kernel::Runnable;
 pub use kernel::{Body, Kernel, LaunchSettings};
 pub use native::Input;
-use program::Program;
+use program::{Compiled, Program};
 use zebin::{Fit, Precompiled};
 pub use zemock_spirv::Bytes;
 
@@ -43,7 +52,17 @@ pub struct Module {
     code: Code,
     /// Set if it was compiled ahead of time.
     fit: Option<Fit>,
+    origin: Origin,
+    /// Whether it has been through a dynamic link that succeeded.
+    is_linked: AtomicBool,
     names: OnceCell<Vec<CString>>,
+}
+
+/// What the application has made a module from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Source,
+    Binary,
 }
 
 enum Code {
@@ -66,11 +85,16 @@ impl Module {
         if binary.strip_suffix(b"\0").unwrap_or(binary) == BUILTIN {
             return Self::new(context, device, || Ok(Code::Builtin));
         }
+        // An earlier release may have built it, so it is not held to the rules of a build.
         if let Some(inputs) = native::decode(binary)? {
-            return Self::from_spirv(context, device, inputs);
+            return Self::load(context, device, inputs);
         }
         let (input, fit) = zebin::open(binary, device)?;
-        Ok(Self { fit: Some(fit), ..Self::from_spirv(context, device, vec![input])? })
+        let module = match fit {
+            Fit::Exact(_) => Self::load(context, device, vec![input])?,
+            Fit::Recompiled { .. } => Self::from_spirv(context, device, vec![input])?,
+        };
+        Ok(Self { fit: Some(fit), origin: Origin::Binary, ..module })
     }
 
     pub fn from_spirv(
@@ -78,10 +102,21 @@ impl Module {
         device: &Arc<Device>,
         inputs: Vec<Input>,
     ) -> Result<Self> {
+        let module = Self::new(context, device, || {
+            let program = Box::new(parse(&inputs, device)?);
+            refusals::check_source(&program, device)?;
+            let globals = allocate_globals(&program, context, device)?;
+            refusals::check_local_memory(&program)?;
+            Ok(Code::Spirv { program, inputs, globals })
+        })?;
+        Ok(Self { origin: Origin::Source, ..module })
+    }
+
+    fn load(context: &Arc<Context>, device: &Arc<Device>, inputs: Vec<Input>) -> Result<Self> {
         Self::new(context, device, || {
             let program = Box::new(parse(&inputs, device)?);
             let globals = allocate_globals(&program, context, device)?;
-            Ok(Code::Spirv { program, inputs, globals: Vec::from_iter(globals).into() })
+            Ok(Code::Spirv { program, inputs, globals })
         })
     }
 
@@ -101,6 +136,8 @@ impl Module {
             context: context.clone(),
             code,
             fit: None,
+            origin: Origin::Binary,
+            is_linked: false.into(),
             names: OnceCell::new(),
         })
     }
@@ -129,15 +166,12 @@ impl Module {
         warning.as_deref()
     }
 
-    /// The sub-group size of a kernel that requires none: its compiler's choice if that is known,
-    /// and otherwise the widest.
-    fn sub_group_size(&self, kernel: &str) -> u32 {
-        let offered = &self.device.properties.subGroupSizes;
-        let chosen = self.precompiled().and_then(|it| it.simd_size(kernel));
-        chosen
-            .filter(|size| offered.contains(size))
-            .or(offered.iter().max())
-            .map_or(1, |size| *size)
+    /// A card runs only the code that was loaded onto it. The builtin kernels are on none.
+    pub(crate) fn runs_on(&self, device: &Device) -> bool {
+        match self.code {
+            Code::Builtin => self.device.driver() == device.driver(),
+            Code::Spirv { .. } => self.device.card.index == device.card.index,
+        }
     }
 
     fn precompiled(&self) -> Option<&Precompiled> {
@@ -155,42 +189,6 @@ impl Module {
         })
     }
 
-    pub fn has_imports(&self) -> bool {
-        self.program().is_some_and(|program| !program.spirv.imports().is_empty())
-    }
-
-    pub fn global(&self, name: &str) -> Result<(Address, u64)> {
-        let found = self.program().and_then(|program| program.spirv.global(name));
-        // The SYCL runtime asks every module for variables that only some have.
-        found.ok_or_else(|| {
-            error!(InvalidGlobalName, "the module has no variable named {name}").quietly()
-        })
-    }
-
-    pub fn function_pointer(&self, name: &str) -> Result<Address> {
-        let found = self.program().and_then(|program| program.spirv.function_pointer(name));
-        found.ok_or_else(|| {
-            error!(InvalidFunctionName, "the module has no function named {name}").quietly()
-        })
-    }
-
-    pub fn link(modules: &[Arc<Self>]) -> Result<()> {
-        let programs: Vec<_> = modules.iter().filter_map(|module| module.program()).collect();
-        Program::link(&programs).map_err(|why| error!(LinkFailure, "{why}"))?;
-        // A module's kernels may now use the variables of one that is destroyed before it.
-        let lists = || {
-            modules.iter().filter_map(|module| match &module.code {
-                Code::Builtin => None,
-                Code::Spirv { globals, .. } => Some(globals),
-            })
-        };
-        let mut all: Vec<_> = lists().flat_map(|list| list.lock().clone()).collect();
-        all.sort_by_key(|globals| globals.id);
-        all.dedup_by_key(|globals| globals.id);
-        lists().for_each(|list| list.lock().clone_from(&all));
-        Ok(())
-    }
-
     fn program(&self) -> Option<&Program> {
         match &self.code {
             Code::Builtin => None,
@@ -205,41 +203,40 @@ impl Module {
             let own = builtin::kernel(name);
             let registered =
                 host_kernels.find(name, own.as_ref().map(|kernel| kernel.signature()))?;
-            let body = registered.map(Body::Host).or(own.map(Body::Engine));
+            let body = registered.map(Body::Host).or(own.map(Body::Builtin));
             return body.ok_or_else(|| {
                 error!(InvalidKernelName, "there is no builtin or registered kernel named {name}")
             });
         };
+        self.ensure_linked()?;
         let signature = program.spirv.signature(name).map_err(|why| refused(name, why))?;
+        if let Some(size) = signature.required_group_size {
+            kernel::check_group_size(name, size, self.device.properties.maxTotalGroupSize)?;
+        }
         if let Some(registered) = host_kernels.find(name, Some(&signature))? {
             return Ok(Body::Host(registered));
         }
-        let kernel = match self.device.card.node().topology.kernel_rule(name) {
-            Some(rule) => {
-                builtin::substitute(&rule.run, rule.duration, &signature).map_err(|why| {
-                    error!(BuildFailure, "the [[kernel]] rule for {:?}: {why}", rule.pattern)
-                })
-            }
-            None if program.may_defer(&signature).map_err(|why| refused(name, why))? => {
-                return Ok(Body::Deferred { declared: signature, compiled: OnceCell::new() });
-            }
-            None => self.compile(name),
-        };
-        kernel.map(Body::Engine)
+        if let Some(rule) = self.device.card.node().topology.kernel_rule(name) {
+            let kernel = builtin::substitute(&rule.run, rule.duration, &signature);
+            return kernel.map(Body::Builtin).map_err(|why| {
+                error!(BuildFailure, "the [[kernel]] rule for {:?}: {why}", rule.pattern)
+            });
+        }
+        let may_defer = program.may_defer(&signature).map_err(|why| refused(name, why))?;
+        let compiled = if may_defer { OnceCell::new() } else { self.compile(name)?.into() };
+        Ok(Body::Spirv { declared: signature, compiled })
     }
 
-    fn compile(&self, name: &str) -> Result<Arc<dyn zemock_exec::Kernel>> {
+    fn compile(&self, name: &str) -> Result<Compiled> {
         let program = self.program().ok_or_else(|| error!(Internal, "{name} has no SPIR-V"))?;
         program.kernel(name, &self.context.services.options).map_err(|why| refused(name, why))
     }
 }
 
 fn parse(inputs: &[Input], device: &Device) -> Result<Program> {
-    let sources: Vec<_> = inputs
-        .iter()
-        .map(|input| Source { bytes: &input.spirv, constants: &input.constants })
-        .collect();
-    Ok(Program::new(&sources, &target::target(device))?)
+    let program = Program::new(inputs, &target::target(device))?;
+    refusals::check_types(&program, device)?;
+    Ok(program)
 }
 
 /// Program-scope variables are device memory, which copies can reach too.
@@ -247,28 +244,36 @@ fn allocate_globals(
     program: &Program,
     context: &Context,
     device: &Arc<Device>,
-) -> Result<Option<Arc<Published>>> {
-    let Some(block) = program.spirv.globals() else { return Ok(None) };
+) -> Result<Mutex<Vec<Arc<Published>>>> {
+    let Some(block) = program.spirv.globals() else { return Ok(Mutex::default()) };
     let fits = block.size <= memory::MAX_SIZE && block.align <= memory::MAX_ALIGNMENT;
     ensure!(fits, BuildFailure, "the module's variables are too large: {} bytes", block.size);
     let placement = Placement::Device(device.clone());
     let request = Request { alignment: block.align, ..Request::unlimited(block.size, placement) };
     let allocation = context.create_allocation(request, Owner::Module)?;
     program.bind_globals(allocation.region())?;
-    Ok(Some(Arc::new(context.publish(allocation))))
+    Ok(vec![Arc::new(context.publish(allocation))].into())
 }
 
 impl From<BuildError> for Error {
     fn from(why: BuildError) -> Self {
-        error!(BuildFailure, "{why}")
+        let error = error!(BuildFailure, "{why}");
+        match why {
+            BuildError::Invalid(_) | BuildError::Target(_) => error.as_on_a_card(),
+            BuildError::Unsupported(_) | BuildError::Limit { .. } | BuildError::Unresolved(_) => {
+                error
+            }
+        }
     }
 }
 
 fn refused(name: &str, why: KernelError) -> Error {
     match why {
-        KernelError::UnknownName(_) => error!(InvalidKernelName, "{why}"),
+        KernelError::UnknownName(_) => error!(InvalidKernelName, "{why}").as_on_a_card(),
         KernelError::Unresolved(_) => error!(Unlinked, "kernel {name}: {why}"),
-        KernelError::LocalMemory { .. } => error!(OutOfDeviceMemory, "kernel {name}: {why}"),
+        KernelError::LocalMemory { .. } => {
+            error!(OutOfDeviceMemory, "kernel {name}: {why}").as_on_a_card()
+        }
         KernelError::Build(_) => error!(BuildFailure, "kernel {name}: {why}"),
     }
 }

@@ -3,7 +3,7 @@
 use zemock_abi::*;
 pub use zemock_clc::{Compiler, Features, Header, MAX_SOURCE_BYTES, Source};
 
-use super::{Input, parse};
+use super::{Input, parse, refusals};
 use crate::device::Device;
 use crate::error::Result;
 use crate::runtime::Runtime;
@@ -35,7 +35,7 @@ pub fn compile(
         BadInput(_) => error!(BuildFailure, "{why}"),
         Rejected { log: said, .. } => {
             log.push_str(said);
-            error!(BuildFailure, "{why}")
+            error!(BuildFailure, "{why}").as_on_a_card()
         }
     })?;
     log.push_str(&output.log);
@@ -44,7 +44,9 @@ pub fn compile(
 
 /// Checks that `inputs` make a whole program for the device, and gives the names of its kernels.
 pub fn link(device: &Device, inputs: &[Input]) -> Result<Vec<String>> {
-    let program = parse(inputs, device)?.spirv;
+    let program = parse(inputs, device)?;
+    refusals::check_source(&program, device)?;
+    let program = program.spirv;
     let missing = program.imports();
     ensure!(missing.is_empty(), LinkFailure, "nothing defines {}", missing.join(", "));
     Ok(program.kernel_names().to_vec())

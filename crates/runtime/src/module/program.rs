@@ -4,10 +4,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use zemock_exec::{Address, CompileOptions, CompiledKernel, Kernel, Region, Signature, Tiering};
-use zemock_spirv::{BuildError, GlobalMemory, KernelError, Source, Target};
+use zemock_spirv::{BuildError, GlobalMemory, KernelError, Needs, Source, Symbols, Target};
 
+use super::Input;
+use super::flags::BuildFlags;
 use crate::services::Options;
 
 /// A program with more kernels than this compiles each at its first launch. Some clients create all
@@ -17,13 +20,51 @@ const FEW_KERNELS: usize = 16;
 
 pub struct Program {
     pub spirv: zemock_spirv::Program,
+    pub flags: BuildFlags,
+    imports: OnceCell<Vec<String>>,
+    symbols: OnceCell<Symbols>,
     /// Those that have been asked for, by name.
-    kernels: Mutex<HashMap<String, Arc<dyn Kernel>>>,
+    kernels: Mutex<HashMap<String, Compiled>>,
+}
+
+#[derive(Clone)]
+pub struct Compiled {
+    pub kernel: Arc<dyn Kernel>,
+    pub needs: Needs,
 }
 
 impl Program {
-    pub fn new(sources: &[Source], target: &Target) -> Result<Self, BuildError> {
-        Ok(Self { spirv: zemock_spirv::Program::new(sources, target)?, kernels: Mutex::default() })
+    pub fn new(inputs: &[Input], target: &Target) -> Result<Self, BuildError> {
+        let sources =
+            inputs.iter().map(|input| Source { bytes: &input.spirv, constants: &input.constants });
+        let spirv = zemock_spirv::Program::new(&Vec::from_iter(sources), target)?;
+        let (imports, symbols, kernels) = Default::default();
+        Ok(Self { spirv, flags: BuildFlags::of(inputs), imports, symbols, kernels })
+    }
+
+    /// What it needs from other modules.
+    pub fn imports(&self) -> &[String] {
+        self.imports.get_or_init(|| self.spirv.imports_with(self.flags.exports()))
+    }
+
+    /// What its build flags keep.
+    pub fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| self.spirv.symbols(self.flags.exports()))
+    }
+
+    pub fn has_kernel(&self, name: &str) -> bool {
+        self.spirv.kernel_names().iter().any(|kernel| kernel == name)
+    }
+
+    /// Whether its source has this function or variable.
+    pub fn defines(&self, name: &str) -> bool {
+        self.spirv.function_pointer(name).or(self.spirv.global(name).map(|it| it.0)).is_some()
+    }
+
+    /// Whether other modules can link to this function or variable.
+    pub fn offers(&self, name: &str) -> bool {
+        let is_kept = |it: &Symbols| it.functions.contains(name) || it.variables.contains(name);
+        self.defines(name) && (is_kept(self.symbols()) || self.has_kernel(name))
     }
 
     /// Gives the program's variables their memory, and initialises them.
@@ -38,17 +79,19 @@ impl Program {
     }
 
     /// Compiles a kernel, the first time that it is asked for.
-    pub fn kernel(&self, name: &str, options: &Options) -> Result<Arc<dyn Kernel>, KernelError> {
+    pub fn kernel(&self, name: &str, options: &Options) -> Result<Compiled, KernelError> {
         if let Some(kernel) = self.kernels.lock().get(name) {
             return Ok(kernel.clone());
         }
         let (signature, function) = self.spirv.lower(name)?;
+        let needs = Needs::of(&signature, &function);
         let options = CompileOptions {
             tiering: if options.interpret_only { Tiering::Interpreter } else { Tiering::Adaptive },
             dump: options.dumps.as_ref().and_then(|dumps| dumps.for_kernel(name)),
         };
         let kernel = CompiledKernel::new(signature, function, options).map_err(BuildError::from)?;
-        Ok(self.kernels.lock().entry(name.to_owned()).or_insert(Arc::new(kernel)).clone())
+        let compiled = Compiled { kernel: Arc::new(kernel), needs };
+        Ok(self.kernels.lock().entry(name.to_owned()).or_insert(compiled).clone())
     }
 
     pub fn link(programs: &[&Self]) -> Result<(), BuildError> {

@@ -1,6 +1,6 @@
 //! Describes a device to the SPIR-V front end, which knows nothing of topologies.
 
-use zemock_abi::{ZE_DEVICE_MODULE_FLAG_FP16, ZE_DEVICE_MODULE_FLAG_FP64};
+use zemock_abi::ZE_DEVICE_MODULE_FLAG_FP16;
 use zemock_spirv::{Combination, MatrixUnits, Precision, Target};
 use zemock_topology::{self as topology, MatrixElement};
 
@@ -10,7 +10,6 @@ pub fn target(device: &Device) -> Target {
     let properties = &device.properties;
     Target {
         fp16: properties.moduleFlags & ZE_DEVICE_MODULE_FLAG_FP16 != 0,
-        fp64: properties.moduleFlags & ZE_DEVICE_MODULE_FLAG_FP64 != 0,
         sub_group_sizes: properties.subGroupSizes.clone(),
         local_memory: properties.maxSharedLocalMemory,
         group_size: properties.maxTotalGroupSize,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use once_cell::sync::OnceCell;
 use zemock_spirv::Bytes;
-use zemock_xe::{Error as Refusal, IpVersion, Source, Unpacked};
+use zemock_xe::{Error as Refusal, ExecutionEnvironment, IpVersion, Source, Unpacked};
 
 use super::{Input, Module, retain};
 use crate::device::Device;
@@ -31,13 +31,14 @@ pub struct Precompiled {
     /// The module's SPIR-V and `ze_info` are parts of this.
     pub binary: Bytes,
     ze_info: Bytes,
-    simd_sizes: OnceCell<HashMap<String, u32>>,
+    kernels: OnceCell<HashMap<String, ExecutionEnvironment>>,
 }
 
 impl Precompiled {
-    /// The sub-group size that a kernel was compiled for.
-    pub fn simd_size(&self, kernel: &str) -> Option<&u32> {
-        self.simd_sizes.get_or_init(|| zemock_xe::simd_sizes(&self.ze_info)).get(kernel)
+    /// What a kernel was compiled for.
+    pub fn environment(&self, kernel: &str) -> Option<ExecutionEnvironment> {
+        let all = self.kernels.get_or_init(|| zemock_xe::execution_environments(&self.ze_info));
+        all.get(kernel).copied()
     }
 }
 
@@ -55,7 +56,7 @@ pub fn open(binary: &[u8], device: &Device) -> Result<(Input, Fit)> {
             let copy = retain::copy_aligned(binary, start(source.spirv))?;
             let within = |part: &[u8]| copy.slice(start(part)..start(part) + part.len());
             let (spirv, ze_info) = (within(source.spirv), within(ze_info));
-            (spirv, Fit::Exact(Precompiled { binary: copy, ze_info, simd_sizes: OnceCell::new() }))
+            (spirv, Fit::Exact(Precompiled { binary: copy, ze_info, kernels: OnceCell::new() }))
         }
         None => {
             let mut options = source.build_options.split(|byte| b" \0".contains(byte));
@@ -92,7 +93,7 @@ fn refused(why: Refusal, binary: &[u8]) -> Error {
             if binary.len() <= MAX_PROBE_BYTES { error.quietly() } else { error }
         }
         Refusal::UnknownFormat | Refusal::Damaged(_) | Refusal::OtherCard { .. } => {
-            error!(BuildFailure, "the native binary cannot be loaded: {why}")
+            error!(BuildFailure, "the native binary cannot be loaded: {why}").as_on_a_card()
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use zemock_abi::ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS;
-use zemock_exec::{Address, Argument, Fault, Launch, Parameter};
+use zemock_exec::{Address, Fault, Launch};
 use zemock_topology::QueueGroup;
 
+use super::launch_memory::{OutOfReach, add_barrier_counter};
 use crate::error;
 use crate::memory::{Allocation, DeviceView, KernelMemory, MemoryManager, Span};
 use crate::module::{Body, Kernel, LaunchSettings, Runnable};
@@ -65,6 +66,7 @@ pub struct LaunchKernel {
     pub groups: GroupCount,
     pub settings: LaunchSettings,
     memory: Arc<KernelMemory>,
+    out_of_reach: OutOfReach,
 }
 
 impl LaunchKernel {
@@ -83,49 +85,30 @@ impl LaunchKernel {
             "the list's queue group only copies, and cannot run kernel {name}"
         );
         ensure!(
-            kernel.module.device.driver() == view.device.driver(),
+            kernel.module.runs_on(&view.device),
             InvalidArgument,
-            "kernel {name} was built for a device of another driver"
+            "kernel {name} was built for card {}, and the list is for card {}, which would fault on it",
+            kernel.module.device.card.index,
+            view.device.card.index
+        );
+        card_rule!(
+            !kernel.is_poisoned,
+            InvalidArgument,
+            "kernel {name} uses the type double (fp64), which the device does not support"
         );
         kernel.runnable()?;
-        if let GroupCount::Cooperative(counts) = groups {
-            ensure!(
-                queue_group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS != 0,
-                InvalidListType,
-                "the list's queue group does not run cooperative kernels"
-            );
-            let count = counts.map(u128::from).iter().product::<u128>();
-            let limit = kernel.resident_groups(&settings);
-            ensure!(
-                count <= limit.into(),
-                InvalidArgument,
-                "{count} groups of kernel {name} cannot run at once: the device holds {limit}"
-            );
-        }
-        let (local, limit) =
-            (kernel.local_memory(&settings), view.device.properties.maxSharedLocalMemory);
-        // Intel's driver gives this code.
-        ensure!(
-            local <= limit.into(),
-            OutOfDeviceMemory,
-            "kernel {} needs {local} bytes of local memory, and the device has {limit}",
-            kernel.name()
-        );
-        let typed = kernel.signature().parameters.iter().zip(settings.arguments.iter());
-        let named = typed.filter_map(|pair| match pair {
-            (Parameter::Pointer, Argument::Bytes(bytes)) => {
-                view.memory.table().find(Address(u64::from_ne_bytes(*bytes.first_chunk()?)))
-            }
-            (_, Argument::Image(Some(image))) => view.memory.table().find(image.start),
-            _ => None,
-        });
+        check_cooperation(&kernel, &settings, queue_group, &groups)?;
+        kernel.checked_local_memory(&settings)?;
+
+        let addresses = || kernel.addresses(&settings.arguments).map(|(_, address)| address);
+        let named = addresses().filter_map(|address| view.memory.table().find(address));
         let named = named.filter(|found| view.can_reach(found)).collect();
-        let launch = Self {
-            kernel,
-            groups,
-            settings,
-            memory: Arc::new(KernelMemory { view: view.clone(), named }),
+        let memory = Arc::new(KernelMemory { view: view.clone(), named });
+        let out_of_reach = match kernel.has_stateful_buffers() {
+            true => OutOfReach::new(&memory.named, &Vec::from_iter(addresses())),
+            false => OutOfReach::default(),
         };
+        let launch = Self { kernel, groups, settings, memory, out_of_reach };
         if let GroupCount::Given(counts) | GroupCount::Cooperative(counts) = launch.groups {
             launch.check_group_count(counts).map_err(|why| error!(InvalidGlobalWidth, "{why}"))?;
         }
@@ -152,6 +135,39 @@ impl LaunchKernel {
     }
 }
 
+/// Intel's driver counts the groups only of a kernel that has a grid barrier.
+fn check_cooperation(
+    kernel: &Kernel,
+    settings: &LaunchSettings,
+    queue_group: &QueueGroup,
+    groups: &GroupCount,
+) -> error::Result<()> {
+    let (name, has_grid_barrier) = (kernel.name(), kernel.needs().grid_barrier);
+    let GroupCount::Cooperative(counts) = groups else {
+        card_rule!(
+            !has_grid_barrier,
+            InvalidArgument,
+            "kernel {name} has a barrier for all its groups, and so needs a cooperative launch"
+        );
+        return Ok(());
+    };
+    ensure!(
+        queue_group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS != 0,
+        InvalidListType,
+        "the list's queue group does not run cooperative kernels"
+    );
+    if has_grid_barrier {
+        let count = counts.map(u128::from).iter().product::<u128>();
+        let limit = kernel.resident_groups(settings);
+        card_rule!(
+            count <= limit.into(),
+            InvalidArgument,
+            "{count} groups of kernel {name} cannot run at once: the device holds {limit}"
+        );
+    }
+    Ok(())
+}
+
 impl Operation for LaunchKernel {
     fn kind(&self) -> CommandKind {
         CommandKind::Kernel {
@@ -174,11 +190,11 @@ impl Operation for LaunchKernel {
             return Ok(Remaining::Nothing);
         }
         self.check_group_count(group_count)?;
-        let launch = Launch {
+        let mut launch = Launch {
             group_count,
             group_size: self.settings.group_size,
             global_offset: self.settings.global_offset,
-            sub_group_size: self.kernel.sub_group_size,
+            sub_group_size: self.kernel.threads.sub_group_size,
             arguments: self.settings.arguments.clone(),
             memory: match observer {
                 Some(observer) => self.memory.clone().observed_by(observer.clone()),
@@ -187,6 +203,10 @@ impl Operation for LaunchKernel {
             engine: engine.location(),
             observer: observer.map(|observer| observer.clone() as _),
         };
+        self.out_of_reach.hide_from(&mut launch);
+        if self.kernel.needs().grid_barrier {
+            add_barrier_counter(&mut launch);
+        }
         engine.count_launch(&self.memory.named, launch.work_items());
         Ok(match self.kernel.runnable().map_err(|why| why.to_string())? {
             Runnable::Engine(body) => Remaining::Tasks(body.clone().start(launch, threads)),
@@ -219,6 +239,13 @@ impl Operation for LaunchKernel {
     }
 
     fn explain(&self, fault: &Fault, observer: Option<&dyn ExecutionObserver>) -> Failure {
+        if fault.address().is_some_and(|address| self.out_of_reach.contains(address)) {
+            return format!(
+                "in {}, {fault}: on this card, a kernel reaches 4 GiB or more past an argument only if \
+                 it is built with -ze-opt-greater-than-4GB-buffer-required",
+                self.kind()
+            );
+        }
         let view = &self.memory.view;
         let target = fault.address().and_then(|address| view.memory.table().find(address));
         let lacks_peer_access = target.is_some_and(|target| !view.can_reach(&target));

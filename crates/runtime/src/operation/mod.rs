@@ -2,6 +2,7 @@
 
 mod control;
 mod launch;
+mod launch_memory;
 mod parallel;
 mod transfer;
 

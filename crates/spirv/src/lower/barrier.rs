@@ -1,10 +1,11 @@
 //! Barriers and fences.
 
-use spirv::Op;
+use spirv::{BuiltIn, Op};
 use zemock_ir::ops::{Func, Width};
-use zemock_ir::{self as ir, Scope, Semantics, Terminator, Value};
+use zemock_ir::{self as ir, AtomicOp, Input, Scope, Semantics, Terminator, TrapCode, Value};
 
 use super::Lowering;
+use super::work_item::query;
 use crate::error::Result;
 use crate::words::{Id, Instruction};
 
@@ -44,12 +45,26 @@ impl Lowering<'_> {
         Ok([self.sized(scope, Width::W32)?, self.sized(semantics, Width::W32)?])
     }
 
-    /// Unoptimised code passes the execution scope in a variable. So this makes both kinds of
-    /// barrier, and leaves the choice to folding.
     fn control_barrier(&mut self, execution: Id, ordering: [Value; 2]) -> Result<()> {
         let execution = self.scalar(execution)?;
+        match self.f.as_constant(execution) {
+            Some(scope) if scope == Scope::Device as u64 => self.grid_barrier(ordering)?,
+            Some(scope) if scope <= Scope::Workgroup as u64 => self.f.barrier(ordering),
+            Some(_) => _ = self.f.push(ir::Op::SubGroupBarrier, Width::W8, &ordering),
+            None => self.barrier_of_any_scope(execution, ordering),
+        }
+        Ok(())
+    }
+
+    /// Unoptimised code passes the execution scope in a variable. So this makes both kinds of
+    /// barrier within a group, and leaves the choice to folding. One for the whole launch must be
+    /// known before that.
+    fn barrier_of_any_scope(&mut self, execution: Value, ordering: [Value; 2]) {
         let f = &mut self.f;
-        let (after, sub_group) = (f.block(), f.block());
+        let (after, sub_group, launch) = (f.block(), f.block(), f.block());
+        let is_launch = f.compare_constant(Func::Eq, execution, Scope::Device as u64);
+        f.branch_if(is_launch, launch.into());
+        f[launch].terminator = Terminator::Trap(TrapCode::Unreachable);
         let is_work_group = f.compare_constant(Func::ULe, execution, Scope::Workgroup as u64);
         let is_sub_group = f.not(is_work_group);
         f.branch_if(is_sub_group, sub_group.into());
@@ -59,6 +74,42 @@ impl Lowering<'_> {
         f.push(ir::Op::SubGroupBarrier, Width::W8, &ordering);
         f.terminate(Terminator::Jump(after.into()));
         f.current = after;
+    }
+
+    /// A barrier for the whole launch. The first work-item of each group counts its arrival, and spins
+    /// until the count is the next multiple of the number of groups. See [`super::Needs::grid_barrier`].
+    fn grid_barrier(&mut self, ordering: [Value; 2]) -> Result<()> {
+        let f = &mut self.f;
+        let counter = Input::Argument { index: self.parameter_count as u32, offset: 0 };
+        let counter = f.leaf(ir::Op::Input(counter), Width::W64);
+        let [scope, semantics] = f.ordering(
+            Scope::Device,
+            Semantics::ACQUIRE_RELEASE | Semantics::CROSS_WORKGROUP_MEMORY,
+        );
+        f.barrier(ordering);
+
+        let (spin, after) = (f.block(), f.block());
+        let index = query(f, BuiltIn::LocalInvocationIndex, 0)?;
+        let follows = f.compare_constant(Func::Ne, index, 0);
+        f.branch_if(follows, after.into());
+        let [x, y, z] = [0, 1, 2].map(|d| f.leaf(ir::Op::Input(Input::GroupCount(d)), Width::W64));
+        let plane = f.apply(Func::Mul, [x, y]);
+        let (groups, one) = (f.apply(Func::Mul, [plane, z]), f.constant(Width::W64, 1));
+        let add = ir::Op::Atomic(AtomicOp::Update(Func::Add));
+        let earlier = f.access(add, Width::W64, &[counter, one, scope, semantics]);
+        let passed = f.apply(Func::UDiv, [earlier, groups]);
+        let next = f.apply(Func::Add, [passed, one]);
+        let goal = f.apply(Func::Mul, [next, groups]);
+        f.terminate(Terminator::Jump(spin.into()));
+
+        f.current = spin;
+        let load = ir::Op::Atomic(AtomicOp::Load);
+        let arrived = f.access(load, Width::W64, &[counter, scope, semantics]);
+        let is_over = f.compare(Func::ULe, goal, arrived);
+        f.terminate(Terminator::Branch(is_over, [after.into(), spin.into()]));
+
+        f.current = after;
+        f.barrier(ordering);
         Ok(())
     }
 }

@@ -25,6 +25,7 @@ mod intrinsics;
 mod layout;
 mod matrix;
 mod memory;
+mod needs;
 mod opencl;
 mod opencl_c;
 mod predicated;
@@ -41,6 +42,7 @@ pub use constant::Initialiser;
 pub use footprint::Footprint;
 use matrix::MatrixState;
 pub use matrix::may_use_matrices;
+pub use needs::Needs;
 pub use simd_width::implied_sub_group_sizes;
 
 use crate::error::{Result, invalid, unsupported};
@@ -93,6 +95,8 @@ struct Lowering<'a> {
     files: FxHashMap<(u32, Id), Arc<str>>,
     /// The functions that a pointer may lead to, once a call has asked.
     callable: Option<Rc<[Symbol<'a>]>>,
+    /// How many parameters the kernel has.
+    parameter_count: usize,
     simd: esimd::State,
     matrix: MatrixState<'a>,
     /// The matrices within each variable that has any.
@@ -110,6 +114,7 @@ pub fn kernel(
     let mut lowering = Lowering::new(scope, entry.unit);
     lowering.matrix =
         MatrixState { units: Some(units), sub_group_size: signature.required_sub_group_size };
+    lowering.parameter_count = signature.parameters.len();
     let body = lowering.f.block();
     lowering.f.terminate(Terminator::Jump(body.into()));
     lowering.f.current = body;
@@ -137,6 +142,7 @@ impl<'a> Lowering<'a> {
             constants,
             files,
             callable,
+            parameter_count: 0,
             simd: esimd::State::default(),
             matrix: MatrixState::default(),
             matrix_slots: FxHashMap::default(),

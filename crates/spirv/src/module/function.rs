@@ -18,6 +18,15 @@ use crate::words::{Id, Instruction};
 /// The words of each block, by its label.
 type Blocks = FxHashMap<Id, Range<usize>>;
 
+/// What code does with a floating-point type. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FloatUse {
+    None,
+    /// It loads or converts values.
+    Conversions,
+    Arithmetic,
+}
+
 #[derive(Default)]
 pub struct Function {
     pub result: Id,
@@ -102,19 +111,32 @@ impl Module {
         Ok(blocks)
     }
 
-    /// Whether any function loads or computes floats of this width, which a device may lack.
-    pub fn uses_floats(&self, width: Width) -> bool {
+    /// The floating-point types of this width, and their vectors.
+    pub fn float_types(&self, width: Width) -> FxHashSet<Id> {
         let is_it = |kind: &Kind| matches!(*kind, Kind::Float(own) if own == width);
         let types = self.types.iter().filter(|(_, ty)| is_it(&ty.element().kind));
-        let types: FxHashSet<Id> = types.map(|(&id, _)| id).collect();
-        let produces_one = |instruction: Instruction| {
-            let arithmetic = Op::ConvertFToU as u32..=Op::Dot as u32;
-            (arithmetic.contains(&instruction.opcode)
-                || matches!(instruction.op(), Some(Op::Load | Op::ExtInst)))
-                && instruction.operands.first().is_some_and(|ty| types.contains(ty))
+        types.map(|(&id, _)| id).collect()
+    }
+
+    /// The most that a function does with some of [`Module::float_types`], which a device may lack.
+    pub fn float_use(&self, function: &Function, types: &FxHashSet<Id>) -> FloatUse {
+        const CONVERSIONS: RangeInclusive<u32> = Op::ConvertFToU as u32..=Op::Bitcast as u32;
+        const ARITHMETIC: RangeInclusive<u32> = Op::SNegate as u32..=Op::Dot as u32;
+        if types.is_empty() {
+            return FloatUse::None;
+        }
+        let of_instruction = |Instruction { opcode, operands }: Instruction| {
+            let kind = if ARITHMETIC.contains(&opcode) || opcode == Op::ExtInst as u32 {
+                FloatUse::Arithmetic
+            } else if CONVERSIONS.contains(&opcode) || opcode == Op::Load as u32 {
+                FloatUse::Conversions
+            } else {
+                return None;
+            };
+            types.contains(operands.first()?).then_some(kind)
         };
-        let mut bodies = self.functions.values().map(|it| self.instructions(it.body.clone()));
-        !types.is_empty() && bodies.any(|mut body| body.any(produces_one))
+        let uses = self.instructions(function.body.clone()).filter_map(of_instruction);
+        uses.max().unwrap_or(FloatUse::None)
     }
 }
 

@@ -16,7 +16,7 @@ use spirv::{
 };
 use zemock_ir::ops::Width;
 
-pub use function::Function;
+pub use function::{FloatUse, Function};
 
 use crate::error::{BuildError, Result, invalid, unsupported};
 use crate::types::{Kind, Type};
@@ -32,7 +32,7 @@ const BFLOAT_ENCODING: u32 = spirv::FPEncoding::BFloat16KHR as u32;
 const MAX_INTEGER_BITS: u32 = 1024;
 
 /// The decorations that change a result. All others are hints.
-const MEANINGFUL: [Decoration; 10] = [
+const MEANINGFUL: [Decoration; 11] = [
     Decoration::Alignment,
     Decoration::BuiltIn,
     Decoration::CPacked,
@@ -40,6 +40,7 @@ const MEANINGFUL: [Decoration; 10] = [
     Decoration::FuncParamAttr,
     Decoration::HostAccessINTEL,
     Decoration::LinkageAttributes,
+    Decoration::ReferencedIndirectlyINTEL,
     Decoration::SaturatedConversion,
     Decoration::SIMTCallINTEL,
     Decoration::VectorComputeFunctionINTEL,
@@ -53,6 +54,10 @@ pub struct Modes {
     pub sub_group_size: Option<u32>,
     /// The bytes that explicit SIMD asks for with `slm_init`.
     pub local_memory: u32,
+    /// The operand of `VecTypeHint`.
+    pub vector_hint: Option<u32>,
+    /// From an annotation, which is how SYCL asks for a size of register file.
+    pub threads_per_eu: Option<u32>,
 }
 
 /// A variable outside any function.
@@ -80,6 +85,7 @@ pub struct Module {
     /// Whether it has explicit SIMD.
     pub is_vector_compute: bool,
     pub declares_bfloat: bool,
+    pub declares_images: bool,
     /// Whether it declares a capability of matrix products or 2D blocks.
     pub declares_matrices: bool,
     types: FxHashMap<Id, Arc<Type>>,
@@ -152,6 +158,7 @@ impl Module {
             Op::Capability => {
                 use spirv::Capability::{self, *};
                 match Capability::from_u32(instruction.word(0)?) {
+                    Some(ImageBasic) => self.declares_images = true,
                     Some(VectorComputeINTEL) => self.is_vector_compute = true,
                     Some(
                         CooperativeMatrixKHR
@@ -174,7 +181,7 @@ impl Module {
                 self.entry_points.push((instruction.string(2)?, function));
             }
             Op::ExecutionMode => self.execution_mode(instruction)?,
-            Op::Decorate => self.decorate(instruction, position)?,
+            Op::Decorate | Op::DecorateString => self.decorate(instruction, position)?,
             Op::GroupDecorate => {
                 for kind in MEANINGFUL {
                     if let Some(&position) = self.decorations.get(&(instruction.word(0)?, kind)) {
@@ -254,6 +261,7 @@ impl Module {
             Some(ExecutionMode::SharedLocalMemorySizeINTEL) => {
                 modes.local_memory = instruction.word(2)?
             }
+            Some(ExecutionMode::VecTypeHint) => modes.vector_hint = Some(instruction.word(2)?),
             Some(ExecutionMode::SubgroupSize) => modes.sub_group_size = Some(instruction.word(2)?),
             _ => {}
         }
@@ -264,6 +272,10 @@ impl Module {
         let [target, kind] = instruction.words()?;
         if kind == Decoration::SpecId as u32 {
             self.spec_ids.insert(target, instruction.word(2)?);
+        } else if kind == Decoration::UserSemantic as u32
+            && let Some(count) = instruction.string(2)?.strip_prefix("num-thread-per-eu")
+        {
+            self.modes.entry(target).or_default().threads_per_eu = count.trim().parse().ok();
         }
         let kind = match kind {
             DRAFT_HOST_ACCESS => Some(Decoration::HostAccessINTEL),
@@ -390,6 +402,13 @@ impl Module {
     /// The same for a variable outside any function.
     pub fn variable_type(&self, id: Id) -> Result<&Type> {
         self.stored_type(self.definition(id)?)
+    }
+
+    /// The bytes of each variable in local memory, and the most that a kernel reserves there.
+    pub fn local_sizes(&self) -> impl Iterator<Item = u64> {
+        let locals = self.variables.iter().filter(|it| it.class == Some(StorageClass::Workgroup));
+        let reserved = self.modes.values().map(|modes| modes.local_memory.into()).max();
+        locals.flat_map(|it| self.variable_type(it.id)).map(|ty| ty.size).chain(reserved)
     }
 
     /// The instruction outside any function that defines `id`.

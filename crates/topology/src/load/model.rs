@@ -103,9 +103,11 @@ impl Model {
             table.read_or("queues", base.map(|base| base.queue_groups.clone()), queue_groups)?;
         let properties = match (&properties_table, base) {
             (None, Some(base)) => base.properties.clone(),
-            (own, _) => {
-                Properties::read(own.as_ref().unwrap_or(table), base.map(|base| &base.properties))?
-            }
+            (own, _) => Properties::read(
+                own.as_ref().unwrap_or(table),
+                base.map(|base| &base.properties),
+                family,
+            )?,
         };
         let size = |key| match &properties_table {
             Some(table) => table.read(key, properties::size),

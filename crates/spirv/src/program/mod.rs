@@ -1,6 +1,10 @@
 //! A program: the modules that an application built together, with their kernels, variables and
 //! symbols.
 
+mod declarations;
+mod demands;
+mod symbols;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -11,11 +15,14 @@ use spirv::{Decoration, StorageClass};
 use zemock_ir::ops::Width;
 use zemock_ir::{Address, Function, Parameter, Signature};
 
+pub use declarations::Declarations;
+pub use symbols::{Exports, Symbols, may_be_builtin};
+
 use crate::error::{BuildError, KernelError, Result, check_limit, invalid};
 use crate::globals::{GlobalMemory, GlobalsLayout};
 use crate::lower::{self, Footprint, imports};
 use crate::matrix_units::MatrixUnits;
-use crate::module::Module;
+use crate::module::{FloatUse, Module};
 use crate::scope::{Scope, Symbol, Unit};
 use crate::types::Kind;
 use crate::words::Id;
@@ -35,7 +42,6 @@ pub struct Source<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
     pub fp16: bool,
-    pub fp64: bool,
     pub sub_group_sizes: Vec<u32>,
     /// Bytes per work-group.
     pub local_memory: u32,
@@ -103,9 +109,9 @@ impl Program {
         let module = &unit.module;
         let (mut parameters, mut bytes) = (Vec::new(), 0);
         for &[ty, id] in &module.functions[&id].parameters {
-            let ty = module.ty(ty)?;
-            let by_value = module.is_decorated(id, Decoration::FuncParamAttr);
-            let size = if by_value { module.pointee(ty)?.size } else { ty.size };
+            let size = argument_size(module, [ty, id])?;
+            let (ty, by_value) =
+                (module.ty(ty)?, module.is_decorated(id, Decoration::FuncParamAttr));
             bytes += size;
             check_limit("the size of the kernel's arguments", bytes, MAX_ARGUMENT_BYTES)?;
             parameters.push(match ty.kind {
@@ -255,10 +261,7 @@ impl Program {
     /// The symbols that the program's kernels need from others, sorted. A program without kernels
     /// is a library, and needs what its exports do.
     pub fn imports(&self) -> Vec<String> {
-        let libraries = self.own.0.iter().filter(|_| self.names.is_empty());
-        let exports =
-            libraries.flat_map(|unit| unit.exports.values().map(|&id| Symbol { unit, id }));
-        imports::missing(&self.own, self.kernels().chain(exports)).names.into_iter().collect()
+        self.imports_with(Exports { functions: self.names.is_empty(), variables: false })
     }
 
     fn kernels(&self) -> impl Iterator<Item = Symbol<'_>> {
@@ -289,6 +292,12 @@ impl Program {
     }
 }
 
+/// The bytes of a kernel's parameter, which is given by its type and its id.
+fn argument_size(module: &Module, [ty, id]: [Id; 2]) -> Result<u64> {
+    let (ty, by_value) = (module.ty(ty)?, module.is_decorated(id, Decoration::FuncParamAttr));
+    Ok(if by_value { module.pointee(ty)?.size } else { ty.size })
+}
+
 fn require_imports<'a>(
     scope: &'a Scope,
     kernels: impl IntoIterator<Item = Symbol<'a>>,
@@ -303,10 +312,8 @@ fn sorted<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
 
 fn check_target(module: &Module, target: &Target) -> Result<()> {
     let lacks = |what: String| Err(BuildError::Target(what));
-    if !target.fp64 && module.uses_floats(Width::W64) {
-        return lacks("the type double (fp64)".into());
-    }
-    if !target.fp16 && module.uses_floats(Width::W16) {
+    let halves = if target.fp16 { Default::default() } else { module.float_types(Width::W16) };
+    if module.functions.values().any(|it| module.float_use(it, &halves) != FloatUse::None) {
         return lacks("the type half (fp16)".into());
     }
     for (name, id) in &module.entry_points {

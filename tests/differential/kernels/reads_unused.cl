@@ -1,0 +1,3 @@
+extern global int unused;
+
+kernel void importer(global int *out) { *out = unused; }

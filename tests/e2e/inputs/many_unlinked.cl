@@ -1,0 +1,5 @@
+#include "many.cl"
+
+int scaled(int value);
+__attribute__((noinline)) int through(int value) { return scaled(value); }
+kernel void unlinked(global int *out) { *out = through(*out); }
