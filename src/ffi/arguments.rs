@@ -22,6 +22,11 @@ impl Parameter {
     }
 }
 
+/// For the functions of Intel's driver that refuse a null argument with this code.
+pub fn given<T>(argument: Option<T>, name: &str) -> Result<T> {
+    argument.ok_or_else(|| error!(InvalidArgument, "{name} is null").as_on_a_card())
+}
+
 pub trait Decode<Raw>: Sized {
     /// # Safety
     /// A pointer is null, or valid during the call for as many elements as the API promises.

@@ -13,8 +13,8 @@ use zemock_runtime::{Error, ErrorKind, Result};
 use zemock_session::{Session, fork};
 
 use super::outcome::Outcome;
-use super::state;
 use super::watch::Watched;
+use super::{intercept, state};
 
 /// A program that retries in a loop must not flood its own log.
 pub const MAX_MESSAGES: u32 = 10;
@@ -51,6 +51,9 @@ pub fn guard<R: Outcome>(
         if state::session().is_none_or(Session::intercepts_calls) {
             call.insert(Watched::begin(function.name)).apply_fault_rules(&arguments)?;
         }
+        if intercept::takes(function.name, &arguments)? {
+            return Err(Error::answer(ZE_RESULT_SUCCESS));
+        }
         body()
     }));
     let result = result.unwrap_or_else(|_| Err(error!(Internal, "this is a bug in zemock")));
@@ -72,7 +75,7 @@ pub fn last_error() -> *const c_char {
 
 fn report(function: &Function, error: &Error) -> ze_result_t {
     let code = code_of(error.kind);
-    if error.kind == ErrorKind::NotReady {
+    if matches!(error.kind, ErrorKind::NotReady | ErrorKind::Answer(_)) {
         return code;
     }
     let text = format!("{}: {error}", function.name);
@@ -105,7 +108,7 @@ fn code_of(kind: ErrorKind) -> ze_result_t {
         ErrorKind::BuildFailure => ZE_RESULT_ERROR_MODULE_BUILD_FAILURE,
         ErrorKind::DependencyUnavailable => ZE_RESULT_ERROR_DEPENDENCY_UNAVAILABLE,
         ErrorKind::DeviceLost => ZE_RESULT_ERROR_DEVICE_LOST,
-        ErrorKind::Injected(code) => code,
+        ErrorKind::Answer(code) | ErrorKind::Injected(code) => code,
         ErrorKind::InsufficientPermissions => ZE_RESULT_ERROR_INSUFFICIENT_PERMISSIONS,
         ErrorKind::InUse => ZE_RESULT_ERROR_HANDLE_OBJECT_IN_USE,
         ErrorKind::Internal => ZE_RESULT_ERROR_UNKNOWN,
@@ -117,6 +120,7 @@ fn code_of(kind: ErrorKind) -> ze_result_t {
         ErrorKind::InvalidGlobalName => ZE_RESULT_ERROR_INVALID_GLOBAL_NAME,
         ErrorKind::InvalidGlobalWidth => ZE_RESULT_ERROR_INVALID_GLOBAL_WIDTH_DIMENSION,
         ErrorKind::InvalidGroupSize => ZE_RESULT_ERROR_INVALID_GROUP_SIZE_DIMENSION,
+        ErrorKind::InvalidKernelAttribute => ZE_RESULT_ERROR_INVALID_KERNEL_ATTRIBUTE_VALUE,
         ErrorKind::InvalidKernelHandle => ZE_RESULT_ERROR_INVALID_KERNEL_HANDLE,
         ErrorKind::InvalidKernelName => ZE_RESULT_ERROR_INVALID_KERNEL_NAME,
         ErrorKind::InvalidListType => ZE_RESULT_ERROR_INVALID_COMMAND_LIST_TYPE,

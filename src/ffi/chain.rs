@@ -123,6 +123,13 @@ impl<T: Tagged> Decode<*mut T> for Desc<T> {
     }
 }
 
+impl<T: Tagged> Decode<*const T> for Option<Desc<T>> {
+    unsafe fn decode(raw: *const T, parameter: Parameter) -> Result<Self> {
+        // SAFETY: the caller's contract.
+        (!raw.is_null()).then(|| unsafe { Desc::decode(raw, parameter) }).transpose()
+    }
+}
+
 /// A structure to fill in. Its `stype` and `pNext` stay as the caller set them.
 pub struct Properties<T>(NonNull<T>);
 

@@ -93,6 +93,24 @@ pub fn shared<T: Object>(raw: T::Raw, name: &str) -> Result<Arc<T>> {
     owned(raw, name).map(|owned| owned.object)
 }
 
+/// Makes a handle stale, as [`Owned::destroy`] does.
+pub fn destroy<T: Object>(raw: T::Raw) -> Result<Arc<T>> {
+    owned::<T>(raw, "the handle")?.destroy()
+}
+
+/// Intel's driver looks for nulls in a list of events to wait for, and has its own code for them.
+#[cold]
+fn in_array(error: Error, parameter: Parameter) -> Error {
+    let is_null = matches!(error.kind, ErrorKind::NullHandle | ErrorKind::NullPointer)
+        && error.misuse.is_none();
+    match parameter.name {
+        "phWaitEvents" if is_null => {
+            Error { kind: ErrorKind::InvalidArgument, ..error }.as_on_a_card()
+        }
+        _ => error,
+    }
+}
+
 /// Intel's driver would crash on all but the first of these.
 #[cold]
 fn diagnose(address: usize, name: &str, wanted: &str) -> Error {
@@ -140,8 +158,9 @@ macro_rules! objects {
         impl Decode<*mut $raw> for Handles<$held> {
             unsafe fn decode(start: *mut $raw, parameter: Parameter) -> Result<Self> {
                 // SAFETY: the caller's contract.
-                let handles = unsafe { slice(start, parameter.length, parameter.name) }?;
-                handles.iter().map(|&raw| $find(raw, parameter.name)).collect()
+                let handles = unsafe { slice(start, parameter.length, parameter.name) };
+                let find = |handles: &[$raw]| handles.iter().map(|&raw| $find(raw, parameter.name)).collect();
+                handles.and_then(find).map_err(|error| in_array(error, parameter))
             }
         }
 
@@ -178,6 +197,9 @@ objects! {
     shared Arc<Fence>: Fence = ze_fence_handle_t, "fence";
     shared Arc<EventPool>: EventPool = ze_event_pool_handle_t, "event pool";
     shared Arc<Event>: Event = ze_event_handle_t, "event";
+    shared Arc<Semaphore>: Semaphore = ze_external_semaphore_ext_handle_t, "external semaphore";
+    shared Arc<Graph>: Graph = ze_graph_handle_t, "graph";
+    shared Arc<ExecutableGraph>: ExecutableGraph = ze_executable_graph_handle_t, "executable graph";
     shared Arc<Module>: Module = ze_module_handle_t, "module";
     shared Arc<BuildLog>: BuildLog = ze_module_build_log_handle_t, "build log";
     shared Arc<Kernel>: Kernel = ze_kernel_handle_t, "kernel";

@@ -1,14 +1,15 @@
 //! What every call shares: the exports, the wrapper round each call, handles, and the conversion of
 //! C arguments into values that safe code can use.
 
+pub mod arguments;
 pub mod exports;
 pub mod handles;
+pub mod intercept;
 pub mod prelude;
 pub mod state;
 
 pub use call::MAX_MESSAGES;
 
-mod arguments;
 mod call;
 mod chain;
 mod dlopen;

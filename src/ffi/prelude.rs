@@ -15,9 +15,9 @@ pub use zemock_runtime::sysman::*;
 pub use zemock_runtime::*;
 
 pub use super::Api;
-pub use super::arguments::{Decode, Out, OutList, Parameter, Unchecked, slice};
+pub use super::arguments::{Decode, Out, OutList, Parameter, Unchecked, given, slice};
 pub use super::call::last_error;
-pub use super::chain::{Chain, Desc, Properties};
+pub use super::chain::{Chain, Desc, Link, Properties};
 pub(crate) use super::exports::export;
 pub use super::handles::{Handles, Owned};
 pub use super::state::runtime;

@@ -128,6 +128,54 @@ impl Api {
         }
     }
 
+    /// Intel's older form, which checks more, and has its signal last.
+    ///
+    /// # Safety
+    /// `waits` is null, or has `count` handles.
+    pub unsafe fn zexCommandListAppendMemoryCopyWithParameters(
+        list: Arc<List>,
+        to: Address,
+        from: Address,
+        size: usize,
+        chain: Chain,
+        count: u32,
+        waits: *mut ze_event_handle_t,
+        signal: SignalEvent,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        let waits = unsafe { check_older_form([to, from], chain, count, waits) }?;
+        Self::zeCommandListAppendMemoryCopy(list, to, from, size, signal, count, waits)
+    }
+
+    /// # Safety
+    /// As for the plain fill, and the older form of a copy.
+    pub unsafe fn zexCommandListAppendMemoryFillWithParameters(
+        list: Arc<List>,
+        to: Address,
+        pattern: *const c_void,
+        pattern_size: usize,
+        size: usize,
+        chain: Chain,
+        signal: SignalEvent,
+        count: u32,
+        waits: *mut ze_event_handle_t,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let waits = check_older_form([to, Address(pattern as u64)], chain, count, waits)?;
+            Self::zeCommandListAppendMemoryFill(
+                list,
+                to,
+                pattern,
+                pattern_size,
+                size,
+                signal,
+                count,
+                waits,
+            )
+        }
+    }
+
     pub fn zeCommandListAppendMemoryPrefetch(
         list: Arc<List>,
         address: Address,
@@ -146,4 +194,27 @@ impl Api {
         ensure!(advice.name().is_some(), InvalidEnumeration, "{} is not an advice", advice.0);
         list.context.check_hint(device, address, size as u64)
     }
+}
+
+/// # Safety
+/// `waits` is null, or has `count` handles.
+unsafe fn check_older_form(
+    pointers: [Address; 2],
+    chain: Chain,
+    count: u32,
+    waits: *mut ze_event_handle_t,
+) -> Result<WaitEvents> {
+    card_rule!(
+        pointers.iter().all(|it| it.0 != 0),
+        NullPointer,
+        "the source or the destination is null"
+    );
+    card_rule!(count == 0 || !waits.is_null(), InvalidSize, "phWaitEvents is null");
+    card_rule!(
+        chain.first().is_none(),
+        UnsupportedFeature,
+        "no link is known for a copy or a fill"
+    );
+    // SAFETY: the caller's contract.
+    unsafe { Decode::decode(waits, Parameter { name: "phWaitEvents", length: count as usize }) }
 }

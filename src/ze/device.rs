@@ -351,7 +351,8 @@ fn intel_properties(device: &Device, chain: Chain) {
         blocks.flags = if card.matrix.block_io { both } else { 0 };
     });
     chain.change(|wait: &mut ze_intel_device_command_list_wait_on_memory_data_size_exp_desc_t| {
-        wait.cmdListWaitOnMemoryDataSizeInBytes = size_of::<u32>() as u32
+        let is_wide = device.ensure_has_function("zexCommandListAppendWaitOnMemory64").is_ok();
+        wait.cmdListWaitOnMemoryDataSizeInBytes = if is_wide { 8 } else { 4 }
     });
     chain.change(|xe: &mut ze_intel_xe_device_exp_properties_t| {
         // These describe the card, whichever part of it the device is.

@@ -12,8 +12,8 @@ impl Api {
         devices: Handles<&Arc<Device>>,
         out: Out<ze_event_pool_handle_t>,
     ) -> Result<()> {
-        let counter =
-            desc.chain.find::<ze_event_pool_counter_based_exp_desc_t>().map(|desc| desc.flags);
+        let link = desc.chain.first().and_then(Link::get::<ze_event_pool_counter_based_exp_desc_t>);
+        let counter = link.map(|link| link.flags);
         out.set(handles::of(&EventPool::new(context, devices.first().copied(), &desc, counter)?)?)
     }
 
@@ -32,7 +32,7 @@ impl Api {
         pool: Arc<EventPool>,
         out: Out<ze_event_pool_flags_t>,
     ) -> Result<()> {
-        out.set(pool.flags)
+        out.set(pool.flags())
     }
 
     pub fn zeEventCreate(
@@ -41,29 +41,9 @@ impl Api {
         out: Out<ze_event_handle_t>,
     ) -> Result<()> {
         let scopes = Scopes { signal: desc.signal, wait: desc.wait };
-        publish(Event::in_pool(pool, desc.index, scopes)?, out)
-    }
-
-    pub fn zeEventCounterBasedCreate(
-        context: Arc<Context>,
-        device: &Arc<Device>,
-        desc: Desc<ze_event_counter_based_desc_t>,
-        out: Out<ze_event_handle_t>,
-    ) -> Result<()> {
-        context.ensure_usable(device)?;
-        let is_external =
-            desc.chain.find::<ze_event_counter_based_external_sync_allocation_desc_t>().is_some()
-                || desc
-                    .chain
-                    .find::<ze_event_counter_based_external_aggregate_storage_desc_t>()
-                    .is_some();
-        ensure!(
-            !is_external,
-            UnsupportedFeature,
-            "events with a counter of the application's are not implemented"
-        );
-        let scopes = Scopes { signal: desc.signal, wait: desc.wait };
-        publish(Event::counter_based(context, device, desc.flags, scopes), out)
+        let event = Event::in_pool(pool, desc.index, scopes)?;
+        ensure_no_interrupt(desc.chain)?;
+        publish(event, out)
     }
 
     pub fn zeEventDestroy(event: Owned<Event>) -> Result<()> {
@@ -85,13 +65,6 @@ impl Api {
         out.set(event.scopes.wait)
     }
 
-    pub fn zeEventGetCounterBasedFlags(
-        event: Arc<Event>,
-        out: Out<ze_event_counter_based_flags_t>,
-    ) -> Result<()> {
-        out.set(event.counter_flags)
-    }
-
     pub fn zeEventHostSignal(event: Arc<Event>) -> Result<()> {
         event.signal_from_host()
     }
@@ -101,7 +74,7 @@ impl Api {
     }
 
     pub fn zeEventHostSynchronize(event: Arc<Event>, timeout: u64) -> Result<()> {
-        event.wait(Timeout(timeout))
+        event.synchronize(Timeout(timeout))
     }
 
     pub fn zeEventQueryStatus(event: Arc<Event>) -> Result<()> {
@@ -178,12 +151,15 @@ impl Api {
         offsets: Option<&[usize]>,
         signal: SignalEvent,
         _: u32,
-        waits: WaitEvents,
+        mut waits: WaitEvents,
     ) -> Result<()> {
-        list.append(
-            CopyTimestamps::new(list.memory(), &events, to, offsets)?,
-            Dependencies { signal, waits },
-        )
+        if events.is_empty() {
+            return list.barrier(Dependencies { signal, waits });
+        }
+        let copy = CopyTimestamps::new(list.memory(), &events, to, offsets)?;
+        // Intel's driver waits for those of the events that are counter-based.
+        waits.extend(events.into_iter().filter(|event| event.is_created_counter_based()));
+        list.append(copy, Dependencies { signal, waits })
     }
 }
 
@@ -195,7 +171,20 @@ fn in_ticks(
     ze_kernel_timestamp_result_t { global: data, context: data }
 }
 
-fn publish(event: Event, out: Out<ze_event_handle_t>) -> Result<()> {
+/// Only cards that are later than any preset can signal an event with an interrupt.
+pub(super) fn ensure_no_interrupt(chain: Chain) -> Result<()> {
+    let standard = chain.find::<ze_event_sync_mode_desc_t>().map_or(0, |it| it.syncModeFlags);
+    let intels =
+        chain.find::<zex_intel_event_sync_mode_exp_desc_t>().map_or(0, |it| it.syncModeFlags);
+    card_rule!(
+        (standard | intels) & ZE_EVENT_SYNC_MODE_FLAG_SIGNAL_INTERRUPT == 0,
+        UnsupportedFeature,
+        "the device cannot signal an event with an interrupt"
+    );
+    Ok(())
+}
+
+pub(super) fn publish(event: Event, out: Out<ze_event_handle_t>) -> Result<()> {
     let event = Arc::new(event);
     let handle = handles::create::<Event>(event.clone())?;
     event.set_handle(handle.0);

@@ -4,7 +4,11 @@ use crate::ffi::prelude::*;
 
 /// As in Intel's driver, the first device decides.
 pub fn listed_by(driver: &Driver) -> Vec<(&'static str, u32)> {
-    let is_listed = |(name, _): &(&str, u32)| driver.devices[0].has_extension(name);
+    let first = &driver.devices[0];
+    let is_listed = |&(name, _): &(&str, u32)| {
+        first.has_extension(name)
+            && (name != ZE_SYNCHRONIZED_DISPATCH_EXP_NAME || first.spec.tiles.len() > 1)
+    };
     EXTENSIONS.iter().copied().filter(is_listed).collect()
 }
 
@@ -37,6 +41,8 @@ pub fn address_of(name: &str) -> Option<*mut c_void> {
         zeCommandQueueGetMode,
         zeCommandQueueGetOrdinal,
         zeCommandQueueGetPriority,
+        zeExecutableGraphGetSourceGraphExt,
+        zeGraphGetPrimaryCommandListExt,
         zeEventGetCounterBasedFlags
     )
 }

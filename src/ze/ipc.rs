@@ -3,11 +3,11 @@
 use crate::ffi::prelude::*;
 use zemock_runtime::memory::IpcHandle;
 
-fn read(data: [c_char; 64]) -> Result<IpcHandle> {
+pub(super) fn read(data: [c_char; 64]) -> Result<IpcHandle> {
     IpcHandle::from_bytes(data.map(c_char::cast_unsigned))
 }
 
-fn write(handle: IpcHandle) -> [c_char; 64] {
+pub(super) fn write(handle: IpcHandle) -> [c_char; 64] {
     handle.to_bytes().map(u8::cast_signed)
 }
 
@@ -87,6 +87,7 @@ impl Api {
         context: Arc<Context>,
         handle: ze_ipc_event_pool_handle_t,
     ) -> Result<()> {
+        context.first_device().ensure_has_function("zeEventPoolPutIpcHandle")?;
         read(handle.data).map(|handle| context.memory().put(handle))
     }
 

@@ -68,29 +68,8 @@ impl Api {
         _: u32,
         waits: WaitEvents,
     ) -> Result<()> {
-        // As on a card, the kernel keeps what this sets.
-        let (parameters, mut settings) = (&kernel.signature().parameters, kernel.settings());
-        kernel
-            .set_group_size(&mut settings, [size.groupSizeX, size.groupSizeY, size.groupSizeZ])?;
-        card_rule!(parameters.is_empty() || !values.is_null(), NullPointer, "pArguments is null");
-        // SAFETY: the caller's contract, for all of this block.
-        unsafe {
-            for (index, &value) in slice(values, parameters.len(), "pArguments")?.iter().enumerate()
-            {
-                let size = match parameters[index] {
-                    Declared::Value { size } => size as usize,
-                    Declared::Pointer | Declared::Image(_) | Declared::Sampler => {
-                        size_of::<usize>()
-                    }
-                    Declared::Local => {
-                        slice(value.cast::<usize>(), 1, "a local argument's size")?[0]
-                    }
-                };
-                set_argument(&kernel, &mut settings, index, size, value)?;
-            }
-        }
-        let snapshot = settings.clone();
-        drop(settings);
+        // SAFETY: the caller's contract.
+        let snapshot = unsafe { set_for_launch(&kernel, size, values) }?;
         launch_with(&list, kernel, snapshot, &groups, chain, Dependencies { signal, waits })
     }
 
@@ -136,6 +115,32 @@ impl Api {
         }
         list.barrier(Dependencies { signal, ..Default::default() })
     }
+}
+
+/// As on a card, the kernel keeps the group size and the arguments that come with a launch.
+///
+/// # Safety
+/// As for `zeCommandListAppendLaunchKernelWithArguments`.
+pub(super) unsafe fn set_for_launch(
+    kernel: &Kernel,
+    size: ze_group_size_t,
+    values: *mut *mut c_void,
+) -> Result<LaunchSettings> {
+    let (parameters, mut settings) = (&kernel.signature().parameters, kernel.settings());
+    kernel.set_group_size(&mut settings, [size.groupSizeX, size.groupSizeY, size.groupSizeZ])?;
+    card_rule!(parameters.is_empty() || !values.is_null(), NullPointer, "pArguments is null");
+    // SAFETY: the caller's contract, for all of this block.
+    unsafe {
+        for (index, &value) in slice(values, parameters.len(), "pArguments")?.iter().enumerate() {
+            let size = match parameters[index] {
+                Declared::Value { size } => size as usize,
+                Declared::Pointer | Declared::Image(_) | Declared::Sampler => size_of::<usize>(),
+                Declared::Local => slice(value.cast::<usize>(), 1, "a local argument's size")?[0],
+            };
+            set_argument(kernel, &mut settings, index, size, value)?;
+        }
+    }
+    Ok(settings.clone())
 }
 
 fn launch_with(

@@ -1,5 +1,7 @@
 //! Command lists, and the commands that only order others.
 
+use super::kept_call;
+use super::queue::new_queue;
 use crate::ffi::prelude::*;
 use zemock_runtime::operation::{HostFunction, WriteTimestamp};
 
@@ -10,13 +12,13 @@ impl Api {
         desc: Desc<ze_command_list_desc_t>,
         out: Out<ze_command_list_handle_t>,
     ) -> Result<()> {
-        out.set(handles::create(List::regular(
-            context,
-            device,
-            desc.commandQueueGroupOrdinal,
-            desc.flags,
-            desc.chain.find::<ze_mutable_command_list_exp_desc_t>().is_some(),
-        )?)?)
+        let is_mutable = desc.chain.find::<ze_mutable_command_list_exp_desc_t>().is_some();
+        let list =
+            List::regular(context, device, desc.commandQueueGroupOrdinal, desc.flags, is_mutable)?;
+        if list.keeps_calls() {
+            kept_call::enable();
+        }
+        publish(list, desc.chain, out)
     }
 
     pub fn zeCommandListCreateImmediate(
@@ -25,15 +27,14 @@ impl Api {
         desc: Desc<ze_command_queue_desc_t>,
         out: Out<ze_command_list_handle_t>,
     ) -> Result<()> {
-        let queue = Queue::new(context, device, &desc)?;
-        out.set(handles::create(List::immediate(queue))?)
+        publish(List::immediate(new_queue(context, device, &desc)?), desc.chain, out)
     }
 
     pub fn zeCommandListCreateCloneExp(
         list: Arc<List>,
         out: Out<ze_command_list_handle_t>,
     ) -> Result<()> {
-        out.set(handles::create(list.duplicate()?)?)
+        out.set(handles::of(&Arc::new(list.duplicate()?))?)
     }
 
     pub fn zeCommandListDestroy(list: Owned<List>) -> Result<()> {
@@ -50,8 +51,23 @@ impl Api {
         Ok(())
     }
 
+    /// # Safety
+    /// `function` can be called with `data` when the list is reset or destroyed.
+    pub unsafe fn zexCommandListSetCleanupCallback(
+        list: Arc<List>,
+        function: zex_mem_graph_free_callback_fn_t,
+        data: Address,
+        _: Unchecked,
+    ) -> Result<()> {
+        let function =
+            function.ok_or_else(|| error!(NullHandle, "pfnCallback is null").as_on_a_card())?;
+        // SAFETY: the caller's contract.
+        list.on_cleanup(unsafe { callback(function, data) });
+        Ok(())
+    }
+
     pub fn zeCommandListHostSynchronize(list: Arc<List>, timeout: u64) -> Result<()> {
-        list.queue()?.wait(Timeout(timeout))
+        list.synchronize(Timeout(timeout))
     }
 
     pub fn zeCommandListGetDeviceHandle(
@@ -172,8 +188,35 @@ impl Api {
         waits: WaitEvents,
     ) -> Result<()> {
         let function = function.ok_or_else(|| error!(NullPointer, "pfnHostFunction is null"))?;
+        // Intel's driver writes the start time before it has made a place for that, and crashes.
+        ensure!(
+            !signal.as_ref().is_some_and(|event| event.lacks_a_place_for_times()),
+            InvalidArgument,
+            "a host function cannot be the first to signal a counter-based event that keeps timestamps"
+        );
         // SAFETY: the caller's contract.
         let call = HostFunction::new(move || unsafe { function(data.0 as *mut c_void) });
         list.append(call, Dependencies { signal, waits })
     }
+}
+
+/// Synchronized dispatch keeps two launches from each holding some tiles of a card and waiting for the
+/// rest. That cannot happen here, so only its rule is left.
+fn publish(list: List, chain: Chain, out: Out<ze_command_list_handle_t>) -> Result<()> {
+    card_rule!(
+        list.is_in_order() || chain.find::<ze_synchronized_dispatch_exp_desc_t>().is_none(),
+        InvalidArgument,
+        "synchronized dispatch needs an in-order list"
+    );
+    out.set(handles::of(&Arc::new(list))?)
+}
+
+/// # Safety
+/// `function` can be called with `data` whenever the result is.
+pub(super) unsafe fn callback(
+    function: unsafe extern "C" fn(*mut c_void),
+    data: Address,
+) -> Callback {
+    // SAFETY: the caller's contract.
+    Box::new(move || unsafe { function(data.0 as *mut c_void) })
 }

@@ -2,13 +2,17 @@
 
 mod context;
 mod copy;
+mod counter_event;
 pub mod device;
 mod driver;
 mod event;
 mod extensions;
+mod external_sync;
 mod fabric;
+mod graph;
 mod image;
 mod ipc;
+mod kept_call;
 mod kernel;
 mod launch;
 mod list;
@@ -17,3 +21,4 @@ mod module;
 mod mutable;
 mod queue;
 mod virtual_memory;
+mod visit;

@@ -1,5 +1,7 @@
 //! Mutable command lists.
 
+use zemock_exec::Parameter as Declared;
+
 use super::kernel::set_argument;
 use super::launch::counts;
 use crate::ffi::prelude::*;
@@ -33,66 +35,39 @@ impl Api {
         list: Arc<List>,
         desc: Desc<ze_mutable_commands_exp_desc_t>,
     ) -> Result<()> {
+        let mut updates = list.update_launches()?;
         for link in desc.chain.links() {
             if let Some(new) = link.get::<ze_mutable_kernel_argument_exp_desc_t>() {
-                list.update_launch(
-                    new.commandId,
-                    ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS,
-                    |update| {
-                        // SAFETY: the caller's contract.
-                        unsafe {
-                            set_argument(
-                                &update.kernel,
-                                &mut update.settings,
-                                new.argIndex as usize,
-                                new.argSize,
-                                new.pArgValue,
-                            )
-                        }
-                    },
-                )?;
+                let launch =
+                    updates.launch(new.commandId, ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS)?;
+                // SAFETY: the caller's contract.
+                unsafe { update_argument(launch, &new) }?;
             } else if let Some(new) = link.get::<ze_mutable_group_count_exp_desc_t>() {
-                list.update_launch(
-                    new.commandId,
-                    ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT,
-                    |update| {
-                        // SAFETY: the caller's contract.
-                        update.groups = update.groups.with_counts(counts(
-                            &unsafe { slice(new.pGroupCount, 1, "pGroupCount") }?[0],
-                        ));
-                        Ok(())
-                    },
-                )?;
+                let launch =
+                    updates.launch(new.commandId, ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT)?;
+                // SAFETY: the caller's contract.
+                let groups = &unsafe { slice(new.pGroupCount, 1, "pGroupCount") }?[0];
+                launch.groups = launch.groups.with_counts(counts(groups));
             } else if let Some(new) = link.get::<ze_mutable_group_size_exp_desc_t>() {
-                list.update_launch(
-                    new.commandId,
-                    ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE,
-                    |update| {
-                        update.kernel.set_group_size(
-                            &mut update.settings,
-                            [new.groupSizeX, new.groupSizeY, new.groupSizeZ],
-                        )
-                    },
-                )?;
+                let launch =
+                    updates.launch(new.commandId, ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE)?;
+                let size = [new.groupSizeX, new.groupSizeY, new.groupSizeZ];
+                launch.kernel.set_group_size(&mut launch.settings, size)?;
             } else if let Some(new) = link.get::<ze_mutable_global_offset_exp_desc_t>() {
-                list.update_launch(
-                    new.commandId,
-                    ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET,
-                    |update| {
-                        update.settings.global_offset =
-                            [new.offsetX, new.offsetY, new.offsetZ].map(u64::from);
-                        Ok(())
-                    },
-                )?;
+                let launch =
+                    updates.launch(new.commandId, ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET)?;
+                launch.settings.global_offset =
+                    [new.offsetX, new.offsetY, new.offsetZ].map(u64::from);
             } else {
+                // Intel's driver skips the link.
                 ensure!(
                     link.get::<ze_mutable_graph_argument_exp_desc_t>().is_none(),
                     UnsupportedFeature,
-                    "graphs are not implemented"
+                    "the arguments of an NPU's graph are not implemented"
                 );
             }
         }
-        Ok(())
+        updates.commit()
     }
 
     pub fn zeCommandListUpdateMutableCommandSignalEventExp(
@@ -121,6 +96,34 @@ impl Api {
         ids: &[u64],
         kernels: Handles<Arc<Kernel>>,
     ) -> Result<()> {
-        ids.iter().zip(kernels).try_for_each(|(&id, kernel)| list.update_kernel(id, kernel))
+        let mut updates = list.update_launches()?;
+        ids.iter().zip(kernels).try_for_each(|(&id, kernel)| updates.replace_kernel(id, kernel))?;
+        updates.commit()
     }
+}
+
+/// An update has stricter rules than `zeKernelSetArgumentValue`.
+///
+/// # Safety
+/// The link's value is as that function demands.
+unsafe fn update_argument(
+    LaunchUpdate { kernel, settings, .. }: &mut LaunchUpdate,
+    new: &ze_mutable_kernel_argument_exp_desc_t,
+) -> Result<()> {
+    let (index, size, name) = (new.argIndex as usize, new.argSize, kernel.name());
+    let parameter = kernel.signature().parameters.get(index).ok_or_else(|| {
+        error!(InvalidArgument, "kernel {name} has no argument {index}").as_on_a_card()
+    })?;
+    card_rule!(
+        !matches!(parameter, Declared::Image(_) | Declared::Sampler),
+        InvalidArgument,
+        "argument {index} of kernel {name} is an image or a sampler, which cannot change"
+    );
+    card_rule!(
+        !matches!(parameter, Declared::Pointer) || size == size_of::<usize>(),
+        InvalidArgument,
+        "argument {index} of kernel {name} is a pointer, and so does not have {size} bytes"
+    );
+    // SAFETY: the caller's contract.
+    unsafe { set_argument(kernel, settings, index, size, new.pArgValue) }
 }

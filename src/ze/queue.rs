@@ -2,6 +2,16 @@
 
 use crate::ffi::prelude::*;
 
+/// Every engine copies alike here, so the hint to move copies to another is left unread.
+pub(super) fn new_queue(
+    context: Arc<Context>,
+    device: &Arc<Device>,
+    desc: &Desc<ze_command_queue_desc_t>,
+) -> Result<Queue> {
+    let level = desc.chain.find::<ze_queue_priority_desc_t>().map(|link| link.priority);
+    Queue::new(context, device, desc, level)
+}
+
 impl Api {
     pub fn zeCommandQueueCreate(
         context: Arc<Context>,
@@ -9,7 +19,15 @@ impl Api {
         desc: Desc<ze_command_queue_desc_t>,
         out: Out<ze_command_queue_handle_t>,
     ) -> Result<()> {
-        out.set(handles::create(Queue::new(context, device, &desc)?)?)
+        out.set(handles::create(new_queue(context, device, &desc)?)?)
+    }
+
+    pub fn zeDeviceGetPriorityLevels(
+        _: &Arc<Device>,
+        lowest: Out<i32>,
+        highest: Out<i32>,
+    ) -> Result<()> {
+        lowest.set(Queue::LOWEST_PRIORITY).and(highest.set(Queue::HIGHEST_PRIORITY))
     }
 
     pub fn zeCommandQueueDestroy(queue: Owned<Queue>) -> Result<()> {

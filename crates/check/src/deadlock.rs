@@ -57,7 +57,7 @@ impl Deadlocks {
 
     /// None if anything can still move.
     fn snapshot(&self, scheduler: &Scheduler, streams: &[Arc<Stream>]) -> Option<Snapshot> {
-        let is_stuck = |wait: &dyn PendingWait| !wait.is_over() && !wait.signal().is_shared;
+        let is_stuck = |wait: &dyn PendingWait| !wait.is_over() && !wait.signal().is_external();
         let is_still = |stream: &Arc<Stream>| match stream.state() {
             StreamState::Empty => true,
             StreamState::Running => false,

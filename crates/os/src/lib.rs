@@ -10,7 +10,7 @@
 //! | descriptors | [`descriptor`], [`CheckedFd`], [`InheritedFile`], [`procfs`], [`c_stdout`] |
 //! | files | [`memfd`], [`shared_file`], [`file_lock`], [`FileLimit`] |
 //! | memory | [`mapping`], [`sparse`], [`relocate`], [`address_space`], [`host_memory`], [`valgrind`] |
-//! | threads and signals | [`thread`], [`futex`], [`signal`], [`page_fault`], [`DefaultFloatMode`] |
+//! | threads and signals | [`thread`], [`futex`], [`eventfd`], [`signal`], [`page_fault`], [`DefaultFloatMode`] |
 //! | this process | [`process`], [`exit_status`], [`dynamic_linker`], [`LoadedFile`], [`HostTime`] |
 //! | child processes, for the command | [`child`], [`startup`] |
 //!
@@ -22,6 +22,7 @@ pub mod c_stdout;
 pub mod child;
 pub mod descriptor;
 pub mod dynamic_linker;
+pub mod eventfd;
 pub mod exit_status;
 pub mod file_lock;
 pub mod futex;

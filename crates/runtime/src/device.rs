@@ -74,6 +74,16 @@ impl Device {
         !self.properties.missingExtensions.contains(&name)
     }
 
+    /// Refuses a function that zemock implements, and this device's driver does not.
+    pub fn ensure_has_function(&self, name: &str) -> Result<()> {
+        card_rule!(
+            !self.properties.missingFunctions.contains(&name),
+            UnsupportedFeature,
+            "the device does not support this function"
+        );
+        Ok(())
+    }
+
     pub fn driver(&self) -> DriverId {
         DriverId(self.card.spec.driver)
     }
@@ -87,6 +97,7 @@ impl Device {
         let (groups, count) = (&self.spec.queue_groups, self.spec.queue_groups.len());
         groups.get(ordinal as usize).copied().ok_or_else(|| {
             error!(InvalidArgument, "there is no queue group {ordinal}: the device has {count}")
+                .as_on_a_card()
         })
     }
 

@@ -9,6 +9,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     AddressNotFound,
+    /// No failure, but a code that is the call's answer, such as yes or no.
+    Answer(zemock_abi::ze_result_t),
     BuildFailure,
     DependencyUnavailable,
     DeviceLost,
@@ -25,6 +27,7 @@ pub enum ErrorKind {
     InvalidGlobalName,
     InvalidGlobalWidth,
     InvalidGroupSize,
+    InvalidKernelAttribute,
     InvalidKernelHandle,
     InvalidKernelName,
     InvalidListType,
@@ -82,6 +85,10 @@ impl Error {
         misuse: None,
     };
 
+    pub fn answer(code: zemock_abi::ze_result_t) -> Self {
+        Self { kind: ErrorKind::Answer(code), ..Self::NOT_READY }
+    }
+
     pub fn caused_by(self, misuse: Misuse) -> Self {
         Self { misuse: Some(misuse), ..self }
     }
@@ -89,6 +96,11 @@ impl Error {
     /// Says that Intel's driver gives the same error, so the program would fail on a card too.
     pub fn as_on_a_card(self) -> Self {
         Self { text: format!("{}; a card refuses this too", self.text).into(), ..self }
+    }
+
+    /// Says where it happened.
+    pub fn within(self, place: impl std::fmt::Display) -> Self {
+        Self { text: format!("{place}: {}", self.text).into(), ..self }
     }
 
     pub fn quietly(self) -> Self {

@@ -15,6 +15,7 @@ const MAX_ARGUMENT_SIZE: usize = 64 << 10;
 /// begins with that name.
 pub type HostFunction = Arc<dyn Fn(&str, &Launch) -> std::result::Result<(), String> + Send + Sync>;
 
+#[derive(Clone)]
 pub struct HostKernel {
     pub signature: Signature,
     pub function: HostFunction,

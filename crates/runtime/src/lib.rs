@@ -35,6 +35,8 @@ mod context;
 
 mod event;
 
+mod semaphore;
+
 mod queue;
 
 mod fence;
@@ -57,13 +59,16 @@ pub use card::{Card, Tiles};
 pub use context::{Context, FreePolicy};
 pub use device::{Device, Driver};
 pub use error::{Error, ErrorKind, Misuse, Result};
-pub use event::{Event, EventPool, Scopes};
+pub use event::{Event, EventPool, ExternalCounter, Scopes};
 pub use fabric::{Edge, Fabric, Vertex};
 pub use faults::FaultInjector;
 pub use fence::Fence;
 pub use handle_cell::HandleCell;
 pub use host_kernels::HostFunction;
-pub use list::{Dependencies, List, MUTABLE};
+pub use list::{
+    Call, Callback, ChangedLaunch, Dependencies, ExecutableGraph, Graph, LaunchUpdate, List,
+};
 pub use queue::Queue;
 pub use runtime::{DriverKinds, Runtime};
+pub use semaphore::{Semaphore, SemaphoreKind};
 pub use services::{KernelDumps, Options};

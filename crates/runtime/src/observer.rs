@@ -5,7 +5,7 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use zemock_exec::{Address, Fault};
@@ -150,11 +150,16 @@ impl Completion<'_> {
 /// What a command does.
 #[derive(Clone)]
 pub enum CommandKind {
-    Kernel { name: Arc<str>, module: Arc<ModuleInfo> },
+    Kernel {
+        name: Arc<str>,
+        module: Arc<ModuleInfo>,
+    },
     Copy,
     Fill,
     Barrier,
     Wait,
+    /// Through memory or an external semaphore.
+    Signal,
     EventReset,
     Timestamp,
     TimestampQuery,
@@ -175,6 +180,7 @@ impl CommandKind {
             Self::Fill => "a fill",
             Self::Barrier => "a barrier",
             Self::Wait => "a wait",
+            Self::Signal => "a signal",
             Self::EventReset => "an event reset",
             Self::Timestamp => "a timestamp",
             Self::TimestampQuery => "a timestamp query",
@@ -228,6 +234,15 @@ pub struct SignalInfo {
     pub is_shared: bool,
     pub attachments: Attachments,
     pub(crate) event_handle: AtomicUsize,
+    pub(crate) is_in_memory: AtomicBool,
+}
+
+impl SignalInfo {
+    /// Whether it may be raised or seen without the observer being told: by another process, or
+    /// through a word of memory.
+    pub fn is_external(&self) -> bool {
+        self.is_shared || self.is_in_memory.load(Relaxed)
+    }
 }
 
 impl fmt::Display for SignalInfo {
@@ -253,6 +268,8 @@ pub enum Owner {
     Module,
     Image,
     Ipc,
+    /// The device address of an event is in it.
+    Event,
     Physical,
     Mapping,
 }
@@ -296,6 +313,7 @@ impl fmt::Display for AllocationInfo {
             Owner::Module => "variables",
             Owner::Mapping => "mapping",
             Owner::Image => "image",
+            Owner::Event => "event storage",
             _ => "allocation",
         };
         write!(out, "the {kind} {noun} of {} bytes at {}", self.size, self.address)

@@ -24,24 +24,44 @@ pub struct Queue {
 }
 
 impl Queue {
+    /// The levels that can take the place of a descriptor's priority.
+    pub const HIGHEST_PRIORITY: i32 = -1;
+    pub const LOWEST_PRIORITY: i32 = 0;
+
+    /// Like Intel's driver, this takes a mode or a priority that it does not know as the default.
     pub fn new(
         context: Arc<Context>,
         device: &Arc<Device>,
         desc: &ze_command_queue_desc_t,
+        priority_level: Option<i32>,
     ) -> Result<Self> {
         let ze_command_queue_desc_t { ordinal, index, flags, mode, priority, .. } = *desc;
         context.ensure_usable(device)?;
         let group = device.queue_group(ordinal)?;
-        ensure!(
-            index < group.numQueues,
+        let engine_priority = match priority_level {
+            Some(..=Self::HIGHEST_PRIORITY) => ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH,
+            None if priority.name().is_some() => priority,
+            _ => ZE_COMMAND_QUEUE_PRIORITY_NORMAL,
+        };
+        // A tile has one compute engine for low priority, whatever the index.
+        let ignores_index = engine_priority == ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_LOW
+            && group.computes()
+            && device.spec.tiles.len() == 1;
+        card_rule!(
+            index < group.numQueues || ignores_index,
             InvalidArgument,
             "there is no queue {index} in group {ordinal}, which has {}",
             group.numQueues
         );
-        ensure!(mode.name().is_some(), InvalidEnumeration, "{} is not a queue mode", mode.0);
-        ensure!(priority.name().is_some(), InvalidEnumeration, "{} is not a priority", priority.0);
-        let stream = context.services.scheduler.create_stream(device, ordinal, index, priority)?;
+        let engine = if index < group.numQueues { index } else { 0 };
+        let scheduler = &context.services.scheduler;
+        let stream = scheduler.create_stream(device, ordinal, engine, engine_priority)?;
         Ok(Self { context, ordinal, index, flags, mode, priority, group, stream })
+    }
+
+    /// Whether both submit to one engine, at one priority.
+    pub(crate) fn shares_engine_with(&self, other: &Self) -> bool {
+        self.stream.shares_ring_with(&other.stream)
     }
 
     pub fn device(&self) -> &Arc<Device> {

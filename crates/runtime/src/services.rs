@@ -1,6 +1,7 @@
 //! The parts of a runtime that all its contexts use.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use zemock_exec::Dump;
 
@@ -37,6 +38,7 @@ pub(crate) struct Services {
     pub faults: FaultInjector,
     pub host_kernels: HostKernels,
     pub options: Options,
+    pub graphs_created: AtomicU64,
 }
 
 impl Services {

@@ -141,6 +141,10 @@ properties! {
         |entry| flags(entry, "ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_", ze_driver_memory_free_policy_ext_flag_t::NAMES),
     /// Whether `zeContextSystemBarrier` works.
     systemBarrier [true]: bool = Entry::boolean,
+    /// Whether an event of a pool becomes counter-based when an in-order immediate list signals it.
+    convertsEvents [matches!(family, Family::XeHpc | Family::Xe2)]: bool = Entry::boolean,
+    /// Those of `OPTIONAL_FUNCTIONS` that the card's driver refuses.
+    missingFunctions [OPTIONAL_FUNCTIONS.to_vec()]: Vec<&'static str> = functions,
     /// Those that zemock implements, and the card's driver does not list.
     missingExtensions [Vec::new()]: Vec<&'static str> = extensions,
 }
@@ -149,6 +153,13 @@ properties! {
 pub const MUTABLE_COMMAND_FLAGS: &[(&str, u32)] =
     ze_mutable_command_exp_flag_t::NAMES.split_at(7).0;
 pub const GRAPH_FLAGS: &[(&str, u32)] = ze_record_replay_graph_ext_flag_t::NAMES.split_at(1).0;
+
+/// The functions that zemock implements, and Intel's driver refuses on most cards or on all.
+const OPTIONAL_FUNCTIONS: [&str; 3] = [
+    "zeDeviceGetCounterBasedEventMaxValue",
+    "zeEventPoolPutIpcHandle",
+    "zexCommandListAppendWaitOnMemory64",
+];
 
 const NANOSECONDS: u64 = 1_000_000_000;
 
@@ -255,6 +266,13 @@ fn cooperative_divisors(family: Family) -> Vec<u32> {
 
 fn all(names: &[(&str, u32)]) -> u32 {
     names.iter().fold(0, |all, (_, flag)| all | flag)
+}
+
+fn functions(entry: Entry) -> Result<Vec<&'static str>> {
+    entry
+        .items()
+        .map(|item| item.choice(OPTIONAL_FUNCTIONS.map(|name| (name, name)).into_iter()))
+        .collect()
 }
 
 fn extensions(entry: Entry) -> Result<Vec<&'static str>> {

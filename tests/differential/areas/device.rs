@@ -48,6 +48,35 @@ pub const AREA: Area = Area {
         (NotImplemented, "zeDriverGetExtensionProperties(*): ZE_extension_raytracing*"),
         (NotImplemented, "zeDriverGetExtensionProperties(*): count: *"),
         (NotImplemented, "zeDriverGetExtensionFunctionAddress(*Metric*): card SUCCESS*"),
+        (
+            NotImplemented,
+            "zeDriverGetExtensionFunctionAddress(*zexCommandListAppendMI*): card SUCCESS*",
+        ),
+        (
+            NotImplemented,
+            "zeDriverGetExtensionFunctionAddress(*zexCommandListAppendCustomOperation*): card SUCCESS*",
+        ),
+        (
+            NotImplemented,
+            "zeDriverGetExtensionFunctionAddress(*zexCommandListAppendJump*): card SUCCESS*",
+        ),
+        (
+            NotImplemented,
+            "zeDriverGetExtensionFunctionAddress(*zexCommandList*Label*): card SUCCESS*",
+        ),
+        (
+            NotImplemented,
+            "zeDriverGetExtensionFunctionAddress(*zexCommandList*NativeBinary*): card SUCCESS*",
+        ),
+        (
+            NotImplemented,
+            "zeDriverGetExtensionFunctionAddress(*zexCommandListTempMem*): card SUCCESS*",
+        ),
+        (
+            NotImplemented,
+            "zeDriverGetExtensionFunctionAddress(*zexCommandListVerifyMemory*): card SUCCESS*",
+        ),
+        (NotImplemented, "zeDriverGetExtensionFunctionAddress(*zex*Variable*): card SUCCESS*"),
         (Unspecified, "zeDriverGetProperties(*): driverVersion: *"),
         (Unspecified, "zeDriverGetApiVersion(*): value: *zemock ZE_API_VERSION_1_6"),
         (Unspecified, "zeIntelGetDriverVersionString(*): size: card 10, zemock 12"),
@@ -57,7 +86,33 @@ pub const AREA: Area = Area {
 };
 
 /// Functions that Intel's driver serves by name, and zemock does not.
-const NOT_SERVED: &[&str] = &[];
+const NOT_SERVED: &[&str] = &[
+    // These write or read the card's own command stream.
+    "zexCommandListAppendCustomOperation",
+    "zexCommandListAppendJump",
+    "zexCommandListAppendLoadRegVariable",
+    "zexCommandListAppendMILoadRegImm",
+    "zexCommandListAppendMILoadRegMem",
+    "zexCommandListAppendMILoadRegReg",
+    "zexCommandListAppendMIMath",
+    "zexCommandListAppendMIStoreRegMem",
+    "zexCommandListAppendStoreRegVariable",
+    "zexCommandListAppendVariableLaunchKernel",
+    "zexCommandListGetLabel",
+    "zexCommandListGetNativeBinary",
+    "zexCommandListGetVariable",
+    "zexCommandListGetVariablesList",
+    "zexCommandListLoadNativeBinary",
+    "zexCommandListSetLabel",
+    "zexCommandListTempMemGetSize",
+    "zexCommandListTempMemSet",
+    "zexCommandListTempMemSetEleCount",
+    "zexCommandListVerifyMemory",
+    "zexKernelSetArgumentVariable",
+    "zexKernelSetVariableGroupSize",
+    "zexVariableGetInfo",
+    "zexVariableSetValue",
+];
 
 fn extensions(c: &Client) {
     for listed in c.all(|count, out| c.zeDriverGetExtensionProperties(c.driver, count, out)) {

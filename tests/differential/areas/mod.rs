@@ -5,12 +5,24 @@
 //! the simulation makes up, such as a memory size.
 
 mod device;
+mod event;
+mod graph;
 mod kernel;
+mod list;
 mod module;
+mod mutable;
 
 use crate::client::Client;
 
-pub const AREAS: &[Area] = &[device::AREA, module::AREA, kernel::AREA];
+pub const AREAS: &[Area] = &[
+    device::AREA,
+    module::AREA,
+    kernel::AREA,
+    list::AREA,
+    event::AREA,
+    mutable::AREA,
+    graph::AREA,
+];
 
 pub struct Area {
     pub name: &'static str,

@@ -78,6 +78,36 @@ impl Client {
         transcript.result(result, &description);
     }
 
+    /// A module that several runs share. Its call is in no transcript, since after a crash only one
+    /// side builds it again.
+    pub fn shared_module(&self, device: ze_device_handle_t, code: &[u8]) -> ze_module_handle_t {
+        type Create = unsafe extern "C" fn(
+            usize,
+            usize,
+            *const ze_module_desc_t,
+            *mut usize,
+            usize,
+        ) -> ze_result_t;
+        let desc = ze_module_desc_t {
+            inputSize: code.len(),
+            pInputModule: code.as_ptr(),
+            ..Tagged::tagged()
+        };
+        let (create, mut module) = (self.export("zeModuleCreate"), 0);
+        // SAFETY: it has this type, and the arguments are valid.
+        let result = unsafe {
+            std::mem::transmute::<*mut c_void, Create>(create)(
+                self.context.0,
+                device.0,
+                &desc,
+                &mut module,
+                0,
+            )
+        };
+        assert_eq!(result, ZE_RESULT_SUCCESS);
+        ze_module_handle_t(module)
+    }
+
     fn last_error(&self) -> String {
         type Describe = unsafe extern "C" fn(usize, *mut *const c_char) -> ze_result_t;
         let (describe, mut text) = (self.export("zeDriverGetLastErrorDescription"), c"".as_ptr());

@@ -2,6 +2,7 @@
 //! the API, and which writes each call to the transcript.
 
 mod calls;
+mod events;
 mod fields;
 mod modules;
 mod objects;
@@ -13,6 +14,7 @@ use libloading::os::unix::Library;
 use zemock_abi::*;
 
 pub use calls::INTEL_FUNCTIONS;
+pub use events::{count_call, do_nothing};
 pub use modules::spirv;
 
 use crate::side::Job;

@@ -42,6 +42,15 @@ static inline void start(void) {
     use_driver(driver);
 }
 
+static inline void *by_name(const char *name) {
+    void *function;
+    OK(zeDriverGetExtensionFunctionAddress(driver, name, &function));
+    return function;
+}
+
+/* A function that no loader exports, with the types of its parameters. */
+#define BY_NAME(name, ...) ((ze_result_t(*)(__VA_ARGS__))by_name(#name))
+
 /* Chooses a topology of Max 1550 cards. `more` continues the device's table. */
 static inline void write_topology(const char *more) {
     needs_mock();

@@ -30,7 +30,7 @@ CASE(mistyped_invented_and_null) {
     FAILS(INVALID_NULL_HANDLE, "hContext is null", zeContextGetStatus(NULL));
     FAILS(INVALID_NULL_HANDLE, "phDevices is null", zeDeviceGet(driver, &(uint32_t){1}, NULL));
     FAILS(INVALID_NULL_POINTER, "pptr is null", zeMemAllocHost(context, &host_desc, 1, 0, NULL));
-    FAILS(INVALID_NULL_POINTER, "phWaitEvents is null", zeCommandListAppendBarrier(immediate(), NULL, 2, NULL));
+    FAILS(INVALID_ARGUMENT, "phWaitEvents is null", zeCommandListAppendBarrier(immediate(), NULL, 2, NULL));
     OK(zeContextGetStatus(context));
 }
 

@@ -334,7 +334,7 @@ CASE(a_queue_wakes_on_another_process_s_signal, "BY=bytes", "BY=descriptor") {
     EQUAL(read(wire, &theirs, sizeof theirs), sizeof theirs);
     CHECK(ours.global.kernelEnd != ours.global.kernelStart && !memcmp(&ours, &theirs, sizeof ours));
     join(child);
-    OK(zeEventPoolPutIpcHandle(context, handle));
+    FAILS(UNSUPPORTED_FEATURE, "does not support", zeEventPoolPutIpcHandle(context, handle));
 }
 
 static ze_result_t allocate_with(const void *chain, size_t size, int **memory) {

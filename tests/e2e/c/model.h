@@ -296,6 +296,10 @@ static inline void renew_event(model *m, unsigned index) {
         if (m->is_alone) REFUSED(INVALID_NULL_HANDLE, "stale", zeCommandListAppendBarrier(*ANY(m->lists), NULL, 1, &m->events[index]));
     }
     OK(zeEventCreate(m->pool, &(ze_event_desc_t){TAG(EVENT_DESC), .index = index}, &m->events[index]));
+    /* Once a list has been asked to reset an event, no card makes it counter-based. */
+    ze_command_list_handle_t scratch = regular();
+    OK(zeCommandListAppendEventReset(scratch, m->events[index]));
+    OK(zeCommandListDestroy(scratch));
 }
 
 /* The second context, which has only memory. */

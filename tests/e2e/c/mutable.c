@@ -25,10 +25,10 @@ typedef struct { HEADER; uint64_t id; uint32_t x, y, z; } new_size;
 static uint32_t *out;
 static uint64_t id;
 
-/* A closed list that writes 1 to four elements of `out`, and may later run `other` instead. */
-static list_t recorded(uint32_t flags, ze_kernel_handle_t other) {
+/* A closed list that writes 1 to four elements of `out`. */
+static list_t recorded(uint32_t flags) {
     list_t list = regular(.pNext = &(tagged_u32){LIST_DESC, NULL, 0});
-    OK(next_id(list, &(tagged_u32){ID_DESC, NULL, flags}, !!other, &other, &id));
+    OK(next_id(list, &(tagged_u32){ID_DESC, NULL, flags}, 0, NULL, &id));
     OK(launch(list, BUILTIN("fill_u32", ARG(1u), ARG(out), ARG(100ul)), 4));
     OK(zeCommandListClose(list));
     return list;
@@ -39,7 +39,7 @@ static void play(list_t list) { OK(execute(new_queue(.mode = ZE_COMMAND_QUEUE_MO
 CASE(arguments_and_sizes_change) {
     start();
     out = on_host(400);
-    list_t list = recorded(ARGUMENTS | COUNTS | SIZES, NULL);
+    list_t list = recorded(ARGUMENTS | COUNTS | SIZES);
     play(list);
     CHECK(out[3] == 1 && out[4] == 0);
     new_size size = {NEW_SIZE, NULL, id, 5, 1, 1};
@@ -49,17 +49,25 @@ CASE(arguments_and_sizes_change) {
     OK(zeCommandListClose(list));
     play(list);
     CHECK(out[0] == 9 && out[14] == 9 && out[15] == 0);
+    size.x = 4;
+    OK(update(list, &size));
+    FAILS(INVALID_ARGUMENT, "since the list was closed", execute(new_queue(), list));
 }
 
 CASE(kernel_and_events_change) {
     start();
     out = on_host(400);
     ze_kernel_handle_t iota = BUILTIN("iota_u32", ARG(10u), ARG(out), ARG(3ul));
-    ze_event_handle_t gate = new_event(), done = new_event();
-    list_t list = recorded(INSTRUCTION | SIGNAL | WAITS, iota);
+    ze_kernel_handle_t kernels[] = {BUILTIN("noop"), iota};
+    ze_event_handle_t gate = new_event(), done = new_event(), others[] = {new_event(), new_event()};
+    list_t list = regular(.pNext = &(tagged_u32){LIST_DESC, NULL, 0});
+    OK(next_id(list, &(tagged_u32){ID_DESC, NULL, INSTRUCTION | COUNTS | SIGNAL | WAITS}, 2, kernels, &id));
+    OK(zeCommandListAppendLaunchKernel(list, kernels[0], &(ze_group_count_t){1, 1, 1}, others[0], 1, others + 1));
+    OK(zeCommandListClose(list));
     OK(update_kernels(list, 1, &id, &iota));
     OK(update_signal(list, id, done));
     OK(update_waits(list, id, 1, &gate));
+    OK(zeCommandListClose(list));
     OK(execute(new_queue(), list));
     PENDING(zeEventHostSynchronize(done, 1000000));
     OK(zeEventHostSignal(gate));
@@ -70,18 +78,28 @@ CASE(kernel_and_events_change) {
     OK(update_waits(list, id, 1, &(ze_event_handle_t){NULL}));
     play(list);
     PENDING(zeEventQueryStatus(gate));
+    FAILS(INVALID_ARGUMENT, "cannot have 2", update_waits(list, id, 2, others));
 }
 
 CASE(only_what_was_declared_changes) {
     start();
     out = on_host(400);
-    list_t list = recorded(ARGUMENTS, NULL);
+    list_t list = recorded(ARGUMENTS);
     FAILS(INVALID_ARGUMENT, "without*SIGNAL_EVENT", update_signal(list, id, NULL));
     FAILS(INVALID_ARGUMENT, "has the id 77", update_signal(list, 77, NULL));
     FAILS(INVALID_ARGUMENT, "not created as a mutable", update_signal(regular(), id, NULL));
 }
 
-CASE(a_clone_outlives_its_original) {
+CASE(only_what_the_device_reports_changes, "on=arc-a770") {
+    start();
+    out = on_host(400);
+    list_t list = recorded(0), twin;
+    new_argument value = {NEW_ARGUMENT, NULL, id, 0, 4, &(uint32_t){9}};
+    FAILS(UNSUPPORTED_FEATURE, "lack*KERNEL_ARGUMENTS", update(list, &value));
+    FAILS(UNSUPPORTED_FEATURE, "cannot be cloned", clone(list, &twin));
+}
+
+CASE(a_clone_outlives_its_original, "on=all-features") {
     start();
     out = on_host(4);
     list_t list = regular(.flags = 0x10), twin;

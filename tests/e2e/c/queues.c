@@ -39,12 +39,40 @@ CASE(misused_lists) {
     put(list, block, 'a', NULL, NULL);
     FAILS(INVALID_ARGUMENT, "not closed", execute(queue, list));
     OK(zeCommandListClose(list));
-    FAILS(INVALID_ARGUMENT, "is closed", zeCommandListAppendBarrier(list, NO_EVENTS));
+    says("warning: a command is appended to a closed list");
+    put(list, block, 'b', NULL, NULL);
+    OK(execute(new_queue(.mode = ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS), list));
+    EQUAL(*block, 'a');
     FAILS(INVALID_COMMAND_LIST_TYPE, "cannot run in group 1", execute(new_queue(.ordinal = 1), list));
-    FAILS(INVALID_COMMAND_LIST_TYPE, "an immediate list", execute(queue, immediate()));
+    FAILS(INVALID_ARGUMENT, "an immediate list", execute(queue, immediate()));
     FAILS(INVALID_COMMAND_LIST_TYPE, "only copies", launch(immediate(.ordinal = 1), BUILTIN("noop"), 1));
     OK(zeMemFree(context, block));
     FAILS(INVALID_ARGUMENT, "has been freed", execute(queue, list));
+}
+
+CASE(a_list_runs_only_on_its_card, "on=aurora") {
+    start();
+    ze_command_list_handle_t list = regular();
+    OK(zeCommandListClose(list));
+    device = devices[1];
+    OK(execute(new_queue(), list));
+    device = devices[2];
+    FAILS(INVALID_ARGUMENT, "made for card 0 cannot run on card 1", execute(new_queue(), list));
+}
+
+static void count_call(void *count) { ++*(int *)count; }
+
+CASE(a_cleanup_callback_runs_once) {
+    start();
+    int resets = 0, destructions = 0;
+    ze_command_list_handle_t list = regular();
+    ze_result_t (*on_cleanup)(ze_command_list_handle_t, void (*)(void *), void *, void *) = by_name("zexCommandListSetCleanupCallback");
+    OK(on_cleanup(list, count_call, &resets, NULL));
+    OK(zeCommandListReset(list));
+    OK(on_cleanup(list, count_call, &destructions, NULL));
+    CHECK(resets == 1 && destructions == 0);
+    OK(zeCommandListDestroy(list));
+    CHECK(resets == 1 && destructions == 1);
 }
 
 CASE(bad_ordinals_and_indices) {
@@ -156,6 +184,10 @@ CASE(pools_have_bounds) {
     desc.count = 4;
     OK(zeEventPoolCreate(context, &desc, 0, NULL, &pool));
     OK(zeEventCreate(pool, &(ze_event_desc_t){TAG(EVENT_DESC), .index = 3}, &event));
+    ze_event_handle_t twin;
+    OK(zeEventCreate(pool, &(ze_event_desc_t){TAG(EVENT_DESC), .index = 3}, &twin));
+    OK(zeEventHostSignal(event));
+    OK(zeEventQueryStatus(twin));
     FAILS(INVALID_ARGUMENT, "index 4 is outside", zeEventCreate(pool, &(ze_event_desc_t){TAG(EVENT_DESC), .index = 4}, &event));
 }
 
@@ -219,7 +251,7 @@ CASE(fences) {
     OK(zeFenceQueryStatus(fence));
     OK(zeFenceReset(fence));
     PENDING(zeFenceQueryStatus(fence));
-    FAILS(INVALID_SYNCHRONIZATION_OBJECT, "another queue", zeCommandQueueExecuteCommandLists(new_queue(), 1, &list, fence));
+    FAILS(INVALID_SYNCHRONIZATION_OBJECT, "another queue", zeCommandQueueExecuteCommandLists(new_queue(.ordinal = 1), 1, &list, fence));
     OK(zeCommandQueueExecuteCommandLists(queue, 1, &list, fence));
     PENDING(zeFenceHostSynchronize(fence, 1000000));
     PENDING(zeCommandQueueSynchronize(queue, 1000000));
@@ -251,7 +283,8 @@ CASE(timestamps_are_in_order_on_one_clock) {
     CHECK(times.global.kernelEnd >> 32 == 0 && after >> 36 == 0);
     CHECK(all - (host_after - host_before) / 80 <= 1);
     CHECK(!memcmp(&copied[1], &times, sizeof times));
-    FAILS(INVALID_SYNCHRONIZATION_OBJECT, "without a timestamp flag", zeEventQueryKernelTimestamp(new_event(), &times));
+    OK(zeEventHostSignal(event = new_event()));
+    FAILS(INVALID_SYNCHRONIZATION_OBJECT, "without a timestamp flag", zeEventQueryKernelTimestamp(event, &times));
 }
 
 static void wait_on_host(void *event) { OK(zeEventHostSynchronize(event, FOREVER)); }

@@ -4,8 +4,10 @@
 mod functions;
 mod device;
 mod kernel;
+mod list;
 mod memory;
 
 pub use device::*;
 pub use kernel::*;
+pub use list::*;
 pub use memory::*;

@@ -74,7 +74,7 @@ impl Races {
 
     /// What a wait for this signal learns.
     fn acquire(&self, signal: &SignalInfo) -> HappensBefore {
-        if signal.is_shared { self.everything() } else { order_of(signal).released.clone() }
+        if signal.is_external() { self.everything() } else { order_of(signal).released.clone() }
     }
 
     /// The last command that used an allocation without the host having waited for it.
@@ -225,8 +225,8 @@ impl CommandObserver for Submitted {
         self.before.insert(self.id);
         for signal in end.signals() {
             order_of(signal).released.join(&self.before);
-            // Another process may tell the host that it has seen this.
-            if signal.is_shared {
+            // Another process, or a word of memory, may tell the host of this.
+            if signal.is_external() {
                 races.host.lock().join(&self.before);
             }
         }

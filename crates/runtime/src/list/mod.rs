@@ -1,28 +1,35 @@
 //! Command lists. An immediate list submits each command, and a regular one records it.
 
+mod graph;
 mod mutation;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 use zemock_abi::*;
 use zemock_exec::Address;
 use zemock_topology::QueueGroup;
 
-pub use mutation::MUTABLE;
+pub use graph::{Call, ExecutableGraph, Graph};
+pub use mutation::{ChangedLaunch, LaunchUpdate};
 
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::Result;
 use crate::event::Event;
 use crate::fence::Fence;
+use crate::handle_cell::{HandleCell, has_handle_cell};
 use crate::memory::{DeviceView, MemoryManager};
+use crate::message::say;
 use crate::module::{Kernel, LaunchSettings};
 use crate::observer::{OperationId, Order, Release};
 use crate::operation::{Fill, GroupCount, LaunchKernel};
 use crate::queue::Queue;
 use crate::scheduler::{Command, Operation, Signal, Timeout};
+
+/// A function of the application's, to be called once.
+pub type Callback = Box<dyn FnOnce() + Send>;
 
 /// The events of an append call.
 #[derive(Default)]
@@ -41,7 +48,8 @@ struct RecordedCommand {
 }
 
 impl RecordedCommand {
-    /// Makes a counter-based event stand for this command.
+    /// Makes a counter-based event stand for this command. As on a card, that happens when a command
+    /// is appended, and not again when its list is executed.
     fn claim_event(&self) {
         if let Some((event, signal)) = &self.completion {
             event.follow(signal);
@@ -53,7 +61,6 @@ impl RecordedCommand {
         let waits = self.waits.iter().map(Signal::next_point).collect();
         let signal = self.completion.as_ref().map(|(_, signal)| signal.clone());
         signal.iter().for_each(|signal| signal.promise());
-        self.claim_event();
         Command { waits, operation: self.operation.clone(), signal, order: self.order }
     }
 }
@@ -63,7 +70,13 @@ struct Recording {
     commands: Vec<RecordedCommand>,
     /// For a mutable list, by command id.
     mutable: Vec<mutation::MutableCommand>,
+    /// For a list that can be visited.
+    calls: Vec<Arc<dyn Call>>,
     is_closed: bool,
+    /// A launch has changed in a way that takes effect only when the list is closed.
+    needs_closing: bool,
+    /// It has been said that a command came after the list was closed.
+    has_warned: bool,
 }
 
 enum Mode {
@@ -73,6 +86,7 @@ enum Mode {
 
 /// Commands always run in order, which any list allows.
 pub struct List {
+    handle: HandleCell,
     pub context: Arc<Context>,
     pub ordinal: u32,
     pub flags: ze_command_list_flags_t,
@@ -80,7 +94,11 @@ pub struct List {
     pub group: QueueGroup,
     view: Arc<DeviceView>,
     mode: Mode,
+    capture: Mutex<Option<graph::Capture>>,
+    cleanup_callbacks: Mutex<Vec<Callback>>,
 }
+
+has_handle_cell!(List);
 
 impl List {
     pub fn regular(
@@ -92,50 +110,58 @@ impl List {
     ) -> Result<Self> {
         context.ensure_usable(device)?;
         let group = device.queue_group(ordinal)?;
-        Ok(Self {
-            view: view_of(&context, device),
-            context,
-            ordinal,
-            flags,
-            is_mutable,
-            group,
-            mode: Mode::Regular(Mutex::default()),
-        })
+        card_rule!(
+            !is_mutable || device.properties.mutableCommandFlags != 0,
+            UnsupportedFeature,
+            "the device has no mutable lists"
+        );
+        let mode = Mode::Regular(Mutex::default());
+        Ok(Self { is_mutable, ..Self::new(context, device, (ordinal, group), flags, mode) })
     }
 
     pub fn immediate(queue: Queue) -> Self {
         let is_in_order = queue.flags & ZE_COMMAND_QUEUE_FLAG_IN_ORDER != 0;
         let flags = if is_in_order { ZE_COMMAND_LIST_FLAG_IN_ORDER } else { 0 };
-        let Queue { ordinal, group, .. } = queue;
+        let (context, device) = (queue.context.clone(), queue.device().clone());
+        Self::new(context, &device, (queue.ordinal, queue.group), flags, Mode::Immediate(queue))
+    }
+
+    fn new(
+        context: Arc<Context>,
+        device: &Arc<Device>,
+        (ordinal, group): (u32, QueueGroup),
+        flags: ze_command_list_flags_t,
+        mode: Mode,
+    ) -> Self {
         Self {
-            context: queue.context.clone(),
-            view: view_of(&queue.context, queue.device()),
+            handle: HandleCell::new(),
+            view: Arc::new(DeviceView { device: device.clone(), memory: context.memory().clone() }),
+            context,
             ordinal,
             flags,
             is_mutable: false,
             group,
-            mode: Mode::Immediate(queue),
+            mode,
+            capture: Mutex::default(),
+            cleanup_callbacks: Mutex::default(),
         }
     }
 
     pub fn duplicate(&self) -> Result<Self> {
+        card_rule!(
+            self.device().has_extension(ZE_COMMAND_LIST_CLONE_EXP_NAME),
+            UnsupportedFeature,
+            "the device's lists cannot be cloned"
+        );
         let is_cloneable = self.flags & ZE_COMMAND_LIST_FLAG_EXP_CLONEABLE != 0;
-        let recording = match &self.mode {
-            Mode::Regular(recording) if is_cloneable => recording.lock().clone(),
-            _ => {
-                return Err(error!(
-                    InvalidArgument,
-                    "the list was created without the CLONEABLE flag"
-                ));
-            }
-        };
+        let recording = self.recording().filter(|_| is_cloneable).ok_or_else(|| {
+            error!(InvalidArgument, "the list was created without the CLONEABLE flag")
+        })?;
         ensure!(recording.is_closed, InvalidArgument, "the list is not closed");
-        Ok(Self {
-            context: self.context.clone(),
-            view: self.view.clone(),
-            mode: Mode::Regular(Mutex::new(recording)),
-            ..*self
-        })
+        let Self { ordinal, group, flags, is_mutable, .. } = *self;
+        let mode = Mode::Regular(recording.clone().into());
+        let twin = Self::new(self.context.clone(), self.device(), (ordinal, group), flags, mode);
+        Ok(Self { is_mutable, ..twin })
     }
 
     pub fn device(&self) -> &Arc<Device> {
@@ -150,37 +176,88 @@ impl List {
         matches!(self.mode, Mode::Immediate(_))
     }
 
+    pub fn is_in_order(&self) -> bool {
+        self.flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0
+    }
+
     pub fn queue(&self) -> Result<&Queue> {
         match &self.mode {
             Mode::Immediate(queue) => Ok(queue),
-            Mode::Regular(_) => Err(error!(InvalidArgument, "the list is not an immediate list")),
-        }
-    }
-
-    pub fn close(&self) {
-        if let Mode::Regular(recording) = &self.mode {
-            recording.lock().is_closed = true;
-        }
-    }
-
-    pub fn reset(&self) {
-        if let Mode::Regular(recording) = &self.mode {
-            let old = std::mem::take(&mut *recording.lock());
-            if let Some(observer) = self.context.services.observer() {
-                let operations = old.commands.iter().flat_map(|command| &command.operation);
-                let work: Vec<_> =
-                    operations.filter(|it| it.is_work()).map(OperationId::of).collect();
-                observer.releasing(Release::Recording(&work));
+            Mode::Regular(_) => {
+                Err(error!(InvalidArgument, "the list is not an immediate list").as_on_a_card())
             }
         }
     }
 
+    /// None for an immediate list.
+    fn recording(&self) -> Option<MutexGuard<'_, Recording>> {
+        if let Mode::Regular(recording) = &self.mode { Some(recording.lock()) } else { None }
+    }
+
+    /// Waits for all that has been appended to an immediate list.
+    pub fn synchronize(&self, timeout: Timeout) -> Result<()> {
+        let queue = self.queue()?;
+        card_rule!(!self.is_capturing(), UnsupportedFeature, "the list is capturing into a graph");
+        queue.wait(timeout)
+    }
+
+    pub fn close(&self) {
+        if let Some(mut recording) = self.recording() {
+            (recording.is_closed, recording.needs_closing) = (true, false);
+        }
+    }
+
+    pub fn reset(&self) {
+        let old = self.recording().map(|mut recording| std::mem::take(&mut *recording));
+        if let (Some(old), Some(observer)) = (old, self.context.services.observer()) {
+            let operations = old.commands.iter().flat_map(|command| &command.operation);
+            let work: Vec<_> = operations.filter(|it| it.is_work()).map(OperationId::of).collect();
+            observer.releasing(Release::Recording(&work));
+        }
+        let callbacks = std::mem::take(&mut *self.cleanup_callbacks.lock());
+        callbacks.into_iter().for_each(|callback| callback());
+    }
+
+    /// Has the next reset, or else the list's destruction, call a function.
+    pub fn on_cleanup(&self, callback: Callback) {
+        self.cleanup_callbacks.lock().push(callback);
+    }
+
     /// Intel's driver waits before it destroys an immediate list, and programs rely on that.
     pub fn release(&self) {
-        match &self.mode {
-            Mode::Immediate(queue) => _ = queue.wait(Timeout::FOREVER),
-            Mode::Regular(_) => self.reset(),
+        self.abandon_capture();
+        if let Mode::Immediate(queue) = &self.mode {
+            let _lost = queue.wait(Timeout::FOREVER);
         }
+        self.reset();
+    }
+
+    /// Whether it keeps the calls that were made on it, for a visitor.
+    pub fn keeps_calls(&self) -> bool {
+        self.flags & ZE_COMMAND_LIST_FLAG_ENABLE_CMD_VISITING != 0
+    }
+
+    /// Keeps a call that has just been made.
+    pub fn keep_call(&self, call: Arc<dyn Call>) {
+        self.recording().into_iter().for_each(|mut recording| recording.calls.push(call.clone()));
+    }
+
+    /// The calls that it has kept, each with what updates have made of it, if any have.
+    pub fn calls(&self) -> Result<Vec<(Arc<dyn Call>, Option<ChangedLaunch>)>> {
+        let recording = self.recording().filter(|_| self.keeps_calls()).ok_or_else(|| {
+            error!(UnsupportedFeature, "the list was created without the flag for visits")
+                .as_on_a_card()
+        })?;
+        let (calls, mut changed) = (recording.calls.iter().cloned(), recording.changed_launches());
+        Ok(calls.enumerate().map(|(index, call)| (call, changed.remove(&index))).collect())
+    }
+
+    fn claim_events_that_follow_graphs(&self) {
+        let Some(recording) = self.recording() else { return };
+        let follows_graphs = |command: &&RecordedCommand| {
+            command.completion.as_ref().is_some_and(|(event, _)| event.follows_graphs)
+        };
+        recording.commands.iter().filter(follows_graphs).for_each(RecordedCommand::claim_event);
     }
 
     pub fn append(&self, operation: impl Operation + 'static, events: Dependencies) -> Result<()> {
@@ -228,11 +305,14 @@ impl List {
     /// Runs closed lists on this immediate one.
     pub fn append_lists(&self, lists: &[Arc<Self>], events: Dependencies) -> Result<()> {
         let queue = self.queue()?;
+        Self::ensure_executable(lists)?;
         let before = self.command(None, Dependencies { signal: None, ..events })?.issue();
         let after =
             self.command(None, Dependencies { signal: events.signal, ..Default::default() })?;
         let commands = Self::replay(lists, queue)?;
-        queue.submit([before].into_iter().chain(commands).chain([after.issue()]))
+        let issued = after.issue();
+        after.claim_event();
+        queue.submit([before].into_iter().chain(commands).chain([issued]))
     }
 
     /// One execution of closed lists, or none of it if any is unfit for the queue.
@@ -260,10 +340,37 @@ impl List {
         Ok(commands)
     }
 
-    fn recording_for(&self, queue: &Queue) -> Result<&Mutex<Recording>> {
+    fn ensure_executable(lists: &[Arc<Self>]) -> Result<()> {
+        ensure!(!lists.is_empty(), InvalidSize, "there is no list to execute");
+        lists.iter().try_for_each(|list| list.closed_recording().map(drop))
+    }
+
+    /// What a card checks of a list that is to be executed.
+    fn closed_recording(&self) -> Result<&Mutex<Recording>> {
         let Mode::Regular(recording) = &self.mode else {
-            return Err(error!(InvalidListType, "an immediate list cannot be executed"));
+            return Err(
+                error!(InvalidArgument, "an immediate list cannot be executed").as_on_a_card()
+            );
         };
+        card_rule!(recording.lock().is_closed, InvalidArgument, "the list is not closed");
+        Ok(recording)
+    }
+
+    fn recording_for(&self, queue: &Queue) -> Result<&Mutex<Recording>> {
+        let recording = self.closed_recording()?;
+        let Recording { commands, needs_closing, .. } = &*recording.lock();
+        // A card takes each of these, and then runs something else or hangs.
+        ensure!(
+            !needs_closing,
+            InvalidArgument,
+            "a launch's kernel, groups or local memory have changed since the list was closed"
+        );
+        let (made_for, card) = (self.device().card.index, queue.device().card.index);
+        ensure!(
+            made_for == card,
+            InvalidArgument,
+            "a list that was made for card {made_for} cannot run on card {card}"
+        );
         ensure!(
             self.group.computes() == queue.group.computes(),
             InvalidListType,
@@ -271,8 +378,6 @@ impl List {
             self.ordinal,
             queue.ordinal
         );
-        let Recording { commands, is_closed, .. } = &*recording.lock();
-        ensure!(*is_closed, InvalidArgument, "the list is not closed");
         let operations = commands.iter().filter_map(|command| command.operation.as_ref());
         match operations.flat_map(|operation| operation.allocations()).find(|used| used.is_freed())
         {
@@ -285,8 +390,11 @@ impl List {
 
     /// A copy engine takes one command at a time.
     fn order_of_work(&self) -> Order {
-        let is_in_order = self.flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0;
-        if is_in_order || !self.group.computes() { Order::AfterEarlier } else { Order::Unordered }
+        if self.is_in_order() || !self.group.computes() {
+            Order::AfterEarlier
+        } else {
+            Order::Unordered
+        }
     }
 
     fn command(
@@ -294,18 +402,20 @@ impl List {
         operation: Option<Arc<dyn Operation>>,
         events: Dependencies,
     ) -> Result<RecordedCommand> {
-        let is_in_order = self.flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0;
-        let completion = events.signal.map(|event| {
-            event
-                .signal_for(self.device(), is_in_order, self.is_immediate())
-                .map(|signal| (event, signal))
-        });
-        let waits = events.waits.iter().map(|event| event.signal()).collect();
+        let awaited = |event: &Arc<Event>| event.signal_to_await(self.is_immediate());
+        let waits = events.waits.iter().map(awaited).collect::<Result<_>>()?;
+        let completion = events.signal.map(|event| self.completion(event)).transpose()?;
         let order = match &operation {
             Some(operation) if operation.is_work() => self.order_of_work(),
             _ => Order::Barrier,
         };
-        Ok(RecordedCommand { waits, operation, completion: completion.transpose()?, order })
+        Ok(RecordedCommand { waits, operation, completion, order })
+    }
+
+    fn completion(&self, event: Arc<Event>) -> Result<(Arc<Event>, Arc<Signal>)> {
+        let signal =
+            event.signal_to_raise(self.device(), self.is_in_order(), self.is_immediate())?;
+        Ok((event, signal))
     }
 
     fn push(&self, operation: Option<Arc<dyn Operation>>, events: Dependencies) -> Result<()> {
@@ -320,34 +430,36 @@ impl List {
                     queue.admit(command.operation.iter().cloned())?;
                 }
                 let issued = command.issue();
+                command.claim_event();
                 drop(command);
                 queue.submit([issued])
             }
             Mode::Regular(recording) => {
                 let mut recording = recording.lock();
-                ensure!(
-                    !recording.is_closed,
-                    InvalidArgument,
-                    "the list is closed, and needs a reset first"
-                );
+                recording.assign_id(&command, self.group.computes())?;
                 command.claim_event();
-                recording.commands.push(command);
+                if !recording.is_closed {
+                    recording.commands.push(command);
+                } else if !std::mem::replace(&mut recording.has_warned, true) {
+                    say("warning: a command is appended to a closed list. As on a card, the call \
+                         succeeds and the command never runs");
+                }
                 Ok(())
             }
         }
     }
 }
 
-fn view_of(context: &Context, device: &Arc<Device>) -> Arc<DeviceView> {
-    Arc::new(DeviceView { device: device.clone(), memory: context.memory().clone() })
-}
-
 impl Queue {
     /// Submits one execution of closed lists.
-    pub fn execute(self: &Arc<Self>, lists: &[Arc<List>], fence: Option<&Fence>) -> Result<()> {
-        ensure!(!lists.is_empty(), InvalidSize, "there is no list to execute");
-        let is_ours = fence.is_none_or(|fence| Arc::ptr_eq(&fence.queue, self));
-        ensure!(is_ours, InvalidSynchronizationObject, "the fence belongs to another queue");
+    pub fn execute(&self, lists: &[Arc<List>], fence: Option<&Fence>) -> Result<()> {
+        List::ensure_executable(lists)?;
+        // On a card, a fence counts the submissions to the engine of its own queue.
+        ensure!(
+            fence.is_none_or(|fence| fence.queue.shares_engine_with(self)),
+            InvalidSynchronizationObject,
+            "the fence belongs to another queue, which uses another engine"
+        );
         let commands = List::replay(lists, self)?;
         self.submit(commands.into_iter().chain(fence.map(Fence::arm)))
     }

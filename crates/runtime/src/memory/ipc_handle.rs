@@ -37,6 +37,7 @@ pub enum Content {
     HostMemory,
     DeviceMemory { home: Tile },
     EventPool { flags: u32 },
+    Event,
 }
 
 impl IpcHandle {
@@ -53,6 +54,7 @@ impl IpcHandle {
                     1 | (home.card as u64) << 48 | u64::from(home.index) << 32
                 }
                 Content::EventPool { flags } => 2 | u64::from(flags) << 32,
+                Content::Event => 3,
             };
             // Intel's driver has an offset into a pool in the second word, which MPI may read.
             let origin = u64::from(pid) << 32 | number as u64;
@@ -75,6 +77,7 @@ impl IpcHandle {
                 home: Tile { card: (content >> 48) as usize, index: (content >> 32) as u16 as u32 },
             }),
             2 => Some(Content::EventPool { flags: (content >> 32) as u32 }),
+            3 => Some(Content::Event),
             _ => None,
         };
         let is_ours = magic == MAGIC && (1..=MAX_SIZE).contains(&size) && offset <= MAX_SIZE;

@@ -173,6 +173,9 @@ impl MemoryManager {
             Some(Content::EventPool { .. }) => {
                 return Err(error!(InvalidArgument, "the IPC handle is an event pool's"));
             }
+            Some(Content::Event) => {
+                return Err(error!(InvalidArgument, "the IPC handle is an event's"));
+            }
         };
         let allocation = Allocation::new(
             self.table.next_id(),

@@ -104,6 +104,11 @@ impl Span {
         self.pieces.iter().flat_map(|piece| &piece.allocation)
     }
 
+    /// Where the first of its bytes is for the host. It must have one.
+    pub(crate) fn host_start(&self) -> *mut u8 {
+        self.pieces[0].host
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         let ([one], [other]) = (&self.pieces[..], &other.pieces[..]) else { return false };
         let (start, other_start) = (one.host as u64, other.host as u64);

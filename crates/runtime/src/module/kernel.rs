@@ -14,6 +14,7 @@ use super::{Compiled, Module};
 use crate::error::Result;
 use crate::host_kernels::HostKernel;
 
+#[derive(Clone)]
 pub enum Body {
     Builtin(Arc<dyn zemock_exec::Kernel>),
     /// In a large module, it is compiled when it is first launched.
@@ -93,6 +94,18 @@ impl Kernel {
         let kernel = Self { module, name, body, threads, declarations, is_poisoned, settings };
         kernel.check_own_memory()?;
         Ok(kernel)
+    }
+
+    /// Another object for the same code.
+    pub fn with_settings(&self, settings: LaunchSettings) -> Self {
+        let (module, name, body) = (self.module.clone(), self.name.clone(), self.body.clone());
+        let declarations = self.declarations.clone();
+        Self { module, name, body, declarations, settings: settings.into(), ..*self }
+    }
+
+    /// Whether any code that it can reach calls `printf`.
+    pub(crate) fn prints(&self) -> bool {
+        self.module.program().is_some_and(|program| program.spirv.prints(&self.name))
     }
 
     pub fn signature(&self) -> &Signature {

@@ -15,7 +15,7 @@ pub struct ResetEvent(Arc<Signal>);
 
 impl ResetEvent {
     pub fn new(event: &Event) -> error::Result<Self> {
-        event.latch().cloned().map(Self)
+        event.signal_to_reset().map(Self)
     }
 }
 

@@ -106,19 +106,27 @@ pub struct Execution<'a> {
 impl Execution<'_> {
     /// Tells the observer of a write that could be a flag which the host spins on: a word in host memory.
     pub(crate) fn may_write_flag(&self, to: &Span, bytes: u64) {
-        if let Some(observer) = self.observer
+        if self.observer.is_some()
             && bytes <= 8
             && to.allocations().any(|it| it.placement.device().is_none())
         {
-            observer.synchronised(SyncAccess::Write);
+            self.writes_flag();
         }
+    }
+
+    /// The host may learn that it has run, in a way that the observer cannot see.
+    pub(crate) fn writes_flag(&self) {
+        self.observer.into_iter().for_each(|observer| observer.synchronised(SyncAccess::Write));
+    }
+
+    /// It may learn that anything else has run, in such a way.
+    pub(crate) fn reads_flag(&self) {
+        self.observer.into_iter().for_each(|observer| observer.synchronised(SyncAccess::Read));
     }
 
     /// The application's own code can tell its threads anything, and learn anything from them.
     pub(crate) fn runs_host_code(&self) {
-        if let Some(observer) = self.observer {
-            observer.synchronised(SyncAccess::Write);
-            observer.synchronised(SyncAccess::Read);
-        }
+        self.writes_flag();
+        self.reads_flag();
     }
 }

@@ -14,6 +14,7 @@ mod pool;
 mod ring;
 mod signal;
 mod stream;
+mod word;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -33,6 +34,7 @@ use pool::ThreadPool;
 use ring::Ring;
 pub(crate) use signal::{Signal, SignalState, SyncPoint};
 pub use stream::{Stream, StreamState};
+pub(crate) use word::Word;
 
 use crate::card::{Card, FailedAssertion};
 use crate::device::Device;

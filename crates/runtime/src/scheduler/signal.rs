@@ -1,29 +1,42 @@
 //! The one thing that hosts and streams wait for. Events, fences and the progress of a stream are
 //! all [`Signal`]s, and a wait is for a signal to reach a value: a [`SyncPoint`].
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use zemock_exec::Address;
 use zemock_os::futex::{self, Scope};
 
+use super::word::Word;
 use crate::clock::Interval;
+use crate::error::Result;
 use crate::memory::Block;
 use crate::observer::{Attachments, PendingWait, SignalInfo};
+
+/// Nothing tells of a write to memory, so a wait for one looks this often.
+pub(super) const MEMORY_POLL: Duration = Duration::from_micros(250);
+/// The values that the word of a latch has on a card. Any but the first counts as set.
+const CLEARED: u32 = u32::MAX;
+const SET: u32 = 2;
 
 /// Plain atomics, all zero at first, so that processes can share them.
 #[repr(C)]
 #[derive(Default)]
 pub struct SignalState {
     value: AtomicU64,
+    /// The raises that have been promised so far. A wait that begins now is for the last of them.
+    promised: AtomicU64,
     /// The first value that stands for work that did not run, or 0.
     failed_at: AtomicU64,
     /// The futex word. It changes with every raise, so even a brief pulse is seen.
     raises: AtomicU32,
     sleepers: AtomicU32,
+    /// For a shared counter, how many [`Signal`]s stand for it in all processes.
+    users: AtomicU32,
     /// When the last command ran, for a signal that keeps time.
     times: [AtomicU64; 4],
 }
@@ -37,13 +50,21 @@ enum Storage {
     },
 }
 
+/// How a signal shows in the application's memory.
+enum InMemory {
+    /// The word says whether all that was promised is done. To write to that of a latch sets or
+    /// resets it.
+    Mirror { word: Word, updating: Mutex<()> },
+    /// The word is the counter, and a raise adds to it.
+    Counter { word: Word, increment: u64, completion: u64 },
+}
+
 /// Either a latch, which is set and reset, or a counter of completions.
 pub struct Signal {
     pub info: SignalInfo,
     pub is_timed: bool,
     storage: Storage,
-    /// The raises that have been promised so far. A wait that begins now is for the last of them.
-    promised: AtomicU64,
+    in_memory: OnceLock<Box<InMemory>>,
     has_wakers: AtomicBool,
     wakers: Mutex<Vec<Waker>>,
 }
@@ -62,9 +83,36 @@ impl Signal {
         Self::new(true, Storage::Private(SignalState::default()), is_timed)
     }
 
-    /// A counter that stands for no work at all.
-    pub fn complete(is_timed: bool) -> Arc<Self> {
+    /// A counter that other processes can see, at `index` among the [`SignalState`]s of the block.
+    pub fn shared_counter(block: Arc<Block>, index: usize) -> Arc<Self> {
+        shared_state(&block, index).users.fetch_add(1, SeqCst);
+        Self::new(true, Storage::Shared { block, index }, false)
+    }
+
+    /// The same, from zero, if no process has a use for the one that is there.
+    pub fn unused_shared_counter(block: &Arc<Block>, index: usize) -> Option<Arc<Self>> {
+        shared_state(block, index).users.compare_exchange(0, 1, SeqCst, SeqCst).ok()?;
+        let signal = Self::new(true, Storage::Shared { block: block.clone(), index }, false);
+        signal.state().promised.store(0, SeqCst);
+        signal.reset();
+        Some(signal)
+    }
+
+    /// A counter of the application's. Every wait is for it to reach `completion`.
+    pub fn external_counter(
+        word: Word,
+        increment: u64,
+        completion: u64,
+        is_timed: bool,
+    ) -> Arc<Self> {
         let signal = Self::counter(is_timed);
+        signal.show_in(InMemory::Counter { word, increment, completion });
+        signal
+    }
+
+    /// A counter that stands for no work at all.
+    pub fn complete() -> Arc<Self> {
+        let signal = Self::counter(false);
         signal.raise();
         signal
     }
@@ -75,12 +123,13 @@ impl Signal {
             info: SignalInfo {
                 is_counter,
                 is_shared,
+                is_in_memory: false.into(),
                 attachments: Attachments::default(),
                 event_handle: 0.into(),
             },
             is_timed,
             storage,
-            promised: 0.into(),
+            in_memory: OnceLock::new(),
             has_wakers: false.into(),
             wakers: Mutex::default(),
         })
@@ -89,11 +138,67 @@ impl Signal {
     fn state(&self) -> &SignalState {
         match &self.storage {
             Storage::Private(state) => state,
-            Storage::Shared { block, index } => {
-                let count = block.size() as usize / size_of::<SignalState>();
-                // SAFETY: the block is page-aligned, and any bytes are valid atomics.
-                unsafe { &std::slice::from_raw_parts(block.start().cast(), count)[*index] }
+            Storage::Shared { block, index } => shared_state(block, *index),
+        }
+    }
+
+    pub fn shared_index(&self) -> Option<usize> {
+        if let Storage::Shared { index, .. } = self.storage { Some(index) } else { None }
+    }
+
+    fn in_memory(&self) -> Option<&InMemory> {
+        self.in_memory.get().map(Box::as_ref)
+    }
+
+    /// Whether it can change without a raise, so that whoever waits must look again and again.
+    pub(super) fn needs_polling(&self) -> bool {
+        match self.in_memory() {
+            Some(InMemory::Counter { .. }) => true,
+            Some(InMemory::Mirror { .. }) => !self.info.is_counter,
+            None => false,
+        }
+    }
+
+    /// An address, and the value that it holds once a wait that began now would be over.
+    pub fn expose(&self, new_word: impl FnOnce() -> Result<Word>) -> Result<(Address, u64)> {
+        let in_memory = match self.in_memory() {
+            Some(in_memory) => in_memory,
+            None => {
+                let word = new_word()?;
+                word.atomic().store(self.mirrored_value(), SeqCst);
+                self.show_in(InMemory::Mirror { word, updating: Mutex::default() })
             }
+        };
+        Ok(match in_memory {
+            InMemory::Counter { word, completion, .. } => (word.span().address, *completion),
+            InMemory::Mirror { word, .. } if self.info.is_counter => (word.span().address, 1),
+            InMemory::Mirror { word, .. } => (word.span().address, SET.into()),
+        })
+    }
+
+    fn show_in(&self, memory: InMemory) -> &InMemory {
+        let in_memory = self.in_memory.get_or_init(|| Box::new(memory));
+        self.info.is_in_memory.store(true, SeqCst);
+        // A raise that came meanwhile may have missed the word, and a parked stream must start to poll.
+        fence(SeqCst);
+        self.update_mirror();
+        self.wake();
+        in_memory
+    }
+
+    fn mirrored_value(&self) -> u64 {
+        let state = self.state();
+        let is_done = state.value.load(SeqCst) >= state.promised.load(SeqCst).max(1);
+        match self.info.is_counter {
+            true => is_done.into(),
+            false => (if is_done { SET } else { CLEARED }).into(),
+        }
+    }
+
+    fn update_mirror(&self) {
+        if let Some(InMemory::Mirror { word, updating }) = self.in_memory() {
+            let _alone = updating.lock();
+            word.atomic().store(self.mirrored_value(), SeqCst);
         }
     }
 
@@ -104,13 +209,17 @@ impl Signal {
     /// Announces one more raise.
     pub fn promise(&self) {
         if self.info.is_counter {
-            self.promised.fetch_add(1, SeqCst);
+            self.state().promised.fetch_add(1, SeqCst);
+            self.update_mirror();
         }
     }
 
     /// The last raise that has been promised, or the first if none has.
     pub fn next_point(self: &Arc<Self>) -> SyncPoint {
-        self.point_at(self.promised.load(SeqCst).max(1))
+        self.point_at(match self.in_memory() {
+            Some(InMemory::Counter { completion, .. }) => *completion,
+            _ => self.state().promised.load(SeqCst).max(1),
+        })
     }
 
     pub fn point_at(self: &Arc<Self>, value: u64) -> SyncPoint {
@@ -118,7 +227,13 @@ impl Signal {
     }
 
     pub fn value(&self) -> u64 {
-        self.state().value.load(SeqCst)
+        match self.in_memory() {
+            Some(InMemory::Counter { word, .. }) => word.atomic().load(SeqCst),
+            Some(InMemory::Mirror { word, .. }) if !self.info.is_counter => {
+                (word.atomic().load(SeqCst) as u32 != CLEARED).into()
+            }
+            _ => self.state().value.load(SeqCst),
+        }
     }
 
     pub fn times(&self) -> Interval {
@@ -141,7 +256,16 @@ impl Signal {
             true => _ = state.value.fetch_add(1, SeqCst),
             false => state.value.store(1, SeqCst),
         }
+        if let Some(InMemory::Counter { word, increment, .. }) = self.in_memory() {
+            word.atomic().fetch_add(*increment, SeqCst);
+        }
+        self.update_mirror();
         state.raises.fetch_add(1, SeqCst);
+        self.wake();
+    }
+
+    fn wake(&self) {
+        let state = self.state();
         if state.sleepers.load(SeqCst) > 0 {
             futex::wake_all(&state.raises, self.scope());
         }
@@ -161,6 +285,7 @@ impl Signal {
     pub fn reset(&self) {
         self.state().value.store(0, SeqCst);
         self.state().failed_at.store(0, SeqCst);
+        self.update_mirror();
     }
 
     /// Has this process's next raise call `waker`. The caller then looks again, in case it came first.
@@ -168,6 +293,20 @@ impl Signal {
         self.wakers.lock().push(waker);
         self.has_wakers.store(true, SeqCst);
     }
+}
+
+impl Drop for Signal {
+    fn drop(&mut self) {
+        if self.info.is_shared && self.info.is_counter {
+            self.state().users.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+fn shared_state(block: &Block, index: usize) -> &SignalState {
+    let count = block.size() as usize / size_of::<SignalState>();
+    // SAFETY: the block is page-aligned, and any bytes are valid atomics.
+    unsafe { &std::slice::from_raw_parts(block.start().cast(), count)[index] }
 }
 
 /// A value that a signal is to reach.
@@ -199,6 +338,7 @@ impl Wait {
         state.sleepers.fetch_add(1, SeqCst);
         let raises = state.raises.load(SeqCst);
         if !self.is_over() {
+            let at_most = if signal.needs_polling() { at_most.min(MEMORY_POLL) } else { at_most };
             futex::wait(&state.raises, signal.scope(), raises, Some(at_most));
         }
         state.sleepers.fetch_sub(1, SeqCst);
@@ -213,7 +353,7 @@ impl PendingWait for Wait {
     fn is_over(&self) -> bool {
         let (SyncPoint { signal, value }, state) = (&self.point, self.point.signal.state());
         // A latch may be reset again before a waiter gets a core, where a GPU would have seen it.
-        state.value.load(SeqCst) >= *value
+        signal.value() >= *value
             || !signal.info.is_counter && state.raises.load(SeqCst) != self.raises_at_start
     }
 }

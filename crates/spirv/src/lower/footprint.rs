@@ -1,6 +1,7 @@
-//! The memory that a kernel declares, found without lowering it.
+//! The memory that a kernel declares, and whether it prints, found without lowering it.
 
 use spirv::{Op, StorageClass};
+use zemock_ir::ops::Std;
 
 use super::imports::walk;
 use crate::scope::{Reference, Scope, Symbol};
@@ -49,4 +50,16 @@ impl Footprint {
         });
         (total, calls_indirectly)
     }
+}
+
+/// Whether `printf` is in any function that a kernel calls by name.
+pub(crate) fn prints(scope: &Scope, kernel: Symbol) -> bool {
+    let is_printf =
+        |it: Instruction| it.op() == Some(Op::ExtInst) && it.word(3) == Ok(Std::printf as u32);
+    let mut prints = false;
+    walk(scope, [kernel], Reference::Call, |Symbol { unit, id }| {
+        let body = unit.module.functions.get(&id).map_or(0..0, |function| function.body.clone());
+        prints |= unit.module.instructions(body).any(is_printf);
+    });
+    prints
 }

@@ -40,6 +40,7 @@ use spirv::Op;
 
 pub use constant::Initialiser;
 pub use footprint::Footprint;
+pub(crate) use footprint::prints;
 use matrix::MatrixState;
 pub use matrix::may_use_matrices;
 pub use needs::Needs;

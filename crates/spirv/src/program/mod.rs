@@ -184,6 +184,11 @@ impl Program {
         Some(Footprint::of(&self.scope(), self.entry_point(name).ok()?))
     }
 
+    /// Whether a kernel calls `printf`.
+    pub fn prints(&self, name: &str) -> bool {
+        self.entry_point(name).is_ok_and(|entry| lower::prints(&self.scope(), entry))
+    }
+
     fn scope(&self) -> Scope {
         self.state.lock().scope.clone()
     }

@@ -18,7 +18,7 @@ use super::Scheduler;
 use super::command::{Command, Operation};
 use super::engine::Engine;
 use super::ring::{Ring, Runnable, SequenceNumber};
-use super::signal::{Signal, SyncPoint, Wait};
+use super::signal::{MEMORY_POLL, Signal, SyncPoint, Wait};
 use crate::clock::Interval;
 use crate::error::Result;
 use crate::memory::Allocation;
@@ -106,6 +106,10 @@ impl Stream {
     /// A new stream on the same engine.
     pub(crate) fn sibling(&self) -> Arc<Self> {
         Self::new(self.scheduler.clone(), self.engine.clone(), self.ring.clone())
+    }
+
+    pub(crate) fn shares_ring_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.ring, &other.ring)
     }
 
     /// Queues the commands and returns their end. A caller that is about to wait for that end says
@@ -275,6 +279,9 @@ impl Stream {
 
     /// Has the end of a wait unpark the stream.
     fn wake_after(self: &Arc<Self>, wait: &Wait) {
+        if wait.point.signal.needs_polling() {
+            return self.wake_at(Instant::now() + MEMORY_POLL);
+        }
         let stream = self.clone();
         if !wait.signal().is_shared {
             return wait.point.signal.wake_on_raise(stream.into());
