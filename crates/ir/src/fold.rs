@@ -5,7 +5,7 @@
 //! in the canonical form `base + index * scale + constant`, which the analyses and the choice of
 //! addressing modes rely on.
 
-use crate::address::{Space, TAG_SHIFT};
+use crate::address::{NUMBER_SHIFT, Space, TAG_SHIFT};
 use crate::function::{Function, Value};
 use crate::op::Op;
 use crate::ops::{Func, Std, Width};
@@ -28,6 +28,14 @@ impl Function {
                     (self.as_pure(left, Func::Resize)? == [whole]).then_some(whole)
                 }
                 _ if func == Func::Add && width == Width::W64 => self.hoist_constant(left, right),
+                _ if func == Func::Sub => {
+                    let [(a, first), (b, second)] = [left, right].map(|it| self.split_offset(it));
+                    (a == b).then(|| self.constant(width, first.wrapping_sub(second)))
+                }
+                _ if func == Func::Eq => {
+                    let is_same = self.numbered_variable(left)? == self.numbered_variable(right)?;
+                    Some(self.constant(width, is_same.into()))
+                }
                 _ => None,
             },
             [condition, yes, no] if func == Func::Select => self.fold_select(condition, yes, no),
@@ -37,6 +45,20 @@ impl Function {
             }
             _ => None,
         }
+    }
+
+    /// The private variable, if `value` is the bits of an address that tell which variable it is in.
+    fn numbered_variable(&self, value: Value) -> Option<Value> {
+        let (address, shift) = self.as_with_constant(value, Func::LShr)?;
+        self.private_base(address).filter(|_| shift == NUMBER_SHIFT)
+    }
+
+    /// The private variable that an address is a small constant away from. A large offset may
+    /// change the top bits, as in a tagged pointer.
+    fn private_base(&self, address: Value) -> Option<Value> {
+        let (base, offset) = self.split_offset(address);
+        let is_near = i32::try_from(offset as i64).is_ok();
+        (is_near && matches!(self[base].op, Op::Private { .. })).then_some(base)
     }
 
     /// Moves a constant to the end of a sum, where an access takes it as its offset.
@@ -74,10 +96,7 @@ impl Function {
         use Func::*;
         let width = self[left].width;
         let shift = bits % width.bits();
-        // A large offset may change the top bits, as in a tagged pointer.
-        let (base, offset) = self.split_offset(left);
-        let is_private =
-            matches!(self[base].op, Op::Private { .. }) && i32::try_from(offset as i64).is_ok();
+        let is_private = self.private_base(left).is_some();
         Some(match (func, bits) {
             (Add | Or | Xor | LShr | AShr, 0) | (Mul | UDiv | SDiv, 1) => left,
             (Mul | And, 0) => self.constant(width, 0),

@@ -1,5 +1,6 @@
 //! What a device's matrix units can do, and the refusal of what they cannot.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use zemock_ir::matrix::{Precision, Product};
@@ -31,6 +32,11 @@ pub(crate) fn lacks<T>(what: impl Into<String>) -> Result<T> {
     Err(BuildError::Target(what.into()))
 }
 
+/// Refuses what the specifications allow, and no card gets code for.
+pub(crate) fn not_compiled<T>(what: impl Display) -> Result<T> {
+    lacks(format!("{what}, which Intel's compiler cannot build for the card either"))
+}
+
 impl Combination {
     fn has_types(&self, inputs: [Precision; 2], product: Product) -> bool {
         inputs.iter().all(|input| self.inputs.contains(input))
@@ -52,15 +58,8 @@ impl MatrixUnits {
                 |&ty: &Precision| ty == element || (ty, element) == (Precision::U8, Precision::S8);
             types.iter().any(is_alike) && heights.contains(&rows) && widths.contains(&columns)
         };
-        if self.combinations.iter().any(fits) {
-            return Ok(());
-        }
-        let role = match role {
-            MatrixUse::MatrixAKHR => "a matrix A",
-            MatrixUse::MatrixBKHR => "a matrix B",
-            MatrixUse::MatrixAccumulatorKHR => "an accumulator",
-        };
-        lacks(format!("{role} of {rows} by {columns} {element}"))
+        let is_listed = self.combinations.iter().any(fits);
+        if is_listed { Ok(()) } else { lacks(describe_matrix(matrix, element)) }
     }
 
     /// For a product of cooperative matrices.
@@ -86,6 +85,15 @@ impl MatrixUnits {
 /// K of one instruction. It has eight stages, each of which takes 32 bits or eight elements.
 pub(crate) fn native_depth(a: Precision, b: Precision) -> u8 {
     8 * a.per_word().min(b.per_word()).min(8) as u8
+}
+
+pub(crate) fn describe_matrix(matrix: MatrixType, element: Precision) -> String {
+    let role = match matrix.role {
+        MatrixUse::MatrixAKHR => "a matrix A",
+        MatrixUse::MatrixBKHR => "a matrix B",
+        MatrixUse::MatrixAccumulatorKHR => "an accumulator",
+    };
+    format!("{role} of {} by {} {element}", matrix.rows, matrix.columns)
 }
 
 fn describe(product: Product) -> String {

@@ -236,6 +236,9 @@ impl Type {
                 let member = &members[index as usize];
                 Ok((&member.ty, member.offset, member.position))
             }
+            Kind::Matrix(..) => {
+                unsupported("an element of a cooperative matrix that is not in a variable")
+            }
             _ => invalid(format!("a type has no member {index}")),
         }
     }

@@ -2,6 +2,7 @@
 
 mod assembly;
 mod cases;
+mod cooperative;
 mod device;
 mod imported;
 mod linking;

@@ -111,7 +111,7 @@ fn units() -> MatrixUnits {
     MatrixUnits { width: 16, block_io: true, combinations }
 }
 
-fn program(bytes: &[u8], matrix: MatrixUnits) -> Program {
+pub fn program(bytes: &[u8], matrix: MatrixUnits) -> Program {
     let target = Target { matrix, ..device::target() };
     Program::new(&[Source { bytes: &bytes.to_vec().into(), constants: &[] }], &target)
         .expect("a module")

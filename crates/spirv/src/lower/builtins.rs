@@ -149,9 +149,11 @@ impl<'a> Lowering<'a> {
         let arguments = arguments.iter().map(|argument| self.widened(argument.clone()));
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         let mut parts = it.lower(&mut self.f, widened_type(ty)?, &arguments)?;
-        if let (Intrinsic::Fill | Intrinsic::Move, [target, _, size, ..]) = (it, &arguments[..]) {
-            let size = self.f.as_constant(size.parts[0]).unwrap_or(0);
-            self.repair_matrices(target.parts[0], size, matches!(it, Intrinsic::Move));
+        if let (Intrinsic::Fill | Intrinsic::Move, [target, source, size, ..]) =
+            (it, &arguments[..])
+        {
+            let source = matches!(it, Intrinsic::Move).then_some(source.parts[0]);
+            self.copy_shadow(target.parts[0], source, size.parts[0])?;
         }
         if ty.is_bfloat() {
             parts.iter_mut().for_each(|part| *part = to_bfloat(&mut self.f, *part, None));

@@ -7,7 +7,7 @@ use spirv::{Decoration, Op};
 use zemock_ir::ops::{Func, Width};
 use zemock_ir::{Align, Block, Edge, Terminator, TrapCode, Value, Values};
 
-use super::{Frame, Lowering, Operand, imports, memory, one};
+use super::{Frame, Lowering, Operand, imports, one};
 use crate::error::{BuildError, Result, check_limit, invalid, unsupported};
 use crate::module::Function;
 use crate::scope::Symbol;
@@ -53,20 +53,16 @@ impl<'a> Lowering<'a> {
         check_limit("the nesting of calls", self.active.len() as u64, MAX_NESTING)?;
         let frame = Frame { unit: callee.unit, values: FxHashMap::default() };
         let (caller, line) = (std::mem::replace(&mut self.frame, frame), self.f.line);
+        let outer_shadows = self.shadows.live.len();
 
         for (&[ty, id], parts) in function.parameters.iter().zip(arguments) {
             let ty = module.ty(ty)?;
             self.define(id, ty, parts)?;
             if copy_by_value && self.is_by_value(id) {
                 let (pointee, source) = (module.pointee(ty)?, self.scalar(id)?);
-                let copy = self.f.private(pointee.size);
-                memory::copy(
-                    &mut self.f,
-                    copy,
-                    source,
-                    pointee.size,
-                    [Align::of_bytes(pointee.align); 2],
-                );
+                let copy = self.private_variable(pointee);
+                let size = self.f.constant(Width::W64, pointee.size);
+                self.copy_memory([copy, source, size], [Align::of_bytes(pointee.align); 2])?;
                 self.define(id, ty, one(copy))?;
             }
         }
@@ -79,6 +75,7 @@ impl<'a> Lowering<'a> {
         let result = self.join(module.ty(function.result)?, body.returns)?;
 
         (self.frame, self.f.line) = (caller, line);
+        self.shadows.live.truncate(outer_shadows);
         self.active.pop();
         Ok(result)
     }
@@ -204,11 +201,8 @@ impl<'a> Lowering<'a> {
             for phi in self.instructions(body, to)?.filter(|i| i.opcode == Op::Phi as u32) {
                 let [ty, id] = phi.words()?;
                 let ty = self.module().ty(ty)?;
-                let params = if ty.has_matrix {
-                    self.matrix_phi(ty, block)?
-                } else {
-                    self.block_params(ty, block)?
-                };
+                let mut params = self.block_params(ty, block)?;
+                self.matrix_params(ty, block, &mut params)?;
                 self.define(id, ty, params)?;
                 phis.push(phi);
             }
@@ -223,8 +217,9 @@ impl<'a> Lowering<'a> {
                 return invalid(format!("a phi in %{to} has no value for %{from}"));
             };
             let (ty, parts) = (self.module().ty(phi.word(0)?)?, self.held(pair[0])?.parts);
-            let parts = self.block_args(ty, parts)?;
-            args.extend(if ty.has_matrix { self.matrix_contents(ty, parts[0])? } else { parts });
+            let mut parts = self.block_args(ty, parts)?;
+            self.matrix_args(ty, &mut parts)?;
+            args.extend(parts);
         }
         Ok(Edge { target: *target, args })
     }

@@ -24,12 +24,15 @@ pub fn pieces(size: u64) -> impl Iterator<Item = (u64, Width)> {
 
 /// The operation for a load through a pointer of this type.
 pub fn load_op(pointer: &Type, volatile: bool, align: Align) -> ir::Op {
+    ir::Op::Load { non_private: is_non_private(pointer), volatile, align }
+}
+
+fn is_non_private(pointer: &Type) -> bool {
     use StorageClass::{CrossWorkgroup, UniformConstant, Workgroup};
-    let non_private = matches!(
+    matches!(
         pointer.kind,
         Kind::Pointer { class: Some(CrossWorkgroup | UniformConstant | Workgroup), .. }
-    );
-    ir::Op::Load { non_private, volatile, align }
+    )
 }
 
 /// What the memory operands of an access say.
@@ -72,16 +75,14 @@ impl<'a> Lowering<'a> {
                 let typed = self.operand(if is_untyped { source } else { target })?;
                 let ty = self.module().pointee(typed.ty)?;
                 let aligns = MemoryOperands::of_copy(i.rest(2), ty.align);
-                let (target, source) = (self.scalar(target)?, self.scalar(source)?);
-                copy(&mut self.f, target, source, ty.size, aligns);
-                self.repair_matrices(target, ty.size, true);
+                let size = self.f.constant(Width::W64, ty.size);
+                let operands = [self.scalar(target)?, self.scalar(source)?, size];
+                self.copy_memory(operands, aligns)?;
             }
             Op::CopyMemorySized => {
                 let [target, source, size] = i.words()?.map(|id| self.sized(id, Width::W64));
                 let aligns = MemoryOperands::of_copy(i.rest(3), 1);
-                let (target, size) = (target?, size?);
-                copy_sized(&mut self.f, [target, source?, size], aligns);
-                self.repair_matrices(target, self.f.as_constant(size).unwrap_or(0), true);
+                self.copy_memory([target?, source?, size?], aligns)?;
             }
             _ => return Ok(false),
         }
@@ -135,13 +136,19 @@ impl<'a> Lowering<'a> {
         }))
     }
 
+    /// The operands are the target, the source and the size.
+    pub(super) fn copy_memory(&mut self, operands: [Value; 3], aligns: [Align; 2]) -> Result<()> {
+        let [target, source, size] = operands;
+        copy_sized(&mut self.f, operands, aligns);
+        self.copy_shadow(target, Some(source), size)
+    }
+
     pub(super) fn variable(&mut self, e: Expression<'a>) -> Result<Value> {
         let (ty, initialiser) = match e.op {
             Op::UntypedVariableKHR => (self.module().ty(e.args.word(1)?)?, e.args.word(2)),
             _ => (self.module().pointee(e.ty)?, e.args.word(1)),
         };
-        let variable = self.f.private(ty.size);
-        self.declare_matrices(ty, variable)?;
+        let variable = self.private_variable(ty);
         if let Ok(initialiser) = initialiser {
             let value = self.operand(initialiser)?;
             self.store(variable, &value, MemoryOperands::read(&[], value.ty.align))?;
@@ -156,30 +163,34 @@ impl<'a> Lowering<'a> {
         if !volatile && let Some(parts) = self.load_packed(ty, base, align)? {
             return Ok(parts);
         }
-        self.read(ty, |f, offset, width| {
+        let mut parts = self.read(ty, |f, offset, width| {
             let address = f.offset(base, offset);
             f.access(load_op(pointer_type, volatile, align.at_offset(offset)), width, &[address])
-        })
+        })?;
+        if ty.has_matrix {
+            self.load_matrices(ty, base, &mut parts)?;
+        } else if !is_non_private(pointer_type) {
+            self.load_shadow(base, &parts)?;
+        }
+        Ok(parts)
     }
 
     /// What `OpStore` does, with its memory operands.
     pub(super) fn store_through(&mut self, pointer: Id, value: Id, how: &[u32]) -> Result<()> {
         let (address, value) = (self.scalar(pointer)?, self.held(value)?);
-        self.store(address, &value, MemoryOperands::read(how, value.ty.align))?;
-        if !value.ty.has_matrix {
-            self.repair_matrices(address, value.ty.size, false);
-        }
-        Ok(())
+        self.store(address, &value, MemoryOperands::read(how, value.ty.align))
     }
 
     fn store(&mut self, base: Value, value: &Operand<'a>, operands: MemoryOperands) -> Result<()> {
-        if value.ty.has_matrix {
-            return self.store_matrix(value.ty, base, value.parts[0]);
-        }
         if !operands.volatile && self.store_packed(base, value, operands.align)? {
             return Ok(());
         }
-        let value = self.unpack(value.clone())?;
+        let mut value = self.unpack(value.clone())?;
+        if value.ty.has_matrix {
+            self.store_matrices(value.ty, base, &mut value.parts)?;
+        } else {
+            self.store_shadow(base, &value.parts)?;
+        }
         self.write(&value, |f, offset, piece| {
             let address = f.offset(base, offset);
             let op = ir::Op::Store {
@@ -222,7 +233,7 @@ impl<'a> Lowering<'a> {
                 _ if has_element && position == 0 => ty,
                 Kind::Array(element, _) | Kind::Vector(element, _) => element,
                 Kind::Matrix(element, _) => {
-                    address = self.matrix_buffer(address);
+                    address = self.fragment_at(ty, address)?;
                     element
                 }
                 _ => {

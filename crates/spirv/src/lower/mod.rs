@@ -50,7 +50,7 @@ use crate::error::{Result, invalid, unsupported};
 use crate::matrix_units::MatrixUnits;
 use crate::module::Module;
 use crate::scope::{Scope, Symbol, Unit};
-use crate::types::{Kind, Type};
+use crate::types::Type;
 use crate::words::{Id, Instruction};
 
 use zemock_ir::ops::Width;
@@ -100,8 +100,7 @@ struct Lowering<'a> {
     parameter_count: usize,
     simd: esimd::State,
     matrix: MatrixState<'a>,
-    /// The matrices within each variable that has any.
-    matrix_slots: FxHashMap<Value, Vec<matrix::Slot>>,
+    shadows: matrix::Shadows,
 }
 
 /// Lowers the entry point of a kernel, with all that it calls. Matrix instructions add the size of
@@ -112,7 +111,23 @@ pub fn kernel(
     signature: &mut Signature,
     units: &MatrixUnits,
 ) -> Result<Function> {
-    let mut lowering = Lowering::new(scope, entry.unit);
+    let lower = |shadows| lower_kernel(scope, entry, signature, units, shadows);
+    let mut lowering = lower(matrix::Shadows::default())?;
+    if let Some(shadows) = lowering.shadows.enlarged() {
+        lowering = lower(shadows)?;
+    }
+    signature.required_sub_group_size = lowering.matrix.sub_group_size;
+    Ok(lowering.f)
+}
+
+fn lower_kernel<'a>(
+    scope: &'a Scope,
+    entry: Symbol<'a>,
+    signature: &Signature,
+    units: &'a MatrixUnits,
+    shadows: matrix::Shadows,
+) -> Result<Lowering<'a>> {
+    let mut lowering = Lowering { shadows, ..Lowering::new(scope, entry.unit) };
     lowering.matrix =
         MatrixState { units: Some(units), sub_group_size: signature.required_sub_group_size };
     lowering.parameter_count = signature.parameters.len();
@@ -128,8 +143,7 @@ pub fn kernel(
     let arguments = arguments.collect::<Result<_>>()?;
     lowering.inline(entry, arguments, false)?;
     lowering.f.terminate(Terminator::Return);
-    signature.required_sub_group_size = lowering.matrix.sub_group_size;
-    Ok(lowering.f)
+    Ok(lowering)
 }
 
 impl<'a> Lowering<'a> {
@@ -146,7 +160,7 @@ impl<'a> Lowering<'a> {
             parameter_count: 0,
             simd: esimd::State::default(),
             matrix: MatrixState::default(),
-            matrix_slots: FxHashMap::default(),
+            shadows: matrix::Shadows::default(),
         }
     }
 
@@ -187,10 +201,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn zero(&mut self, ty: &Type) -> Result<Values> {
-        if ty.has_matrix {
-            return self.filled_matrix(ty, None);
-        }
-        self.build(ty, |f, width| f.constant(width, 0))
+        let mut parts = self.build(ty, |f, width| f.constant(width, 0))?;
+        self.zero_matrices(ty, &mut parts)?;
+        Ok(parts)
     }
 
     /// Pairs scalars with their type, after checking that they fit it.
@@ -199,9 +212,6 @@ impl<'a> Lowering<'a> {
             return Ok(Operand { ty, parts });
         }
         self.f.charge(8 * ty.cost()? as usize)?;
-        if ty.has_matrix && !matches!(ty.kind, Kind::Matrix(..)) {
-            return unsupported("a struct or array of cooperative matrices as one value");
-        }
         if self.f.ill_typed || !parts.iter().map(|&part| self.f[part].width).eq(ty.widths()?) {
             return invalid("the types of operands and result do not match");
         }

@@ -2,13 +2,13 @@
 
 use spirv::{CooperativeMatrixOperands as Operands, Op};
 use zemock_ir::matrix::{Holder, Precision, Product, Region};
-use zemock_ir::ops::{Func, Width};
+use zemock_ir::ops::{Func, Std, Width};
 use zemock_ir::{Access, Value, Values};
 
 use super::fragment::Fragment;
-use crate::error::{Result, invalid, unsupported};
+use crate::error::{Result, invalid};
 use crate::lower::{Expression, Lowering, one};
-use crate::matrix_units::lacks;
+use crate::matrix_units::not_compiled;
 use crate::types::{Kind, MatrixUse, Type};
 use crate::words::{Id, Instruction};
 
@@ -44,21 +44,20 @@ impl<'a> Lowering<'a> {
     /// An instruction whose result is a matrix. None if it only passes one on, as any value.
     pub(super) fn cooperative(&mut self, e: Expression<'a>) -> Result<Option<Values>> {
         Ok(Some(match e.op {
-            Op::Select | Op::CopyObject | Op::Undef => return Ok(None),
-            Op::Load => {
-                let address = self.scalar(e.args.word(0)?)?;
-                one(self.load_matrix(e.ty, address)?)
+            Op::Load | Op::Select | Op::CopyObject | Op::CompositeExtract | Op::Undef => {
+                return Ok(None);
             }
             Op::CompositeConstruct => {
-                let value = self.fill_value(e.ty, e.args.word(0)?)?;
-                self.filled_matrix(e.ty, Some(value))?
+                let (fragment, value) =
+                    (self.fragment(e.ty)?, self.fill_value(e.ty, e.args.word(0)?)?);
+                one(self.filled_matrix(fragment, value))
             }
             Op::CooperativeMatrixLoadKHR => {
                 let [pointer, layout] = e.args.words()?;
                 self.load_from(e.ty, Place::new(pointer, layout, e.args.word(2)))?
             }
             Op::CooperativeMatrixMulAddKHR => one(self.multiply_add(e)?),
-            _ => return unsupported(format!("{} on a cooperative matrix", e.args)),
+            _ => return not_compiled(format!("{} on a whole cooperative matrix", e.args)),
         }))
     }
 
@@ -137,7 +136,8 @@ impl<'a> Lowering<'a> {
         buffer: Value,
         place: Place,
     ) -> Result<()> {
-        let block = fragment.access(access, self.constant_operand(place.layout)?)?;
+        let layout = self.constant_operand(place.layout)?;
+        let block = fragment.access(access, layout, place.bounds.is_some())?;
         let (size, zero) = (fragment.element.bytes(), self.f.constant(Width::W64, 0));
         let stride = place.stride.map_or(Ok(zero), |id| self.sized(id, Width::W64))?;
         let (base, pitch) =
@@ -190,9 +190,6 @@ impl<'a> Lowering<'a> {
         }
         // Intel's flags for bfloat16 and tf32 only repeat what the types leave no doubt of.
         let flags = Operands::from_bits_retain(e.args.word(3).unwrap_or(0));
-        if flags.contains(Operands::SATURATING_ACCUMULATION_KHR) {
-            return lacks("saturating matrix products");
-        }
         let input = |it: Fragment, signed| match it.precision {
             Precision::S8 if !flags.contains(signed) => Precision::U8,
             other => other,
@@ -213,9 +210,28 @@ impl<'a> Lowering<'a> {
         self.matrix_units()?.0.check_combination(product)?;
         product.validate().or_else(invalid)?;
         let sums = self.f.private(c.bytes().max(d.bytes()));
-        self.copy_fragment(sums, addend, c.bytes());
-        self.f.matrix_product(product, sums, left, right);
+        if flags.contains(Operands::SATURATING_ACCUMULATION_KHR) && d.precision == Precision::I32 {
+            // Only the addition of C saturates.
+            self.f.matrix_product(Product { c: None, ..product }, sums, left, right);
+            let is_signed = flags.contains(Operands::MATRIX_RESULT_SIGNED_COMPONENTS_KHR);
+            let add = Func::Std(if is_signed { Std::s_add_sat } else { Std::u_add_sat });
+            self.combine_into(d, add, sums, addend);
+        } else {
+            self.copy_fragment(sums, addend, c.bytes());
+            self.f.matrix_product(product, sums, left, right);
+        }
         Ok(sums)
+    }
+
+    /// Replaces each element of `target` by `func` of it and of the same element of `other`.
+    fn combine_into(&mut self, fragment: Fragment, func: Func, target: Value, other: Value) {
+        let (f, element) = (&mut self.f, fragment.element);
+        for index in 0..fragment.length() {
+            let addresses = [target, other].map(|it| f.offset(it, index * element.bytes()));
+            let elements = addresses.map(|address| f.load(address, element, element.into()));
+            let result = f.apply(func, elements);
+            f.store_aligned(addresses[0], result);
+        }
     }
 
     /// SYCL's half and bfloat16 are classes, which DPC++ passes by their address.

@@ -12,8 +12,8 @@ use super::{precision, share};
 use crate::error::{Result, invalid};
 use crate::lower::Lowering;
 use crate::lower::work_item::query;
-use crate::matrix_units::{lacks, native_depth};
-use crate::types::{Kind, MatrixUse, Type};
+use crate::matrix_units::{describe_matrix, lacks, native_depth, not_compiled};
+use crate::types::{Kind, MatrixType, MatrixUse, Type};
 
 /// The values of a Cooperative Matrix Layout.
 const ROW_MAJOR: u64 = 0;
@@ -30,6 +30,8 @@ pub struct Fragment {
     pub columns: u8,
     pub blocks: u8,
     pub unit: u8,
+    /// The columns of the matrix units.
+    width: u8,
     /// The work-items of the sub-group.
     lanes: usize,
 }
@@ -58,7 +60,17 @@ impl Lowering<'_> {
         ) else {
             return lacks(format!("a matrix of {} by {}", matrix.rows, matrix.columns));
         };
-        Ok(Fragment { role, precision, element, rows, columns, blocks: all / columns, unit, lanes })
+        Ok(Fragment {
+            role,
+            precision,
+            element,
+            rows,
+            columns,
+            blocks: all / columns,
+            unit,
+            width,
+            lanes,
+        })
     }
 }
 
@@ -102,17 +114,45 @@ impl Fragment {
         Ok([combine(f, pack, packed, within_pack), combine(f, block, columns, column)])
     }
 
+    /// Whether Intel's compiler has a load or a store in this layout. The layout that the units
+    /// take, by rows or for B packed, counts as there for every shape that the device lists.
+    fn has_layout(self, access: Access, layout: u64, is_checked: bool) -> bool {
+        let (is_store, is_narrow) = (access == Access::Write, self.element < Width::W32);
+        match (layout, self.role) {
+            (COLUMN_MAJOR, _) if self.blocks > 1 || (is_store && is_checked) => false,
+            (COLUMN_MAJOR, MatrixUse::MatrixAKHR) => {
+                is_narrow && self.rows == 8 && self.width == 16
+            }
+            (COLUMN_MAJOR, MatrixUse::MatrixBKHR) => {
+                is_narrow && self.rows == native_depth(self.precision, self.precision)
+            }
+            (COLUMN_MAJOR, MatrixUse::MatrixAccumulatorKHR) => !is_narrow && self.rows <= 8,
+            (PACKED, role) => role == MatrixUse::MatrixBKHR && is_narrow,
+            (_, MatrixUse::MatrixBKHR) if is_store && is_narrow => {
+                !is_checked && (self.width, self.element) != (8, Width::W8)
+            }
+            _ => true,
+        }
+    }
+
     /// The access that moves the matrix from or to memory that has this layout.
-    pub fn access(self, access: Access, layout: u64) -> Result<BlockAccess> {
+    pub fn access(self, access: Access, layout: u64, is_checked: bool) -> Result<BlockAccess> {
         let Self { rows, columns, .. } = self;
         let (is_b, packed) = (self.role == MatrixUse::MatrixBKHR, self.packed_rows());
-        let sides = match layout {
-            ROW_MAJOR => [columns, rows],
-            COLUMN_MAJOR => [rows, columns],
-            PACKED if is_b => [columns * packed, rows / packed],
-            PACKED => return lacks("the packed layout for any matrix but B"),
+        let (name, sides) = match layout {
+            ROW_MAJOR => ("row-major", [columns, rows]),
+            COLUMN_MAJOR => ("column-major", [rows, columns]),
+            PACKED => ("packed", [columns * packed, rows / packed]),
             _ => return invalid(format!("a matrix has the unknown layout {layout}")),
         };
+        if !self.has_layout(access, layout, is_checked) {
+            let (rows, columns) = (rows.into(), u32::from(columns * self.blocks));
+            let matrix =
+                describe_matrix(MatrixType { rows, columns, role: self.role }, self.precision);
+            let checked = if is_checked { "checked " } else { "" };
+            let verb = if access == Access::Read { "load" } else { "store" };
+            return not_compiled(format!("a {checked}{name} {verb} of {matrix}"));
+        }
         let block = BlockAccess {
             holder: Holder::SubGroup,
             count: self.blocks,

@@ -2,7 +2,7 @@
 //!
 //! | Module | Lowers |
 //! |---|---|
-//! | `cooperative`, `storage`, `fragment` | SPV_KHR_cooperative_matrix and SPV_INTEL_joint_matrix: SYCL's `joint_matrix` |
+//! | `cooperative`, `fragment`, `value`, `shadow` | SPV_KHR_cooperative_matrix and SPV_INTEL_joint_matrix: SYCL's `joint_matrix` |
 //! | `sub_group` | SPV_INTEL_subgroup_matrix_multiply_accumulate and SPV_INTEL_2d_block_io |
 //! | `calls` | the same two as imports, by the names of OpenCL C or of Intel's compiler |
 //!
@@ -12,12 +12,13 @@
 mod calls;
 mod cooperative;
 mod fragment;
-mod storage;
+mod shadow;
 mod sub_group;
+mod value;
 
 pub use calls::MatrixCall;
+pub use shadow::Shadows;
 use spirv::Op;
-pub use storage::Slot;
 use zemock_ir::matrix::Precision;
 use zemock_ir::ops::{Func, Width};
 use zemock_ir::{Function, Value, Values};
@@ -82,7 +83,7 @@ impl<'a> Lowering<'a> {
             Op::RoundFToTF32INTEL if !e.ty.has_matrix => {
                 self.zip(e.args.words()?, round_to_tf32)?
             }
-            _ if e.ty.has_matrix => return self.cooperative(e),
+            _ if matches!(e.ty.kind, Kind::Matrix(..)) => return self.cooperative(e),
             _ => return Ok(None),
         }))
     }
