@@ -190,7 +190,12 @@ impl Api {
         count: Out<u32>,
         properties: OutList<ze_kernel_allocation_exp_properties_t>,
     ) -> Result<()> {
-        properties.fill_properties(count, kernel.allocations(), |out, (index, allocation)| {
+        let mut allocations = kernel.allocations();
+        // Intel's driver keeps a lower count even if there is no array.
+        if count.get() > 0 {
+            allocations.truncate(count.get() as usize);
+        }
+        properties.fill_properties(count, allocations, |out, (index, allocation)| {
             out.set(ze_kernel_allocation_exp_properties_t {
                 base: allocation.address.0,
                 size: allocation.size as usize,

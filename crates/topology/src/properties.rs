@@ -86,6 +86,8 @@ properties! {
     fusedEUs [matches!(family, Family::XeLp | Family::XeHpg)]: bool = Entry::boolean,
     /// Whether a kernel reaches its buffers by offsets of 32 bits, unless a build flag says otherwise.
     statefulBuffers [matches!(family, Family::XeLp | Family::XeHpg)]: bool = Entry::boolean,
+    /// Whether the compiler can emulate the doubles that the device lacks, if a build flag asks.
+    fp64Emulation [family != Family::XeLp]: bool = Entry::boolean,
     /// The hardware threads that the driver lets a work-group have.
     maxGroupThreads [if family == Family::Xe2 { 64 } else { 1 << 16 }]: u32 = count,
     /// With 1, 2, … c-slices exposed, a cooperative launch has a tile divided by this. Without any,

@@ -15,6 +15,7 @@ pub const AREA: Area = Area {
     deliberate: &[
         // The compiler's choices.
         (Unspecified, "zeKernelGetProperties(hKernel=demanding*): privateMemSize: *"),
+        (Unspecified, "zeKernelGetProperties(hKernel=demanding*): spillMemSize: *"),
         (Unspecified, "zeKernelGetSourceAttributes(*): intel_reqd_workgroup_walk_order(*"),
         // The driver takes them, though the code is on another card or the engine cannot run it.
         (Stricter, "zeCommandListAppendLaunchKernel(*): card SUCCESS*was built for card*"),

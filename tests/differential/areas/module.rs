@@ -25,6 +25,12 @@ pub const AREA: Area = Area {
     deliberate: &[
         // A card has its code and its constants in allocations of their own.
         (Unspecified, "zeKernelGetAllocationPropertiesExp(hKernel=own*): count: *"),
+        // On cards with bindless buffers the driver joins the flags of a program's inputs with no
+        // space between them, and so loses some.
+        (
+            Unspecified,
+            "zeKernelGetProperties(hKernel=importer*): link.registerFileSize: card 128, *",
+        ),
     ],
     prepare,
 };

@@ -48,9 +48,10 @@ impl BuildFlags {
     /// The most that code may do with doubles on a device.
     pub fn doubles(&self, device: &Device) -> FloatUse {
         let has_them = device.properties.moduleFlags & ZE_DEVICE_MODULE_FLAG_FP64 != 0;
-        if has_them || self.has("fp64-gen-emu") {
+        let emulates = |flag| device.properties.fp64Emulation && self.has(flag);
+        if has_them || emulates("fp64-gen-emu") {
             FloatUse::Arithmetic
-        } else if self.has("fp64-gen-conv-emu") {
+        } else if emulates("fp64-gen-conv-emu") {
             FloatUse::Conversions
         } else {
             FloatUse::None

@@ -65,7 +65,7 @@ impl Kernel {
         // No card has a lower limit for one dimension than for all, but a topology may.
         let (size, limits) = (problem.solve(), self.largest_extents());
         Ok(std::array::from_fn(|axis| {
-            if size[axis] <= limits[axis] || size.contains(&0) {
+            if size[axis] <= limits[axis] || limits[axis] >= most {
                 return size[axis];
             }
             (1..=limits[axis]).rev().find(|&it| size[axis].is_multiple_of(it)).unwrap_or(1)
