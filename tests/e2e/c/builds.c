@@ -15,12 +15,6 @@ static uint32_t registers_of(ze_kernel_handle_t kernel) {
     return registers.value;
 }
 
-static void *by_name(const char *name) {
-    void *function;
-    OK(zeDriverGetExtensionFunctionAddress(driver, name, &function));
-    return function;
-}
-
 CASE(only_a_flag_keeps_what_no_kernel_uses, "with=builds.cl") {
     start();
     void *address = NULL;

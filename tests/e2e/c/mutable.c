@@ -58,6 +58,7 @@ CASE(kernel_and_events_change) {
     start();
     out = on_host(400);
     ze_kernel_handle_t iota = BUILTIN("iota_u32", ARG(10u), ARG(out), ARG(3ul));
+    OK(zeKernelSetGroupSize(iota, 32, 1, 1));
     ze_kernel_handle_t kernels[] = {BUILTIN("noop"), iota};
     ze_event_handle_t gate = new_event(), done = new_event(), others[] = {new_event(), new_event()};
     list_t list = regular(.pNext = &(tagged_u32){LIST_DESC, NULL, 0});

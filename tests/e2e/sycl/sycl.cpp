@@ -129,6 +129,27 @@ CASE(free_memory, "via=preload", "via=current-driver", "SYCL_UR_USE_LEVEL_ZERO_V
     EQUAL(left(), before);
 }
 
+struct Mirror {
+    int *values;
+    void operator()(sycl::nd_item<1> item) const {
+        auto root = item.ext_oneapi_get_root_group();
+        int own = item.get_global_id(0);
+        values[own] = own;
+        sycl::group_barrier(root);
+        int other = values[item.get_global_range(0) - 1 - own];
+        sycl::group_barrier(root);
+        values[own] = other;
+    }
+    auto get(experimental::properties_tag) const { return experimental::properties{experimental::use_root_sync}; }
+};
+
+CASE(a_root_group_waits_for_all_its_groups, "on=max1550", "on=arc-b580") {
+    sycl::queue queue(gpus().at(0));
+    int *values = sycl::malloc_shared<int>(8192, queue);
+    queue.parallel_for(sycl::nd_range<1>(8192, 64), Mirror{values}).wait();
+    for (int i = 0; i < 8192; i++) EQUAL(values[i], 8191 - i);
+}
+
 CASE(images_are_sampled, "on=arc-a770", "on=arc-b580") {
     sycl::queue queue(gpus().at(0));
     CHECK(queue.get_device().has(sycl::aspect::ext_intel_legacy_image));
@@ -143,7 +164,9 @@ CASE(images_are_sampled, "on=arc-a770", "on=arc-b580") {
         queue.submit([&](sycl::handler &handler) {
             auto in = from.get_access<sycl::float4, sycl::access::mode::read>(handler);
             auto out = to.get_access<sycl::float4, sycl::access::mode::write>(handler);
-            handler.parallel_for(sycl::range<1>(2), [=](sycl::id<1> i) {
+            // A required size gives it a module of its own. A Max refuses one that has any image.
+            handler.parallel_for(sycl::nd_range<1>(2, 2), [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(32)]] {
+                sycl::id<1> i = item.get_global_id();
                 out.write(sycl::int2(int(i[0]), 0), in.read(sycl::float2(i[0] + 1.f, 0.5f), linear));
             });
         });
