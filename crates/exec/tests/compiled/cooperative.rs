@@ -64,12 +64,15 @@ fn module(width: u32, declarations: &str, body: &str) -> Program {
 fn check(declarations: &str, body: &str, before: &[u32], after: &[u32]) {
     let bytes: Vec<u8> = before.iter().flat_map(|word| word.to_le_bytes()).collect();
     for tiering in TIERINGS {
-        let kernel = module(16, declarations, body).with_tiering(tiering).kernel("kernel").unwrap();
+        let kernel = module(16, declarations, body)
+            .with_tiering(tiering)
+            .kernel("kernel")
+            .expect("a kernel");
         let mut device = Device::default();
         let array = device.allocate(&bytes);
         let mut launch = device.launch([1; 3], [16, 1, 1], vec![device::pointer(&array)]);
         launch.sub_group_size = 16;
-        device::run(&kernel, launch).unwrap();
+        device::run(&kernel, launch).expect("no fault");
         assert_eq!(device::words(&array), after, "{body}");
     }
 }
@@ -149,7 +152,8 @@ fn sums_saturate_as_the_signedness_of_the_result_says() {
     // Evenly spread, so that some are at each end of either range.
     let before: Vec<u32> =
         (0..8 * 16u32).map(|index| (index << 30).wrapping_add(index).wrapping_sub(64)).collect();
-    let sums: [(u32, fn(u32) -> u32); 4] = [
+    type Sum = fn(u32) -> u32;
+    let sums: [(u32, Sum); 4] = [
         (0x1f, |c| c.cast_signed().saturating_sub(32).cast_unsigned()),
         (0x1e, |c| c.cast_signed().saturating_add(32 * 255).cast_unsigned()),
         (0x10, |c| c.saturating_add(32 * 255)),
