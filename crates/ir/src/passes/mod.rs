@@ -8,6 +8,7 @@ mod fold;
 mod merge;
 mod params;
 mod promote;
+mod shuffles;
 mod unroll;
 
 use aliases::Aliases;
@@ -48,6 +49,7 @@ pub fn run_by_name(f: &mut Function, name: &str) -> Result<bool, TooLarge> {
         "merge-blocks" => manager.merge_blocks()?,
         "dce" => manager.dce(&cfg)?,
         "promote" => _ = manager.promote(&cfg)?,
+        "hoist-shuffles" => manager.hoist_shuffles()?,
         "unroll" => _ = manager.unroll()?,
         "latches" => _ = manager.latches()?,
         "simplify" => manager.simplify()?,
@@ -91,6 +93,8 @@ impl<'a> PassManager<'a> {
 
     fn optimise(&mut self, unroll: Unroll) -> Result<Loops, TooLarge> {
         self.simplify()?;
+        // This can change a result, so it must not depend on what is unrolled.
+        self.hoist_shuffles()?;
         for _ in 0..MAX_UNROLL_ROUNDS {
             if unroll == Unroll::Never || !self.unroll()? {
                 break;
@@ -142,6 +146,10 @@ impl<'a> PassManager<'a> {
 
     fn promote(&mut self, cfg: &Cfg) -> Result<bool, TooLarge> {
         promote::promote(self.f, cfg, &mut self.aliases).inspect(|_| self.after("promote"))
+    }
+
+    fn hoist_shuffles(&mut self) -> Result<(), TooLarge> {
+        shuffles::hoist_shuffles(self.f).inspect(|()| self.after("hoist-shuffles"))
     }
 
     fn unroll(&mut self) -> Result<bool, TooLarge> {
