@@ -115,7 +115,9 @@ fn padded_local_size(size: u64) -> u64 {
 
 /// How many chunks must stay in one batch.
 fn indivisible_chunks(layout: &Layout, grid: &Grid) -> u64 {
-    if layout.is_cooperative { grid.group_chunks } else { 1 }
+    // Work-items that all update the same memory do so once, if they run in lockstep.
+    let is_one_repeated_row = grid.group_chunks == 2 && !layout.uses_x();
+    if layout.is_cooperative || is_one_repeated_row { grid.group_chunks } else { 1 }
 }
 
 fn task_count(code: &Code, grid: &Grid, threads: u64) -> u64 {

@@ -51,4 +51,10 @@ impl Layout {
             polls: code.polls,
         }
     }
+
+    /// Whether the kernel can tell the work-items of a row apart. If not, they all do the same.
+    pub fn uses_x(&self) -> bool {
+        let is_x = |id| matches!(id, WorkItemId::Global(0) | WorkItemId::Local(0));
+        self.work_item_ids.iter().any(|&(_, id)| is_x(id))
+    }
 }

@@ -49,8 +49,16 @@ pub struct CompileOptions {
 /// The forms of a kernel for one [`LaneMode`].
 struct Forms {
     interpreted: Arc<Code>,
-    /// By whether there is an observer, and by the logarithm of the size of a sub-group.
-    native: [[OnceLock<Option<Arc<Code>>>; 6]; 2],
+    /// By whether there is an observer, and by the logarithm of the size of a sub-group. The last
+    /// is for the widest sub-groups in small work-groups.
+    native: [[OnceLock<Option<Arc<Code>>>; 7]; 2],
+}
+
+impl Forms {
+    fn native(&self, variant: Variant) -> &OnceLock<Option<Arc<Code>>> {
+        let shape = variant.sub_group_size.ilog2() + u32::from(variant.has_small_groups);
+        &self.native[usize::from(variant.is_observed)][shape as usize]
+    }
 }
 
 /// What all the forms are made from.
@@ -68,6 +76,8 @@ pub struct Tiers {
     first: Forms,
     /// For the launches that do not come in rows, if `first` needs them to.
     scattered: OnceLock<Result<Forms, TooLarge>>,
+    /// The kernel asks for sub-groups of more than one chunk.
+    requires_wide_sub_groups: bool,
 }
 
 impl Tiers {
@@ -85,18 +95,18 @@ impl Tiers {
             }
             Tiering::Reference => (Unroll::Never, LaneMode::Independent, Isa::Baseline),
         };
-        // Native code runs the chunks of a sub-group apart. A kernel that asks for two may count on
-        // a card's lockstep to pass values through local memory, which the interpreter keeps.
-        let needs_lockstep =
-            signature.required_sub_group_size > Some(LANES as u32) && !function.locals.is_empty();
         let wants_native = matches!(options.tiering, Tiering::Adaptive | Tiering::AlwaysNative);
         // It would leave every operation on long vectors to the interpreter.
-        let is_suitable = !needs_lockstep && !function.has_vectors();
-        let backend = Backend::for_host().filter(|_| wants_native && is_suitable);
+        let backend = Backend::for_host().filter(|_| wants_native && !function.has_vectors());
 
         let loops = passes::optimise(&mut function, unroll, options.dump.as_deref())?;
         let compiler = Compiler { function: Arc::new(function), loops, isa, options, backend };
-        Ok(Self { first: compiler.bytecode(mode)?, compiler, scattered: OnceLock::new() })
+        Ok(Self {
+            first: compiler.bytecode(mode)?,
+            compiler,
+            scattered: OnceLock::new(),
+            requires_wide_sub_groups: signature.required_sub_group_size > Some(LANES as u32),
+        })
     }
 
     pub fn function(&self) -> &Arc<Function> {
@@ -121,14 +131,37 @@ impl Tiers {
                 (forms, Grid::scattered(launch, &forms.interpreted.layout))
             }
         };
-        let (interpreted, is_observed) = (&forms.interpreted, launch.observer.is_some());
-        let native =
-            &forms.native[usize::from(is_observed)][launch.sub_group_size.ilog2() as usize];
+        let interpreted = &forms.interpreted;
+        let variant = Variant {
+            is_observed: launch.observer.is_some(),
+            sub_group_size: launch.sub_group_size,
+            has_small_groups: launch.sub_group_size > LANES as u32
+                && interpreted.layout.is_cooperative
+                && grid.group_chunks == 1,
+        };
+        if !variant.has_small_groups && self.may_count_on_lockstep(launch) {
+            return Ok((interpreted.clone(), grid));
+        }
+        let native = forms.native(variant);
         if native.get().is_none() && self.compiler.is_hot(interpreted, &grid) {
-            let variant = Variant { is_observed, sub_group_size: launch.sub_group_size };
             native.get_or_init(|| self.compiler.native(interpreted, variant).map(Arc::new));
         }
         Ok((native.get().and_then(Option::as_ref).unwrap_or(interpreted).clone(), grid))
+    }
+
+    /// A card runs a sub-group in lockstep, so its work-items can share memory with no barrier. The
+    /// interpreter keeps that order, but native code runs each chunk apart. These are the signs of
+    /// such code, which is too rare to slow every launch for.
+    fn may_count_on_lockstep(&self, launch: &Launch) -> bool {
+        let layout = &self.first.interpreted.layout;
+        let group_size = launch.group_size.iter().product::<u32>();
+        let is_one_wide_sub_group =
+            group_size > LANES as u32 && group_size <= launch.sub_group_size;
+        let shares =
+            !self.function().locals.is_empty() || (is_one_wide_sub_group && layout.is_cooperative);
+        let is_one_repeated_row =
+            is_one_wide_sub_group && launch.group_size[0] == group_size && !layout.uses_x();
+        (self.requires_wide_sub_groups && shares) || is_one_repeated_row
     }
 
     /// The forms that assume nothing of the lanes of a chunk.

@@ -18,11 +18,15 @@ pub struct Variant {
     pub is_observed: bool,
     /// A power of two.
     pub sub_group_size: u32,
+    /// Whether sub-groups are wider than a chunk, but a whole work-group is not.
+    pub has_small_groups: bool,
 }
 
 impl fmt::Display for Variant {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "sg{}{}", self.sub_group_size, if self.is_observed { "-observed" } else { "" })
+        let small = if self.has_small_groups { "-small" } else { "" };
+        let observed = if self.is_observed { "-observed" } else { "" };
+        write!(out, "sg{}{small}{observed}", self.sub_group_size)
     }
 }
 

@@ -104,6 +104,37 @@ __attribute__((intel_reqd_sub_group_size(32))) kernel void lockstep(global uint 
   out[get_local_id(0)] = values[get_local_id(0) ^ 16];
 }
 
+//! run lockstep_in_global size=32 sub=32
+//! buffer u32 0..32 => 16..32 0..16
+__attribute__((intel_reqd_sub_group_size(32))) kernel void lockstep_in_global(global uint *data) {
+  uint lane = get_local_id(0), partner = sub_group_broadcast(lane, 16) ^ lane;
+  data[lane] = data[partner];
+}
+
+//! run all_swap_once size=32 sub=32
+//! buffer u32 1 2 => 2 1
+kernel void all_swap_once(global uint *data) {
+  uint first = data[0], second = data[1];
+  data[0] = second, data[1] = first;
+}
+
+//! run shuffle_from_inactive size=16 sub=16
+//! buffer u32 1..17 => 1 3 7 15..28
+//! buffer u32 3
+kernel void shuffle_from_inactive(global uint *data, global uint *steps) {
+  uint lane = get_local_id(0), x = data[lane];
+  for (ulong step = 0; step < *steps; step++)
+    if (lane > step) x += sub_group_broadcast(x, step);
+  data[lane] = x;
+}
+
+//! run group_within_a_sub_group size=8 sub=32
+//! buffer u32 10..18 => 17 16 15 14 14 15 16 17
+kernel void group_within_a_sub_group(global uint *data) {
+  uint lane = get_local_id(0);
+  data[lane] = sub_group_broadcast(data[lane], lane < 4 ? 7 - lane : 16);
+}
+
 //! run reunite size=16 sub=16
 //! buffer u32 0*16 => 48*16
 //! buffer u32 0

@@ -10,7 +10,7 @@ use crate::avx512::x86::*;
 
 impl Lowering<'_> {
     pub fn has_small_sub_groups(&self) -> bool {
-        self.variant.sub_group_size as usize <= LANES
+        self.variant.sub_group_size as usize <= LANES || self.variant.has_small_groups
     }
 
     /// A lane that asks for one that is not active gets its own value.
