@@ -137,13 +137,13 @@ fn standard<V: Visitor>(function: Std, width: Width) -> Option<V> {
         vectorised {
             ceil(x) floor(x) trunc(x) rint(x) round(x) sqrt(x) rsqrt(x) fabs(x) copysign(x, y)
             fmax(x, y) fmin(x, y) fclamp(x, y, z) fma(x, y, z) mix(x, y, z)
-            exp(x) exp2(x) log(x) log2(x) pow(x, y) powr(x, y) erf(x) tanh(x)
+            exp(x) exp2(x) log(x) log2(x) pow(x, y) powr(x, y) erf(x) tanh(x) sinpi(x) cospi(x)
         }
         plain {
             acos(x) acosh(x) acospi(x) asin(x) asinh(x) asinpi(x) atan(x) atan2(x, y) atanh(x)
-            atanpi(x) atan2pi(x, y) cbrt(x) cosh(x) cospi(x) erfc(x) exp10(x) expm1(x) fdim(x, y)
+            atanpi(x) atan2pi(x, y) cbrt(x) cosh(x) erfc(x) exp10(x) expm1(x) fdim(x, y)
             fmod(x, y) hypot(x, y) ilogb(x) lgamma(x) log10(x) log1p(x) logb(x) maxmag(x, y)
-            minmag(x, y) nextafter(x, y) remainder(x, y) sinh(x) sinpi(x) tan(x) tanpi(x) tgamma(x)
+            minmag(x, y) nextafter(x, y) remainder(x, y) sinh(x) tan(x) tanpi(x) tgamma(x)
             degrees(x) radians(x) step(x, y) smoothstep(x, y, z) sign(x)
             ldexp(x, n: i32) pown(x, n: i32) rootn(x, n: i32)
             fract(x).0 frexp(x).0 lgamma_r(x).0 modf(x).0 remquo(x, y).0

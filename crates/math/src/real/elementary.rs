@@ -2,6 +2,7 @@
 
 use std::f64::consts::PI;
 
+use super::vector::{cospi, sinpi};
 use crate::Real;
 
 macro_rules! in_double {
@@ -27,7 +28,6 @@ in_double! {
     atanpi(x) = libm::atan(x) / PI;
     cbrt(x) = libm::cbrt(x);
     cosh(x) = libm::cosh(x);
-    cospi(x) = cosine_of_half_turns(x);
     erfc(x) = libm::erfc(x);
     // `libm::exp10` is off by more than the three ulps allowed.
     exp10(x) = libm::pow(10.0, x);
@@ -39,10 +39,9 @@ in_double! {
     log1p(x) = libm::log1p(x);
     remainder(x, y) = libm::remainder(x, y);
     sinh(x) = libm::sinh(x);
-    sinpi(x) = sine_of_half_turns(x);
     tan(x) = libm::tan(x);
     // The signs of the zeros above and below give those that OpenCL wants at zeros and poles.
-    tanpi(x) = sine_of_half_turns(x) / cosine_of_half_turns(x);
+    tanpi(x) = sinpi(x) / cospi(x);
     tgamma(x) = libm::tgamma(x);
 }
 
@@ -80,25 +79,4 @@ fn root(x: f64, n: i32) -> f64 {
         root += root * (libm::fma(-exponent, n, 1.0) / n * libm::log(x.abs()));
     }
     if odd { root.copysign(x) } else { root }
-}
-
-/// `sin(π * (x + quarters / 2))` for positive `x`, with an exact reduction and no negative zero.
-fn shifted_sine(x: f64, quarters: u32) -> f64 {
-    let x = libm::fmod(x, 2.0);
-    let nearest = (2.0 * x).round_ties_even();
-    let angle = PI * (x - 0.5 * nearest);
-    match (nearest as u32 + quarters) % 4 {
-        0 => libm::sin(angle),
-        1 => libm::cos(angle),
-        2 => 0.0 - libm::sin(angle),
-        _ => -libm::cos(angle),
-    }
-}
-
-fn sine_of_half_turns(x: f64) -> f64 {
-    shifted_sine(x.abs(), 0) * 1f64.copysign(x)
-}
-
-fn cosine_of_half_turns(x: f64) -> f64 {
-    shifted_sine(x.abs(), 1)
 }

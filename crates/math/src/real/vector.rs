@@ -4,7 +4,7 @@
 //! values, so every host gives the same bits. Each polynomial is a Chebyshev fit, lowest order
 //! first, of the function and on the interval given beside it.
 
-use std::f64::consts::{FRAC_2_PI, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_2_PI, LN_2, LOG2_E, PI};
 
 use num_traits::{Float, One, Zero};
 
@@ -115,6 +115,11 @@ widened! {
         let excess = (whole + rest) * T::Work::of(LOG2_E - 1.0);
         or_special_log(x, e + (whole + (rest + excess)))
     }
+    sinpi(x) {
+        let sine = sine_of_half_turns::<false>(x.abs().double());
+        T::Work::of(if x.is_sign_negative() { -sine } else { sine })
+    }
+    cospi(x) { T::Work::of(sine_of_half_turns::<true>(x.abs().double())) }
     /// Not vectorised for `f64`.
     pow(x, y) { power(x, y) }
     /// Not vectorised for `f64`.
@@ -351,6 +356,22 @@ fn sine_double<const COSINE: bool>(a: f64) -> f64 {
     let r = closer - third;
     // What the last two subtractions rounded away.
     let tail = ((exact - closer) - second) + ((closer - r) - third) - k * fourth;
+    shifted_sine::<COSINE>(k, r, tail)
+}
+
+/// Of `π a`, for positive `a`. Whole turns come off exactly, and a zero has no sign.
+#[inline(always)]
+fn sine_of_half_turns<const COSINE: bool>(a: f64) -> f64 {
+    let a = a - 2.0 * (0.5 * a).floor();
+    let k = round_to_integer(2.0 * a);
+    let rest = a - 0.5 * k;
+    let r = PI * rest;
+    shifted_sine::<COSINE>(k, r, PI.mul_add(rest, -r)) + 0.0
+}
+
+/// Of `k π/2 + r + tail`, for whole `k` and `|r| ≤ π/4`.
+#[inline(always)]
+fn shifted_sine<const COSINE: bool>(k: f64, r: f64, tail: f64) -> f64 {
     let z = r * r;
     let sin = r + (tail + r * z * polynomial(z, SIN_DOUBLE));
     let cos = 1.0 - (0.5 * z - (z * z * polynomial(z, COS_DOUBLE) - r * tail));
