@@ -83,7 +83,7 @@ impl Arena {
     /// Takes back a block that nothing in this process refers to any more.
     pub fn give(&self, start: u64, size: u64) {
         valgrind::make_no_access(start, size);
-        let is_worth_caching = (SMALL + 1..=LARGE_CACHE / 4).contains(&size)
+        let is_worth_caching = (SMALL + 1..=LARGE_CACHE / 2).contains(&size)
             && self.extent(start).is_some_and(|extent| sparse::has_no_holes(&extent, size));
         let mut state = self.state.lock();
         let mut evicted = Vec::new();
