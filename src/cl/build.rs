@@ -51,7 +51,10 @@ pub unsafe extern "C" fn clBuildProgram(
         let result = build_each(&program, &devices, &options, FAILURES, |device, gpu, log| {
             let inputs = match &program.source {
                 Some(text) => compile(gpu, Source { text, options: &options, headers: &[] }, log)?,
-                None => inputs_of(&program, device)?,
+                None => match binary_of(&program, device)? {
+                    built @ Binary { kind: BinaryKind::ForCard { .. }, .. } => return Ok(built),
+                    Binary { inputs, .. } => inputs,
+                },
             };
             executable(gpu, inputs)
         });
@@ -210,10 +213,17 @@ fn source_of(program: Handle) -> Result<Vec<u8>> {
     source.ok_or_else(|| CL_INVALID_OPERATION.because("the program was not made from source"))
 }
 
-fn inputs_of(program: &Program, device: Handle) -> zemock_runtime::Result<Vec<Input>> {
+fn binary_of(program: &Program, device: Handle) -> zemock_runtime::Result<Binary> {
     let binary = program.build_for(device).ok().and_then(|build| build.binary);
-    let missing = || error!(InvalidArgument, "a program has not been compiled for this device");
-    binary.map(|binary| binary.inputs).ok_or_else(missing)
+    binary.ok_or_else(|| error!(InvalidArgument, "a program has not been compiled for this device"))
+}
+
+fn inputs_of(program: &Program, device: Handle) -> zemock_runtime::Result<Vec<Input>> {
+    let Binary { inputs, kind } = binary_of(program, device)?;
+    match kind {
+        BinaryKind::ForCard { .. } => Err(error!(InvalidArgument, "machine code cannot be linked")),
+        _ => Ok(inputs),
+    }
 }
 
 fn creates_library(options: &str) -> Result<bool> {

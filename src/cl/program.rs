@@ -5,7 +5,7 @@ use std::slice;
 
 use parking_lot::Mutex;
 use zemock_runtime::module::opencl_c::MAX_SOURCE_BYTES;
-use zemock_runtime::module::{Input, native};
+use zemock_runtime::module::{Input, is_for_a_card, native};
 
 use super::abi::*;
 use super::call::{Result, guard, guard_creation, list, put};
@@ -42,7 +42,14 @@ pub struct Binary {
 pub enum BinaryKind {
     Object,
     Library,
-    Executable { kernels: Vec<String> },
+    Executable {
+        kernels: Vec<String>,
+    },
+    /// Machine code, which needs no build. It is given back as it came, so that whether it can run
+    /// is for `zeModuleCreate` alone to say.
+    ForCard {
+        bytes: Vec<u8>,
+    },
 }
 
 impl Object for Program {
@@ -67,8 +74,12 @@ impl Program {
 
     /// For each device, in the format that `zeModuleCreate` takes as native. It is empty if there is none.
     fn binaries(&self) -> Vec<Vec<u8>> {
-        let encode = |build: &Build| build.binary.as_ref().map(|it| native::encode(&it.inputs));
-        self.builds.lock().iter().map(|build| encode(build).unwrap_or_default()).collect()
+        let encode = |build: &Build| match &build.binary {
+            Some(Binary { kind: BinaryKind::ForCard { bytes }, .. }) => bytes.clone(),
+            Some(Binary { inputs, .. }) => native::encode(inputs),
+            None => Vec::new(),
+        };
+        self.builds.lock().iter().map(encode).collect()
     }
 
     fn kernels(&self) -> Result<Vec<String>> {
@@ -160,12 +171,17 @@ pub unsafe extern "C" fn clCreateProgramWithBinary(
     })
 }
 
-/// A native binary does not say how far it was linked, and can always be linked again.
-fn decode(binary: &[u8]) -> Result<Build> {
-    let inputs = native::decode(binary)?;
-    // Libraries try a binary for the card, and fall back on source.
-    let inputs = inputs.ok_or(CL_INVALID_BINARY.quietly())?;
-    Ok(Build { binary: Some(Binary { inputs, kind: BinaryKind::Object }), ..Build::default() })
+fn decode(bytes: &[u8]) -> Result<Build> {
+    let binary = match native::decode(bytes)? {
+        // It does not say how far it was linked, and can always be linked again.
+        Some(inputs) => Binary { inputs, kind: BinaryKind::Object },
+        None if is_for_a_card(bytes) => {
+            Binary { inputs: Vec::new(), kind: BinaryKind::ForCard { bytes: bytes.to_vec() } }
+        }
+        // Programs try a binary from their cache, and fall back on source.
+        None => return Err(CL_INVALID_BINARY.quietly()),
+    };
+    Ok(Build { binary: Some(binary), ..Build::default() })
 }
 
 pub extern "C" fn clRetainProgram(program: Handle) -> Status {
@@ -253,7 +269,9 @@ pub unsafe extern "C" fn clGetProgramBuildInfo(
                 None => CL_PROGRAM_BINARY_TYPE_NONE.into(),
                 Some(BinaryKind::Object) => CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT.into(),
                 Some(BinaryKind::Library) => CL_PROGRAM_BINARY_TYPE_LIBRARY.into(),
-                Some(BinaryKind::Executable { .. }) => CL_PROGRAM_BINARY_TYPE_EXECUTABLE.into(),
+                Some(BinaryKind::Executable { .. } | BinaryKind::ForCard { .. }) => {
+                    CL_PROGRAM_BINARY_TYPE_EXECUTABLE.into()
+                }
             },
             _ => return Err(unknown_query()),
         };

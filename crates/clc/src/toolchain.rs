@@ -33,7 +33,8 @@ const CLANG_OPTIONS: &[&str] = &[
 ];
 
 const TRANSLATOR_OPTIONS: &[&str] = &[
-    "--spirv-ext=+SPV_INTEL_subgroups,\
+    // Without its extension, inline assembly crashes llvm-spirv. With it, we refuse it by name.
+    "--spirv-ext=+SPV_INTEL_subgroups,+SPV_INTEL_inline_assembly,\
      +SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max,\
      +SPV_KHR_bit_instructions,+SPV_KHR_integer_dot_product",
     "--spirv-allow-unknown-intrinsics=llvm.",

@@ -165,6 +165,29 @@ CASE(a_binary_is_a_native_module) {
     CL_FAILS(CL_INVALID_BINARY, "cut short", status);
 }
 
+CASE(a_binary_for_a_card_is_given_back, "with=scalar.cl ocloc=-device+pvc+-exclude_ir") {
+    start_both();
+    ze_module_desc_t given = spirv("module.bin");
+    cl_program program = clCreateProgramWithBinary(cl, 1, &gpu, &given.inputSize, &given.pInputModule, NULL, &status);
+    CL_OK(build(program, NULL));
+    ze_module_desc_t binary = binary_of(program);
+    EQUAL(binary.inputSize, given.inputSize);
+    EQUAL(memcmp(binary.pInputModule, given.pInputModule, given.inputSize), 0);
+    CL_FAILS(CL_INVALID_OPERATION, "machine code cannot be linked",
+             (clLinkProgram(cl, 0, NULL, NULL, 1, &program, NULL, NULL, &status), status));
+}
+
+CASE(inline_assembly_may_only_pause) {
+    start_both();
+    const char *source = "kernel void fill(global long *out) { __asm__ volatile(TEXT); *out = 42; }";
+    EQUAL(built_and_run(source, "-D TEXT='\"mov (M1_NM, 1) V6(0,4)<1> 0x20:ud\"'"), 42);
+    cl_program program = from_source(source);
+    CL_OK(build(program, "-D TEXT='\"barrier\"'"));
+    ze_kernel_desc_t desc = {TAG(KERNEL_DESC), .pKernelName = "fill"};
+    ze_kernel_handle_t kernel;
+    FAILS(MODULE_BUILD_FAILURE, "inline assembly is not supported", zeKernelCreate(module_from(binary_of(program)), &desc, &kernel));
+}
+
 CASE(macros_are_those_of_the_card, "on=max1550", "on=arc-a770") {
     start_both();
     const char *source = "kernel void fill(global long *out) {\n*out = __OPENCL_C_VERSION__;\n"

@@ -31,6 +31,7 @@ pub(crate) use kernel::Runnable;
 pub use kernel::{Body, Kernel, LaunchSettings};
 pub use native::Input;
 use program::{Compiled, Program};
+pub use zebin::is_for_a_card;
 use zebin::{Fit, Precompiled};
 pub use zemock_spirv::Bytes;
 

@@ -42,6 +42,12 @@ impl Precompiled {
     }
 }
 
+/// Whether this is a whole zebin or an archive of them, for whatever card.
+pub fn is_for_a_card(binary: &[u8]) -> bool {
+    let unpacked = zemock_xe::unpack(binary, IpVersion(0));
+    !matches!(unpacked, Err(Refusal::UnknownFormat | Refusal::Damaged(_)))
+}
+
 pub fn open(binary: &[u8], device: &Device) -> Result<(Input, Fit)> {
     let card = IpVersion(device.properties.ipVersion);
     let Unpacked { source, ze_info } =

@@ -7,6 +7,7 @@
 
 mod any_width;
 mod arithmetic;
+mod assembly;
 mod atomic;
 mod barrier;
 mod bfloat;
@@ -308,7 +309,7 @@ impl<'a> Lowering<'a> {
             | Op::AliasScopeListDeclINTEL => {}
             Op::Line => self.set_line(instruction.word(0)?, instruction.word(1)?),
             Op::ExtInst if !self.is_opencl(instruction)? => self.debug_line(instruction),
-            Op::AsmCallINTEL => return unsupported("inline assembly"),
+            Op::AsmCallINTEL => self.inline_assembly(instruction)?,
             Op::MaskedScatterINTEL => self.masked_scatter(instruction)?,
             Op::ImageWrite => self.write_image(instruction)?,
             _ if self.memory_statement(op, instruction)? => {}
