@@ -1,11 +1,12 @@
 //! Measures zemock against other ways to do the same work. `docs/performance.md` gives the method.
 //!
-//!     cargo bench --bench compare [-- [kernels] [api] [start]]
+//!     cargo bench --bench compare [-- [kernels] [libraries] [api] [start]]
 #![allow(clippy::print_stdout)]
 
 mod api;
 mod chart;
 mod kernels;
+mod libraries;
 mod sample;
 
 use std::path::{Path, PathBuf};
@@ -25,9 +26,12 @@ fn library() -> PathBuf {
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
-    for (name, run) in
-        [("kernels", kernels::run as fn() -> _), ("api", api::run), ("start", api::start_up)]
-    {
+    for (name, run) in [
+        ("kernels", kernels::run as fn() -> _),
+        ("libraries", libraries::run),
+        ("api", api::run),
+        ("start", api::start_up),
+    ] {
         if (chosen.is_empty() || chosen.iter().any(|it| it == name))
             && let Err(missing) = run()
         {

@@ -51,6 +51,13 @@ pub fn oneapi(file: &str) -> Result<PathBuf> {
     found.ok_or(Missing(format!("{file} under ZEMOCK_TEST_ONEAPI")))
 }
 
+/// A file of the virtual environment with dpnp that `ZEMOCK_TEST_PYTHON` names.
+pub fn python(file: &str) -> Result<PathBuf> {
+    let path =
+        std::env::var_os("ZEMOCK_TEST_PYTHON").map(|prefix| PathBuf::from(prefix).join(file));
+    path.filter(|path| path.exists()).ok_or(Missing(format!("{file} under ZEMOCK_TEST_PYTHON")))
+}
+
 /// The loader that C clients are linked to.
 pub fn system_loader() -> Result<PathBuf> {
     let answer = stdout(Command::new(program(&["cc"])?).arg("-print-file-name=libze_loader.so"));

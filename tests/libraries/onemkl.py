@@ -1,0 +1,32 @@
+"""Compares a call from each of oneMKL's families of kernels with NumPy's result."""
+import sys
+
+import dpnp
+import numpy
+
+
+def compare(function, *inputs):
+    result = function(dpnp, *map(dpnp.asarray, inputs))
+    numpy.testing.assert_allclose(dpnp.asnumpy(result), function(numpy, *inputs), rtol=0, atol=1e-10)
+
+
+def cholesky(xp, a):
+    return xp.linalg.cholesky(a)
+
+
+# Cholesky takes this as one whole block and a remainder.
+SIDE = 40
+matrix = numpy.random.default_rng(1).uniform(-1, 1, (SIDE, SIDE))
+positive = matrix @ matrix.T + SIDE * numpy.eye(SIDE)
+
+compare(lambda xp, a, b: a @ b, matrix, positive)
+compare(lambda xp, a, x: a @ x, matrix, positive[0])
+compare(lambda xp, a, x: xp.linalg.solve(a, x), matrix, positive[0])
+compare(lambda xp, x: xp.fft.fft(x), matrix[0] + 1j * matrix[1])
+compare(cholesky, positive)
+
+batch = numpy.stack([positive, 2 * positive])
+if "batches_fail" in sys.argv:
+    numpy.testing.assert_raises(RuntimeError, compare, cholesky, batch)
+else:
+    compare(cholesky, batch)
