@@ -5,9 +5,10 @@ use crate::ffi::prelude::*;
 /// As in Intel's driver, the first device decides.
 pub fn listed_by(driver: &Driver) -> Vec<(&'static str, u32)> {
     let first = &driver.devices[0];
+    let on_its_card = driver.devices.iter().filter(|it| it.card.index == first.card.index);
+    let tiles: usize = on_its_card.map(|device| device.spec.tiles.len()).sum();
     let is_listed = |&(name, _): &(&str, u32)| {
-        first.has_extension(name)
-            && (name != ZE_SYNCHRONIZED_DISPATCH_EXP_NAME || first.spec.tiles.len() > 1)
+        first.has_extension(name) && (name != ZE_SYNCHRONIZED_DISPATCH_EXP_NAME || tiles > 1)
     };
     EXTENSIONS.iter().copied().filter(is_listed).collect()
 }

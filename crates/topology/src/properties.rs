@@ -271,10 +271,7 @@ fn all(names: &[(&str, u32)]) -> u32 {
 }
 
 fn functions(entry: Entry) -> Result<Vec<&'static str>> {
-    entry
-        .items()
-        .map(|item| item.choice(OPTIONAL_FUNCTIONS.map(|name| (name, name)).into_iter()))
-        .collect()
+    entry.items().map(|item| item.choice(OPTIONAL_FUNCTIONS.map(|name| (name, name)))).collect()
 }
 
 fn extensions(entry: Entry) -> Result<Vec<&'static str>> {

@@ -65,7 +65,7 @@ fn updates(c: &Client) {
     // SAFETY: it has so many bytes.
     unsafe { no_groups.write_bytes(0, 12) };
     let mut ids = Vec::new();
-    for _ in 0..3 {
+    for round in 0..3 {
         let flags = c.pick(&[0, 0, 0, 1, 6, 0x38, 0x7f, 0x7f, KERNEL | 2, 0x1003]);
         let desc = ze_mutable_command_id_exp_desc_t { flags, ..Tagged::tagged() };
         let id = c.value(|out| match c.pick(&[0, 2, 2, 2, 3]) {
@@ -117,7 +117,8 @@ fn updates(c: &Client) {
         };
         let kernel = c.pick(&kernels[..2]);
         match c.below(8) {
-            0 => continue,
+            // An id that is refused would change the flags of one that still waits for its launch.
+            0 if round == 2 => break,
             1 | 2 => c.zeCommandListAppendLaunchCooperativeKernel(
                 list, kernel, &groups, signal, count, waits,
             ),

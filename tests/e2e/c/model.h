@@ -297,7 +297,8 @@ static inline void renew_event(model *m, unsigned index) {
     }
     OK(zeEventCreate(m->pool, &(ze_event_desc_t){TAG(EVENT_DESC), .index = index}, &m->events[index]));
     /* Once a list has been asked to reset an event, no card makes it counter-based. */
-    ze_command_list_handle_t scratch = regular();
+    ze_command_list_handle_t scratch;
+    OK(zeCommandListCreate(m->contexts[0], devices[0], &(ze_command_list_desc_t){TAG(COMMAND_LIST_DESC)}, &scratch));
     OK(zeCommandListAppendEventReset(scratch, m->events[index]));
     OK(zeCommandListDestroy(scratch));
 }
@@ -338,8 +339,8 @@ static inline void misuse(model *m, block *b) {
     case 2: REFUSED(INVALID_NULL_POINTER, "source is null", zeCommandListAppendMemoryCopy(list, b->memory, NULL, 4, NEXT_LINK)); break;
     case 3: REFUSED(UNSUPPORTED_SIZE, "the size is 0", zeMemAllocHost(m->contexts[0], &host_desc, 0, 0, &out)); break;
     case 4: REFUSED(UNSUPPORTED_SIZE, "maxMemAllocSize", zeMemAllocDevice(m->contexts[0], &device_desc, SIZE_MAX >> below(m, 24), 0, devices[0], &out)); break;
-    case 5: REFUSED(INVALID_ARGUMENT, "is closed", zeCommandListAppendBarrier(ANY(m->recordings)->list, NEXT_LINK)); break;
-    case 6: REFUSED(INVALID_COMMAND_LIST_TYPE, "an immediate list", execute(m->queues[0], list)); break;
+    case 5: REFUSED(INVALID_ARGUMENT, "not an immediate list", finish(ANY(m->recordings)->list)); break;
+    case 6: REFUSED(INVALID_ARGUMENT, "an immediate list", execute(m->queues[0], list)); break;
     case 7: REFUSED(INVALID_ARGUMENT, "not Level Zero memory", zeMemFree(m->contexts[0], b->expected)); break;
     }
 }

@@ -130,7 +130,7 @@ CASE(constants_and_device_globals, "SYCL_UR_USE_LEVEL_ZERO_V2=0", "SYCL_UR_USE_L
     CHECK(counts[0] == 60 && counts[1] == 20 && counts[2] == 80 && counts[3] == 40);
 }
 
-CASE(a_recorded_graph_runs_again, "SYCL_UR_USE_LEVEL_ZERO_V2=0", "SYCL_UR_USE_LEVEL_ZERO_V2=1") {
+CASE(a_recorded_graph_runs_again, "SYCL_UR_USE_LEVEL_ZERO_V2=0", "SYCL_UR_USE_LEVEL_ZERO_V2=1", "on=arc-b580") {
     sycl::queue queue(sycl::property::queue::in_order{});
     int *values = sycl::malloc_device<int>(64, queue), *back = sycl::malloc_host<int>(64, queue);
     queue.fill(values, 1, 64).wait();
@@ -143,6 +143,27 @@ CASE(a_recorded_graph_runs_again, "SYCL_UR_USE_LEVEL_ZERO_V2=0", "SYCL_UR_USE_LE
     for (int round = 0; round < 3; round++) queue.ext_oneapi_graph(executable);
     queue.wait();
     for (int i = 0; i < 64; i++) EQUAL(back[i], 8 + 7 * i);
+}
+
+CASE(a_graph_with_branches_is_updated, "on=arc-b580 SYCL_UR_USE_LEVEL_ZERO_V2=0", "on=arc-b580") {
+    sycl::queue queue;
+    int *values = sycl::malloc_shared<int>(4, queue);
+    auto build = [&](int start) {
+        using after = experimental::property::node::depends_on;
+        experimental::command_graph graph(queue);
+        auto task = [](auto body) { return [=](sycl::handler &handler) { handler.single_task(body); }; };
+        auto root = graph.add(task([=] { values[0] = start; }));
+        auto left = graph.add(task([=] { values[1] = 2 * values[0]; }), {after(root)});
+        auto right = graph.add(task([=] { values[2] = 3 * values[0]; }), {after(root)});
+        graph.add(task([=] { values[3] = values[1] + values[2]; }), {after(left, right)});
+        return graph;
+    };
+    auto executable = build(1).finalize(experimental::property::graph::updatable{});
+    for (int start = 1; start <= 3; start++) {
+        if (start > 1) executable.update(build(start));
+        queue.ext_oneapi_graph(executable).wait();
+        EQUAL(values[3], 5 * start);
+    }
 }
 
 CASE(a_failed_assert_aborts_at_the_wait, "SYCL_UR_USE_LEVEL_ZERO_V2=0", "SYCL_UR_USE_LEVEL_ZERO_V2=1") {
