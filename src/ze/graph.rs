@@ -1,6 +1,7 @@
 //! Recorded graphs. The older form of each function ends in `Exp`, and is found by name.
 
 use std::ffi::OsStr;
+use std::num::NonZero;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -23,7 +24,7 @@ impl Api {
     }
 
     pub fn zeGraphDestroyExt(graph: ze_graph_handle_t) -> Result<()> {
-        given(Some(()).filter(|()| graph.0 != 0), "hGraph")?;
+        given(NonZero::new(graph.0), "hGraph")?;
         handles::destroy::<Graph>(graph).map(|graph| graph.release())
     }
 
@@ -69,8 +70,7 @@ impl Api {
         list: MaybeList,
         out: Option<Out<ze_graph_handle_t>>,
     ) -> Result<()> {
-        // Unified Runtime asks this of lists that may not be capturing.
-        let graph = given(list, "hCommandList")?.graph().map_err(Error::quietly)?;
+        let graph = given(list, "hCommandList")?.graph()?;
         given(out, "phGraph")?.set(handles::of(&graph)?)
     }
 
@@ -137,7 +137,7 @@ impl Api {
     }
 
     pub fn zeExecutableGraphDestroyExt(graph: ze_executable_graph_handle_t) -> Result<()> {
-        given(Some(()).filter(|()| graph.0 != 0), "hGraph")?;
+        given(NonZero::new(graph.0), "hGraph")?;
         handles::destroy::<ExecutableGraph>(graph).map(|graph| graph.release())
     }
 

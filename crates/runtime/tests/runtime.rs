@@ -37,7 +37,7 @@ impl Fixture {
         let driver =
             runtime.start_drivers(DriverKinds { gpu: true, npu: false }).expect("a GPU")[0];
         let context = runtime.create_context(driver, Vec::new()).expect("a context");
-        let queue = Queue::new(context.clone(), context.first_device(), &Default::default());
+        let queue = Queue::new(context.clone(), context.first_device(), &Default::default(), None);
         Self { list: List::immediate(queue.expect("a queue")), context, runtime }
     }
 

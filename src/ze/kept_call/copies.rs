@@ -33,7 +33,8 @@ impl Copies {
             return Ok(0);
         }
         let buffer: Box<[AtomicU64]> = (0..=size / size_of::<u64>()).map(|_| 0.into()).collect();
-        let copy = self.buffers.push_mut(buffer).as_ptr().cast::<u8>().cast_mut();
+        self.buffers.push(buffer);
+        let copy = self.buffers[self.buffers.len() - 1].as_ptr().cast::<u8>().cast_mut();
         // SAFETY: the caller's contract, and the buffer is larger.
         unsafe { copy.copy_from(start as *const u8, size) };
         Ok(copy.expose_provenance())

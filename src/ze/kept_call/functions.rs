@@ -1,5 +1,7 @@
 //! The functions whose calls can be kept, and for each a way to use its arguments again.
 
+use zemock_check::Argument;
+
 use crate::ffi::arguments::Length;
 use crate::ffi::prelude::*;
 
@@ -13,7 +15,7 @@ pub struct Value {
 }
 
 impl Value {
-    pub fn of(argument: &zemock_check::Argument) -> Self {
+    pub fn of(argument: &Argument) -> Self {
         let mut value =
             Self { name: argument.name, bits: [0; 2], length: argument.length.unwrap_or(0) };
         value.set(argument.value);
@@ -47,8 +49,8 @@ pub enum Action<'a> {
     Append(&'a Arc<List>),
     /// Hands them to a function of the application's, which takes one more.
     Visit { visitor: *mut c_void, user_data: *mut c_void },
-    /// Hands each but the list to a closure, with its name.
-    Show(&'a mut dyn FnMut(&'static str, &dyn Show, Option<usize>)),
+    /// Hands each but the list to a closure.
+    Show(&'a mut dyn FnMut(Argument)),
 }
 
 #[derive(Clone, Copy)]
@@ -144,7 +146,11 @@ macro_rules! perform {
                         }
                     }
                     Action::Show(show) => {
-                        $(show(stringify!($argument), &$argument, None $(.or(Some($length.length())))?);)*
+                        $(show(Argument {
+                            name: stringify!($argument),
+                            value: &$argument,
+                            length: None $(.or(Some($length.length())))?,
+                        });)*
                         Ok(())
                     }
                 }

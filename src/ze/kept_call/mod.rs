@@ -248,12 +248,14 @@ impl Call for KeptCall {
 
     fn arguments(&self) -> Vec<(&'static str, String)> {
         let mut all = Vec::new();
-        let _never_fails = self.call.perform(Action::Show(&mut |name, value, length| {
-            let mut printer = Printer::new(zemock_os::address_space::try_read, true);
-            // Memory that a command uses is not for the host to read.
-            printer.argument(value, length.filter(|_| name != "pLaunchArgumentsBuffer"));
-            all.push((name, printer.text));
-        }));
+        let _never_fails = self.call.perform(Action::Show(
+            &mut |zemock_check::Argument { name, value, length }| {
+                let mut printer = Printer::new(zemock_os::address_space::try_read, true);
+                // Memory that a command uses is not for the host to read.
+                printer.argument(value, length.filter(|_| name != "pLaunchArgumentsBuffer"));
+                all.push((name, printer.text));
+            },
+        ));
         all
     }
 

@@ -255,7 +255,6 @@ fn commands(c: &Client) {
                     waits,
                 )
             }
-            // In an immediate list, the simulation would wait for the function to be called.
             10 => c.zeCommandListAppendHostFunction(
                 c.list_of_kind(false, c.one_in(2)),
                 Some(do_nothing),

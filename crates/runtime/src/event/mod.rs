@@ -2,6 +2,7 @@
 //! stands for the last command that was to signal it.
 
 mod address;
+mod external;
 mod pool;
 mod shared;
 
@@ -14,6 +15,7 @@ use zemock_abi::*;
 use zemock_exec::Address;
 
 use address::Words;
+pub use external::ExternalCounter;
 pub use pool::EventPool;
 use shared::SharedCounters;
 
@@ -23,7 +25,7 @@ use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::memory::IpcHandle;
 use crate::observer::Release;
-use crate::scheduler::{Signal, Timeout, Word};
+use crate::scheduler::{Signal, Timeout};
 
 const LIST_KINDS: u32 =
     ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE | ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE;
@@ -34,16 +36,6 @@ const TIMESTAMPS: u32 =
 pub struct Scopes {
     pub signal: ze_event_scope_flags_t,
     pub wait: ze_event_scope_flags_t,
-}
-
-/// A counter of the application's. Its event is complete once that has reached `completion`.
-#[derive(Clone, Copy)]
-pub enum ExternalCounter {
-    /// The application counts, until a command is to signal the event. Lists and the host may each
-    /// have their own copy to look at.
-    Sync { for_lists: Address, for_host: Option<Address>, completion: u64 },
-    /// Each command that signals the event adds to it.
-    Aggregate { address: Address, increment: u64, completion: u64 },
 }
 
 pub struct Event {
@@ -433,34 +425,5 @@ impl Event {
 impl Conversion {
     fn is_done(self) -> bool {
         matches!(self, Self::Done | Self::DoneAndReset)
-    }
-}
-
-impl State {
-    fn external(context: &Context, counter: ExternalCounter, keeps_time: bool) -> Result<Self> {
-        let memory = context.memory();
-        match counter {
-            ExternalCounter::Sync { for_lists, for_host, completion } => {
-                card_rule!(for_lists.0 != 0, InvalidArgument, "the counter has no device address");
-                let watch = |address| -> Result<_> {
-                    let word = Word::readable(memory, address)?;
-                    Ok(Signal::external_counter(word, 0, completion, keeps_time))
-                };
-                let (for_lists, for_host) = (watch(for_lists)?, for_host.map(watch).transpose()?);
-                Ok(Self::Counter(Counter::External { for_lists, for_host }.into()))
-            }
-            ExternalCounter::Aggregate { address, increment, completion } => {
-                card_rule!(
-                    context.find(address).is_some(),
-                    InvalidArgument,
-                    "the counter at {address} is not in an allocation"
-                );
-                card_rule!(increment > 0, InvalidArgument, "the counter's increment is 0");
-                let word = Word::writable(memory, address)?;
-                Ok(Self::Aggregate(Signal::external_counter(
-                    word, increment, completion, keeps_time,
-                )))
-            }
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! Command lists. An immediate list submits each command, and a regular one records it.
 
+mod execution;
 mod graph;
 mod mutation;
 
@@ -18,7 +19,6 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::error::Result;
 use crate::event::Event;
-use crate::fence::Fence;
 use crate::handle_cell::{HandleCell, has_handle_cell};
 use crate::memory::{DeviceView, MemoryManager};
 use crate::message::say;
@@ -30,6 +30,9 @@ use crate::scheduler::{Command, Operation, Signal, Timeout};
 
 /// A function of the application's, to be called once.
 pub type Callback = Box<dyn FnOnce() + Send>;
+
+/// A call that a list has kept, and what updates have made of it, if any have.
+pub type ListedCall = (Arc<dyn Call>, Option<ChangedLaunch>);
 
 /// The events of an append call.
 #[derive(Default)]
@@ -242,8 +245,8 @@ impl List {
         self.recording().into_iter().for_each(|mut recording| recording.calls.push(call.clone()));
     }
 
-    /// The calls that it has kept, each with what updates have made of it, if any have.
-    pub fn calls(&self) -> Result<Vec<(Arc<dyn Call>, Option<ChangedLaunch>)>> {
+    /// The calls that it has kept.
+    pub fn calls(&self) -> Result<Vec<ListedCall>> {
         let recording = self.recording().filter(|_| self.keeps_calls()).ok_or_else(|| {
             error!(UnsupportedFeature, "the list was created without the flag for visits")
                 .as_on_a_card()
@@ -300,92 +303,6 @@ impl List {
     ) -> Result<()> {
         let launch = LaunchKernel::new(kernel, settings, &self.view, &self.group, groups)?;
         self.push(Some(Arc::new(launch)), events)
-    }
-
-    /// Runs closed lists on this immediate one.
-    pub fn append_lists(&self, lists: &[Arc<Self>], events: Dependencies) -> Result<()> {
-        let queue = self.queue()?;
-        Self::ensure_executable(lists)?;
-        let before = self.command(None, Dependencies { signal: None, ..events })?.issue();
-        let after =
-            self.command(None, Dependencies { signal: events.signal, ..Default::default() })?;
-        let commands = Self::replay(lists, queue)?;
-        let issued = after.issue();
-        after.claim_event();
-        queue.submit([before].into_iter().chain(commands).chain([issued]))
-    }
-
-    /// One execution of closed lists, or none of it if any is unfit for the queue.
-    fn replay(lists: &[Arc<Self>], queue: &Queue) -> Result<Vec<Command>> {
-        queue.device().card.status()?;
-        let recordings =
-            lists.iter().map(|list| list.recording_for(queue)).collect::<Result<Vec<_>>>()?;
-        let work = |recording: &&Mutex<Recording>| -> Vec<_> {
-            recording
-                .lock()
-                .commands
-                .iter()
-                .filter_map(|command| command.operation.clone())
-                .collect()
-        };
-        queue.admit(recordings.iter().flat_map(work))?;
-        let mut commands = Vec::new();
-        for recording in recordings {
-            let first = commands.len();
-            commands.extend(recording.lock().commands.iter().map(RecordedCommand::issue));
-            commands.get_mut(first).into_iter().for_each(|issued: &mut Command| {
-                issued.order = issued.order.max(Order::AfterEarlier)
-            });
-        }
-        Ok(commands)
-    }
-
-    fn ensure_executable(lists: &[Arc<Self>]) -> Result<()> {
-        ensure!(!lists.is_empty(), InvalidSize, "there is no list to execute");
-        lists.iter().try_for_each(|list| list.closed_recording().map(drop))
-    }
-
-    /// What a card checks of a list that is to be executed.
-    fn closed_recording(&self) -> Result<&Mutex<Recording>> {
-        let Mode::Regular(recording) = &self.mode else {
-            return Err(
-                error!(InvalidArgument, "an immediate list cannot be executed").as_on_a_card()
-            );
-        };
-        card_rule!(recording.lock().is_closed, InvalidArgument, "the list is not closed");
-        Ok(recording)
-    }
-
-    fn recording_for(&self, queue: &Queue) -> Result<&Mutex<Recording>> {
-        let recording = self.closed_recording()?;
-        let Recording { commands, needs_closing, .. } = &*recording.lock();
-        // A card takes each of these, and then runs something else or hangs.
-        ensure!(
-            !needs_closing,
-            InvalidArgument,
-            "a launch's kernel, groups or local memory have changed since the list was closed"
-        );
-        let (made_for, card) = (self.device().card.index, queue.device().card.index);
-        ensure!(
-            made_for == card,
-            InvalidArgument,
-            "a list that was made for card {made_for} cannot run on card {card}"
-        );
-        ensure!(
-            self.group.computes() == queue.group.computes(),
-            InvalidListType,
-            "a list for queue group {} cannot run in group {}",
-            self.ordinal,
-            queue.ordinal
-        );
-        let operations = commands.iter().filter_map(|command| command.operation.as_ref());
-        match operations.flat_map(|operation| operation.allocations()).find(|used| used.is_freed())
-        {
-            Some(freed) => {
-                Err(error!(InvalidArgument, "the list uses {freed}, which has been freed"))
-            }
-            None => Ok(recording),
-        }
     }
 
     /// A copy engine takes one command at a time.
@@ -447,20 +364,5 @@ impl List {
                 Ok(())
             }
         }
-    }
-}
-
-impl Queue {
-    /// Submits one execution of closed lists.
-    pub fn execute(&self, lists: &[Arc<List>], fence: Option<&Fence>) -> Result<()> {
-        List::ensure_executable(lists)?;
-        // On a card, a fence counts the submissions to the engine of its own queue.
-        ensure!(
-            fence.is_none_or(|fence| fence.queue.shares_engine_with(self)),
-            InvalidSynchronizationObject,
-            "the fence belongs to another queue, which uses another engine"
-        );
-        let commands = List::replay(lists, self)?;
-        self.submit(commands.into_iter().chain(fence.map(Fence::arm)))
     }
 }
