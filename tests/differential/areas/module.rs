@@ -91,12 +91,21 @@ fn reload(c: &Client, module: ze_module_handle_t) -> Option<ze_module_handle_t> 
     })
 }
 
+fn list_kernels(c: &Client, module: ze_module_handle_t) {
+    let names = c.all(|count, out| c.zeModuleGetKernelNames(module, count, out));
+    for (index, &name) in names.iter().enumerate() {
+        // SAFETY: the module keeps these strings.
+        c.fact(&index.to_string(), unsafe { CStr::from_ptr(name) }.to_string_lossy());
+    }
+}
+
 fn flags(c: &Client) {
     let built = c.module(demanding(c, 0, c.pick(REGISTER_FLAGS)));
     let Some(module) = built.and_then(|it| if c.one_in(3) { reload(c, it) } else { Some(it) })
     else {
         return;
     };
+    list_kernels(c, module);
     for kernel in [c"plain", c"demanding"].into_iter().filter_map(|name| c.kernel(module, name)) {
         describe(c, kernel);
         c.zeKernelSetGroupSize(kernel, c.pick(&[512, 513, 1024]), 1, 1);
@@ -163,11 +172,6 @@ fn descriptors(c: &Client) {
     read(c, log);
     let Some(module) = module else { return };
     c.query(|out| c.zeModuleGetProperties(module, out));
-    let names = c.all(|count, out| c.zeModuleGetKernelNames(module, count, out));
-    for (index, &name) in names.iter().enumerate() {
-        // SAFETY: the module keeps these strings.
-        c.fact(&index.to_string(), unsafe { CStr::from_ptr(name) }.to_string_lossy());
-    }
     for name in [c"large", c"Large", c""] {
         c.kernel(module, name).into_iter().for_each(|kernel| describe(c, kernel));
     }
