@@ -6,7 +6,7 @@ use std::fmt;
 use zemock_abi::*;
 
 use crate::reader::{Entry, Result};
-use crate::{MatrixUnits, PciAddress, PciSpeed, Properties, Stage, Sysman};
+use crate::{Family, MatrixUnits, PciAddress, PciSpeed, Properties, Stage, Sysman};
 
 /// One PCI device. Its tiles are all alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -66,33 +66,6 @@ impl Card {
     /// Discrete GPUs come first, then integrated ones, then NPUs.
     pub(crate) fn rank(&self) -> (bool, bool) {
         (self.family == Family::Npu, self.is_integrated())
-    }
-}
-
-/// An architecture, as far as it changes how Intel's driver behaves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Family {
-    XeLp,
-    XeHpg,
-    XeHpc,
-    Xe2,
-    Npu,
-}
-
-impl Family {
-    pub(crate) fn read(entry: Entry) -> Result<Self> {
-        entry.choice([
-            ("xe-lp", Self::XeLp),
-            ("xe-hpg", Self::XeHpg),
-            ("xe-hpc", Self::XeHpc),
-            ("xe2", Self::Xe2),
-            ("npu", Self::Npu),
-        ])
-    }
-
-    /// Whether `zesInit` succeeds after `zeInit` has run with `ZES_ENABLE_SYSMAN=1`.
-    pub fn mixes_sysman_modes(self) -> bool {
-        self == Self::Xe2
     }
 }
 

@@ -101,8 +101,8 @@ impl Kernel {
         self.compile_for_a_query();
         let device = &*self.module.device;
         let tile = &device.card.spec.properties;
-        let divisors = tile.cooperativeDivisors.iter().take(device.spec.cslices as usize);
-        let Some(&divisor) = divisors.last() else { return 1 };
+        let mut divisors = tile.cooperativeDivisors.iter().take(device.spec.cslices as usize);
+        let Some(&divisor) = divisors.next_back() else { return 1 };
 
         let items = settings.group_size.iter().product::<u32>();
         let threads = tile.numEUsPerSubslice.saturating_mul(self.threads.per_eu(device));

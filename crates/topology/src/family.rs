@@ -1,0 +1,30 @@
+//! The architectures of Intel's devices.
+
+use crate::reader::{Entry, Result};
+
+/// An architecture, as far as it changes how Intel's driver behaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Family {
+    XeLp,
+    XeHpg,
+    XeHpc,
+    Xe2,
+    Npu,
+}
+
+impl Family {
+    pub(crate) fn read(entry: Entry) -> Result<Self> {
+        entry.choice([
+            ("xe-lp", Self::XeLp),
+            ("xe-hpg", Self::XeHpg),
+            ("xe-hpc", Self::XeHpc),
+            ("xe2", Self::Xe2),
+            ("npu", Self::Npu),
+        ])
+    }
+
+    /// Whether `zesInit` succeeds after `zeInit` has run with `ZES_ENABLE_SYSMAN=1`.
+    pub fn mixes_sysman_modes(self) -> bool {
+        self == Self::Xe2
+    }
+}
