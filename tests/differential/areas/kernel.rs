@@ -17,9 +17,8 @@ pub const AREA: Area = Area {
         (Unspecified, "zeKernelGetProperties(hKernel=demanding*): privateMemSize: *"),
         (Unspecified, "zeKernelGetProperties(hKernel=demanding*): spillMemSize: *"),
         (Unspecified, "zeKernelGetSourceAttributes(*): intel_reqd_workgroup_walk_order(*"),
-        // The driver takes them, though the code is on another card or the engine cannot run it.
+        // The driver takes it, though the code is on another card.
         (Stricter, "zeCommandListAppendLaunchKernel(*): card SUCCESS*was built for card*"),
-        (Stricter, "zeCommandListAppendLaunchKernel(*): card SUCCESS*only copies*"),
     ],
     prepare: || spirv("shapes.cl", &[]).and(spirv("assembled.spvasm", &[])).map(drop),
 };
