@@ -15,7 +15,8 @@ pub const AREA: Area = Area {
         pools,
         counter_events,
         commands,
-        shared_events / 4,
+        shared_pools / 2,
+        shared_events / 50,
         timestamps / 2,
         memory_words / 2,
         semaphores / 2
@@ -272,31 +273,28 @@ fn commands(c: &Client) {
     c.zeEventHostSynchronize(c.pick(&events), 0);
 }
 
-fn shared_events(c: &Client) {
+fn shared_pools(c: &Client) {
     let Some(pool) = c.event_pool(c.pick(&[1, 3, 3, 7]), null_mut()) else { return };
     let mut handle = Default::default();
     c.zeEventPoolPutIpcHandle(c.context, handle);
-    let event = c.counter_event("event", c.mostly(0xb, &[3]));
-    c.zeCommandListAppendSignalEvent(c.list_of_kind(true, true), event);
-    let (mut own, form) = (Default::default(), c.below(3));
-    c.zeEventCounterBasedGetIpcHandle(c.latch("latch", 0), &mut own);
-    let exported = match form {
-        0 => c.zeEventPoolGetIpcHandle(pool, &mut handle),
-        1 => c.zeEventCounterBasedGetIpcHandle(event, &mut own),
-        _ => c.zexCounterBasedEventGetIpcHandle(event, &mut own),
-    };
-    if exported != ZE_RESULT_SUCCESS {
-        return;
-    }
-    if form == 0 {
+    if c.zeEventPoolGetIpcHandle(pool, &mut handle) == ZE_RESULT_SUCCESS {
         let opened = c.make("opened", |out| c.zeEventPoolOpenIpcHandle(c.context, handle, out));
         opened.into_iter().for_each(|pool| _ = c.zeEventPoolCloseIpcHandle(pool));
-    } else {
+    }
+}
+
+fn shared_events(c: &Client) {
+    let mut handle = Default::default();
+    c.zeEventCounterBasedGetIpcHandle(c.latch("latch", 0), &mut handle);
+    c.zexCounterBasedEventGetIpcHandle(c.counter_event("private", 3), &mut handle);
+    let event = c.counter_event("shared", 3 | ZE_EVENT_COUNTER_BASED_FLAG_IPC);
+    c.zeCommandListAppendSignalEvent(c.list_of_kind(true, true), event);
+    if c.zeEventCounterBasedGetIpcHandle(event, &mut handle) == ZE_RESULT_SUCCESS {
         let opened =
-            c.make("opened", |out| c.zeEventCounterBasedOpenIpcHandle(c.context, own, out));
+            c.make("opened", |out| c.zeEventCounterBasedOpenIpcHandle(c.context, handle, out));
         opened.into_iter().for_each(|event| _ = c.zeEventCounterBasedCloseIpcHandle(event));
         let opened =
-            c.make("opened", |out| c.zexCounterBasedEventOpenIpcHandle(c.context, own, out));
+            c.make("opened", |out| c.zexCounterBasedEventOpenIpcHandle(c.context, handle, out));
         opened.into_iter().for_each(|event| _ = c.zexCounterBasedEventCloseIpcHandle(event));
     }
 }

@@ -117,7 +117,8 @@ fn captures(c: &Client) {
         c.zeCommandListAppendGraphExt
             | zeCommandListAppendGraphExp(list, executable, link(c), done, 0, null_mut())
     );
-    either!(c.zeExecutableGraphDestroyExt | zeExecutableGraphDestroyExp(executable));
+    c.zeExecutableGraphDestroyExt(executable);
+    instantiate(c, graph).into_iter().for_each(|twin| _ = c.zeExecutableGraphDestroyExp(twin));
 }
 
 /// Each function in each state of a graph.
