@@ -2,7 +2,6 @@
 
 use zemock_topology::Link;
 
-use super::device::pci;
 use crate::ffi::prelude::*;
 
 fn vertex_of(device: &Arc<Device>) -> Result<ze_fabric_vertex_handle_t> {
@@ -32,7 +31,7 @@ impl Api {
         out: Properties<ze_fabric_vertex_exp_properties_t>,
     ) -> Result<()> {
         let facts = &vertex.device.spec;
-        let (ze_pci_address_ext_t { domain, bus, device, function }, _) = pci(&vertex.device.card);
+        let at = vertex.device.card.spec.pci;
         out.set(ze_fabric_vertex_exp_properties_t {
             uuid: ze_uuid_t { id: facts.uuid.0 },
             r#type: if facts.is_subdevice {
@@ -40,7 +39,12 @@ impl Api {
             } else {
                 ZE_FABRIC_VERTEX_EXP_TYPE_DEVICE
             },
-            address: ze_fabric_vertex_pci_exp_address_t { domain, bus, device, function },
+            address: ze_fabric_vertex_pci_exp_address_t {
+                domain: at.domain.into(),
+                bus: at.bus.into(),
+                device: at.device.into(),
+                function: at.function.into(),
+            },
             ..Default::default()
         })
     }

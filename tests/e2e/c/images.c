@@ -82,7 +82,7 @@ CASE(only_some_models_have_them, "on=max1550", "on=arc-a770", "on=all-features v
     uint32_t count = COUNT(extensions);
     OK(zeDriverGetExtensionProperties(driver, &count, extensions));
     while (count--) listed += strstr(extensions[count].name, "image") != NULL;
-    EQUAL(listed, has ? 5 : 0);
+    EQUAL(listed, 5); // Intel's driver lists them for a card without images too.
 
     ze_image_desc_t desc = flat(FORMAT(8, UNORM), 4, 4);
     tagged_u32 supported = {TAG(IMAGE_FORMAT_SUPPORT_EXT_PROPERTIES)};
