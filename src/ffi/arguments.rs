@@ -193,6 +193,12 @@ impl<T: Copy> OutList<T> {
         self.start.is_null()
     }
 
+    /// # Safety
+    /// The array is null, or has room for so many.
+    pub unsafe fn with_room(self, room: usize) -> Self {
+        Self { room: if self.is_null() { 0 } else { room }, ..self }
+    }
+
     /// Gives the count, and hands `write` each place that the caller has room for.
     pub(super) fn each<I>(
         self,

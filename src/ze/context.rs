@@ -64,6 +64,6 @@ impl Api {
         address: Address,
         size: usize,
     ) -> Result<()> {
-        context.check_hint(device, address, size as u64)
+        context.evict(device, address, size as u64)
     }
 }

@@ -16,6 +16,13 @@ impl Api {
         _: u32,
         waits: WaitEvents,
     ) -> Result<()> {
+        // Intel's driver crashes, even with nothing to copy.
+        let has_null = to.0 == 0 || from.0 == 0;
+        ensure!(
+            list.group.computes() || !has_null,
+            NullPointer,
+            "a copy engine is given a null pointer"
+        );
         list.append(
             Transfer::linear(list.memory(), to, from, size as u64)?,
             Dependencies { signal, waits },
@@ -27,11 +34,12 @@ impl Api {
         to: Address,
         from: Address,
         size: usize,
-        _: Unchecked,
+        chain: Chain,
         signal: SignalEvent,
         count: u32,
         waits: WaitEvents,
     ) -> Result<()> {
+        ensure_no_link(chain)?;
         Self::zeCommandListAppendMemoryCopy(list, to, from, size, signal, count, waits)
     }
 
@@ -62,14 +70,24 @@ impl Api {
         _: u32,
         waits: WaitEvents,
     ) -> Result<()> {
-        let layout = |base, region: &ze_copy_region_t, row: u32, slice: u32| Layout {
-            base,
-            origin: [region.originX, region.originY, region.originZ],
-            row_pitch: row.into(),
-            slice_pitch: slice.into(),
+        let layout = |base, region: &ze_copy_region_t, row: u32, slice: u32| {
+            // Intel's driver aborts.
+            ensure!(
+                row > 0 || slice == 0,
+                InvalidArgument,
+                "a slice pitch of {slice} has no row pitch"
+            );
+            let origin = [region.originX, region.originY, region.originZ];
+            let layout = Layout { base, origin, row_pitch: row.into(), slice_pitch: slice.into() };
+            // A compute engine takes a pitch of 0 as it is, so that every row is the first.
+            Ok(if list.group.computes() {
+                layout
+            } else {
+                layout.or_packed(from_region.width, from_region.height)
+            })
         };
-        let to = layout(to, to_region, to_pitch, to_slice_pitch);
-        let from = layout(from, from_region, from_pitch, from_slice_pitch);
+        let to = layout(to, to_region, to_pitch, to_slice_pitch)?;
+        let from = layout(from, from_region, from_pitch, from_slice_pitch)?;
         // As in Intel's driver, the source says how much is copied.
         let extent = [from_region.width, from_region.height, from_region.depth];
         list.append(
@@ -90,16 +108,18 @@ impl Api {
         _: u32,
         waits: WaitEvents,
     ) -> Result<()> {
-        ensure!(
-            pattern_size <= MAX_PATTERN,
+        let is_fit = pattern_size.is_power_of_two();
+        card_rule!(
+            is_fit,
             InvalidSize,
-            "the pattern has {pattern_size} bytes, and the limit is {MAX_PATTERN}"
+            "the pattern has {pattern_size} bytes, which is not a power of two"
         );
         // SAFETY: the caller's contract.
-        let pattern = unsafe { slice(pattern.cast(), pattern_size, "pattern") }?;
-        list.fill(to, size as u64, pattern, Dependencies { signal, waits })
+        unsafe { fill(&list, to, pattern, pattern_size, size, Dependencies { signal, waits }) }
     }
 
+    /// Unlike the plain fill, this takes a pattern of any size.
+    ///
     /// # Safety
     /// As for the plain fill.
     pub unsafe fn zeCommandListAppendMemoryFillWithParameters(
@@ -108,24 +128,14 @@ impl Api {
         pattern: *const c_void,
         pattern_size: usize,
         size: usize,
-        _: Unchecked,
+        chain: Chain,
         signal: SignalEvent,
-        count: u32,
+        _: u32,
         waits: WaitEvents,
     ) -> Result<()> {
+        ensure_no_link(chain)?;
         // SAFETY: the caller's contract.
-        unsafe {
-            Self::zeCommandListAppendMemoryFill(
-                list,
-                to,
-                pattern,
-                pattern_size,
-                size,
-                signal,
-                count,
-                waits,
-            )
-        }
+        unsafe { fill(&list, to, pattern, pattern_size, size, Dependencies { signal, waits }) }
     }
 
     /// Intel's older form, which checks more, and has its signal last.
@@ -163,36 +173,27 @@ impl Api {
         // SAFETY: the caller's contract.
         unsafe {
             let waits = check_older_form([to, Address(pattern as u64)], chain, count, waits)?;
-            Self::zeCommandListAppendMemoryFill(
-                list,
-                to,
-                pattern,
-                pattern_size,
-                size,
-                signal,
-                count,
-                waits,
-            )
+            fill(&list, to, pattern, pattern_size, size, Dependencies { signal, waits })
         }
     }
 
     pub fn zeCommandListAppendMemoryPrefetch(
         list: Arc<List>,
         address: Address,
-        size: usize,
+        _: usize,
     ) -> Result<()> {
-        list.context.check_hint(list.device(), address, size as u64)
+        list.context.prefetch(list.device(), address)
     }
 
+    /// Advice changes nothing here, and Intel's driver checks none of it.
     pub fn zeCommandListAppendMemAdvise(
         list: Arc<List>,
         device: &Arc<Device>,
-        address: Address,
-        size: usize,
-        advice: ze_memory_advice_t,
+        _: Address,
+        _: usize,
+        _: ze_memory_advice_t,
     ) -> Result<()> {
-        ensure!(advice.name().is_some(), InvalidEnumeration, "{} is not an advice", advice.0);
-        list.context.check_hint(device, address, size as u64)
+        list.context.ensure_usable(device)
     }
 }
 
@@ -210,11 +211,32 @@ unsafe fn check_older_form(
         "the source or the destination is null"
     );
     card_rule!(count == 0 || !waits.is_null(), InvalidSize, "phWaitEvents is null");
-    card_rule!(
-        chain.first().is_none(),
-        UnsupportedFeature,
-        "no link is known for a copy or a fill"
-    );
+    ensure_no_link(chain)?;
     // SAFETY: the caller's contract.
     unsafe { Decode::decode(waits, Parameter { name: "phWaitEvents", length: count as usize }) }
+}
+
+fn ensure_no_link(chain: Chain) -> Result<()> {
+    let refused =
+        |link| Err(error!(UnsupportedFeature, "a copy or fill cannot have {link}").as_on_a_card());
+    chain.first().map_or(Ok(()), refused)
+}
+
+/// # Safety
+/// `pattern` is null, or points to `pattern_size` bytes.
+unsafe fn fill(
+    list: &List,
+    to: Address,
+    pattern: *const c_void,
+    pattern_size: usize,
+    size: usize,
+    events: Dependencies,
+) -> Result<()> {
+    ensure!(
+        pattern_size <= MAX_PATTERN,
+        InvalidSize,
+        "the pattern has {pattern_size} bytes, and the limit is {MAX_PATTERN}"
+    );
+    // SAFETY: the caller's contract.
+    list.fill(to, size as u64, unsafe { slice(pattern.cast(), pattern_size, "pattern") }?, events)
 }

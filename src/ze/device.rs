@@ -1,7 +1,6 @@
 //! Devices and their properties.
 
-use super::image::PITCH_ALIGNMENT;
-use super::memory::EXTERNAL;
+use super::memory_links::EXTERNAL;
 use crate::ffi::prelude::*;
 
 /// A structure with the listed fields taken from the same-named ones of `$from`.
@@ -260,7 +259,7 @@ impl Api {
                 (linear.maxImageLinearWidth, linear.maxImageLinearHeight) = (side, side);
             });
             out.chain().change(|pitch: &mut ze_pitched_alloc_2dimage_linear_pitch_exp_info_t| {
-                (pitch.pitchAlign, pitch.maxSupportedPitch) = (PITCH_ALIGNMENT as usize, 256 << 10);
+                (pitch.pitchAlign, pitch.maxSupportedPitch) = (64, 256 << 10);
             });
         }
         out.set(copied!(ze_device_image_properties_t from facts {
@@ -273,7 +272,8 @@ impl Api {
         device: &Arc<Device>,
         out: Properties<ze_device_external_memory_properties_t>,
     ) -> Result<()> {
-        let for_images = if device.has_images() { EXTERNAL } else { 0 };
+        let for_images =
+            if device.has_images() && device.properties.externalImages { EXTERNAL } else { 0 };
         out.set(ze_device_external_memory_properties_t {
             imageImportTypes: for_images,
             imageExportTypes: for_images,

@@ -44,7 +44,9 @@ pub fn address_of(name: &str) -> Option<*mut c_void> {
         zeCommandQueueGetPriority,
         zeExecutableGraphGetSourceGraphExt,
         zeGraphGetPrimaryCommandListExt,
-        zeEventGetCounterBasedFlags
+        zeEventGetCounterBasedFlags,
+        zeImageGetDeviceOffsetExp,
+        zeMemGetPitchFor2dImage
     )
 }
 

@@ -2,12 +2,10 @@
 
 use zemock_exec::{Argument, Parameter as Declared};
 
-use super::memory::{export_to, source};
+use super::memory_links::{self, MemoryLinks};
 use crate::ffi::prelude::*;
-use zemock_runtime::image::{Backing, Direction, Region, Shape};
-
-/// Of the rows of an image that lies in a buffer, in bytes.
-pub(super) const PITCH_ALIGNMENT: u64 = 64;
+use zemock_runtime::image::{Backing, Direction, Region, Shape, row_pitch};
+use zemock_runtime::memory::Source;
 
 type ImageDesc = Desc<ze_image_desc_t>;
 type GivenRegion<'a> = Option<&'a ze_image_region_t>;
@@ -34,11 +32,24 @@ impl Api {
         out: Out<ze_image_handle_t>,
     ) -> Result<()> {
         out.set(Default::default())?;
-        let shape = shape(device, &desc)?;
+        Shape::ensure_offered(device)?;
+        let source = source(device, &desc)?;
+        let pitch = desc.chain.find().map(|it: ze_custom_pitch_exp_desc_t| it.rowPitch as u64);
         let backing = match desc.chain.find::<ze_image_pitched_exp_desc_t>() {
-            Some(pitched) if !pitched.ptr.is_null() => Backing::Buffer(Address(pitched.ptr as u64)),
-            _ => Backing::Own(source(&[desc.chain])?),
+            Some(pitched) if !pitched.ptr.is_null() => {
+                Backing::Buffer(Address(pitched.ptr as u64), pitch.filter(|&pitch| pitch > 0))
+            }
+            _ => {
+                let is_buffer = desc.r#type == ZE_IMAGE_TYPE_BUFFER;
+                card_rule!(
+                    !is_buffer,
+                    InvalidArgument,
+                    "a buffer image needs an allocation to lie in"
+                );
+                Backing::Own(source)
+            }
         };
+        let shape = shape(device, &desc)?;
         out.set(handles::create(Image::new(&context, device, shape, backing)?)?)
     }
 
@@ -54,6 +65,7 @@ impl Api {
         out: Out<ze_image_handle_t>,
     ) -> Result<()> {
         context.ensure_usable(device)?;
+        source(device, &desc)?;
         let ext = desc.chain.find().map(|ext: ze_image_view_planar_ext_desc_t| ext.planeIndex);
         let exp = desc.chain.find().map(|exp: ze_image_view_planar_exp_desc_t| exp.planeIndex);
         out.set(handles::create(image.view(shape(device, &desc)?, ext.or(exp).unwrap_or(0))?)?)
@@ -82,14 +94,37 @@ impl Api {
         })
     }
 
-    pub fn zeImageGetAllocPropertiesExt(
+    /// # Safety
+    /// The arrays in the chain have the lengths that their link gives.
+    pub unsafe fn zeImageGetAllocPropertiesExt(
         _: Arc<Context>,
         image: Arc<Image>,
         out: Properties<ze_image_allocation_ext_properties_t>,
     ) -> Result<()> {
         let allocation = image.allocation();
-        out.extend(|request| export_to(request, allocation)).transpose()?;
+        // SAFETY: the caller's contract.
+        unsafe { memory_links::answer(out.chain(), allocation) }?;
         out.set(ze_image_allocation_ext_properties_t { id: allocation.id, ..Default::default() })
+    }
+
+    /// No image is bindless, and so none has an offset.
+    pub fn zeImageGetDeviceOffsetExp(_: Arc<Image>, _: Out<u64>) -> Result<()> {
+        Err(error!(NotAvailable, "the image is not bindless").as_on_a_card())
+    }
+
+    pub fn zeMemGetPitchFor2dImage(
+        _: Arc<Context>,
+        _: &Arc<Device>,
+        width: usize,
+        _height: usize,
+        element: u32,
+        pitch: Out<usize>,
+    ) -> Result<()> {
+        card_rule!((1..32).contains(&element), InvalidArgument, "no texel has {element} bytes");
+        // Intel's driver knows texels of three channels, and rounds other sizes down.
+        let element = if matches!(element, 3 | 6) { element } else { 1 << element.ilog2() };
+        let too_long = || error!(UnsupportedSize, "a row of {width} texels is too long");
+        pitch.set(row_pitch(width as u64, element.into()).ok_or_else(too_long)? as usize)
     }
 
     pub fn zeContextMakeImageResident(
@@ -228,6 +263,15 @@ pub(super) unsafe fn argument(
         }
         _ => None,
     })
+}
+
+fn source(device: &Device, desc: &ImageDesc) -> Result<Source> {
+    let source = MemoryLinks::read(desc.chain, device)?.source;
+    let is_exported = matches!(source, Source::ForExport)
+        || desc.chain.find::<ze_ipc_mem_handle_type_ext_desc_t>().is_some();
+    let is_allowed = !is_exported || device.properties.externalImages;
+    card_rule!(is_allowed, UnsupportedEnumeration, "the device cannot export images");
+    Ok(source)
 }
 
 fn is_srgb(desc: &ImageDesc) -> bool {

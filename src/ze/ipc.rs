@@ -1,7 +1,7 @@
 //! Sharing memory and event pools with other processes.
 
 use crate::ffi::prelude::*;
-use zemock_runtime::memory::IpcHandle;
+use zemock_runtime::memory::{Allocation, IpcHandle};
 
 pub(super) fn read(data: [c_char; 64]) -> Result<IpcHandle> {
     IpcHandle::from_bytes(data.map(c_char::cast_unsigned))
@@ -11,19 +11,58 @@ pub(super) fn write(handle: IpcHandle) -> [c_char; 64] {
     handle.to_bytes().map(u8::cast_signed)
 }
 
+/// Intel's driver also takes a physical memory handle in place of a pointer.
+fn exportable(context: &Context, address: Address) -> Result<Arc<Allocation>> {
+    let physical =
+        || handles::shared::<PhysicalMemory>(ze_physical_mem_handle_t(address.0 as usize), "ptr");
+    context.get(address).or_else(|why| physical().map(|it| it.0.clone()).or(Err(why)))
+}
+
+fn handle_of(
+    context: &Context,
+    allocation: &Allocation,
+    part: usize,
+) -> Result<ze_ipc_mem_handle_t> {
+    Ok(ze_ipc_mem_handle_t { data: write(context.memory().export(allocation, part)?) })
+}
+
 impl Api {
-    /// Intel's driver also takes a physical memory handle in place of a pointer.
     pub fn zeMemGetIpcHandle(
         context: Arc<Context>,
         address: Address,
         out: Out<ze_ipc_mem_handle_t>,
     ) -> Result<()> {
-        let physical = || {
-            handles::shared::<PhysicalMemory>(ze_physical_mem_handle_t(address.0 as usize), "ptr")
-        };
-        let allocation =
-            context.get(address).or_else(|why| physical().map(|it| it.0.clone()).or(Err(why)))?;
-        out.set(ze_ipc_mem_handle_t { data: write(context.memory().export(&allocation)?) })
+        out.set(handle_of(&context, &*exportable(&context, address)?, 0)?)
+    }
+
+    /// A handle for each tile that holds a part of the memory.
+    ///
+    /// # Safety
+    /// `handles` is null, or has room for `count` of them, or for all if that is 0.
+    pub unsafe fn zexMemGetIpcHandles(
+        context: Arc<Context>,
+        address: Address,
+        count: Out<u32>,
+        handles: OutList<ze_ipc_mem_handle_t>,
+    ) -> Result<()> {
+        let allocation = exportable(&context, address)?;
+        let parts = 0..allocation.parts().len().max(1);
+        // SAFETY: the caller's contract.
+        let handles =
+            if count.get() == 0 { unsafe { handles.with_room(parts.len()) } } else { handles };
+        handles.fill(count, parts, |part| handle_of(&context, &allocation, part))
+    }
+
+    pub fn zexMemOpenIpcHandles(
+        context: Arc<Context>,
+        device: &Arc<Device>,
+        _: u32,
+        handles: &[ze_ipc_mem_handle_t],
+        _bias: ze_ipc_memory_flags_t,
+        out: Out<*mut c_void>,
+    ) -> Result<()> {
+        let handles = handles.iter().map(|handle| read(handle.data)).collect::<Result<Vec<_>>>()?;
+        out.set_address(context.open_ipc_parts(device, &handles)?)
     }
 
     pub fn zeMemGetIpcHandleWithProperties(
@@ -32,6 +71,13 @@ impl Api {
         chain: Chain,
         out: Out<ze_ipc_mem_handle_t>,
     ) -> Result<()> {
+        let stranger =
+            chain.first().filter(|link| link.get::<ze_ipc_mem_handle_type_ext_desc_t>().is_none());
+        if let Some(link) = stranger {
+            return Err(
+                error!(InvalidArgument, "{link} says nothing of an IPC handle").as_on_a_card()
+            );
+        }
         let kinds =
             chain.find::<ze_ipc_mem_handle_type_ext_desc_t>().map_or(0, |desc| desc.typeFlags);
         let is_local = kinds & ZE_IPC_MEM_HANDLE_TYPE_FLAG_FABRIC_ACCESSIBLE == 0;

@@ -1,5 +1,6 @@
 //! Allocating, freeing and asking about memory.
 
+use super::memory_links::{self, MemoryLinks};
 use crate::ffi::prelude::*;
 use zemock_runtime::memory::{Allocation, Placement, Request, Source};
 
@@ -16,14 +17,9 @@ impl Api {
         device: Option<&Arc<Device>>,
         out: Out<*mut c_void>,
     ) -> Result<()> {
-        allocate(
-            &context,
-            Placement::Shared(device.cloned()),
-            &[device_desc.chain, host_desc.chain],
-            size,
-            alignment,
-            out,
-        )
+        // Intel's driver reads only the flags of the host's descriptor.
+        let (chain, placement) = (device_desc.chain, Placement::Shared(device.cloned()));
+        allocate(&context, placement, chain, host_desc.flags, [size, alignment], out)
     }
 
     pub fn zeMemAllocDevice(
@@ -34,7 +30,7 @@ impl Api {
         device: &Arc<Device>,
         out: Out<*mut c_void>,
     ) -> Result<()> {
-        allocate(&context, Placement::Device(device.clone()), &[desc.chain], size, alignment, out)
+        allocate(&context, Placement::Device(device.clone()), desc.chain, 0, [size, alignment], out)
     }
 
     pub fn zeMemAllocHost(
@@ -44,7 +40,20 @@ impl Api {
         alignment: usize,
         out: Out<*mut c_void>,
     ) -> Result<()> {
-        allocate(&context, Placement::Host, &[desc.chain], size, alignment, out)
+        // For host memory alone, Intel's driver looks at the size before most links.
+        if !desc
+            .chain
+            .first()
+            .is_some_and(|link| memory_links::relaxed_flags(link, context.first_device()).is_some())
+        {
+            context.check_limits(&Request {
+                is_relaxed: false,
+                ..Request::unlimited(size as u64, Placement::Host)
+            })?;
+        }
+        let own = desc.chain.find::<ze_external_memmap_sysmem_ext_desc_t>();
+        let size = own.filter(|_| size > 0).map_or(size, |own| own.size as usize);
+        allocate(&context, Placement::Host, desc.chain, desc.flags, [size, alignment], out)
     }
 
     pub fn zeMemFree(context: Arc<Context>, address: Address) -> Result<()> {
@@ -57,40 +66,99 @@ impl Api {
         address: Address,
     ) -> Result<()> {
         let policy = match desc.freePolicy {
-            0 => FreePolicy::Immediate,
             ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE => FreePolicy::Blocking,
             ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE => FreePolicy::Deferred,
-            other => return Err(error!(InvalidEnumeration, "{other:#x} is not one free policy")),
+            // As in Intel's driver, even both flags together.
+            _ => FreePolicy::Immediate,
         };
         context.free(address, policy)
     }
 
-    pub fn zeMemGetAllocProperties(
+    /// # Safety
+    /// The callback can be called with its data from the thread that frees the memory.
+    pub unsafe fn zexMemFreeRegisterCallbackExt(
+        context: Arc<Context>,
+        desc: Desc<zex_memory_free_callback_ext_desc_t>,
+        address: Address,
+    ) -> Result<()> {
+        let (allocation, data) = (context.get(address)?, desc.pUserData as usize);
+        let function =
+            desc.pfnCallback.ok_or_else(|| error!(NullPointer, "pfnCallback is null"))?;
+        // SAFETY: the caller's contract.
+        *allocation.on_free.lock() =
+            Some(Box::new(move || unsafe { function(data as *mut c_void) }));
+        Ok(())
+    }
+
+    /// It gives the start of the allocation, wherever in that `address` is.
+    pub fn zeIntelMemMapDeviceMemToHost(
+        context: Arc<Context>,
+        address: Address,
+        out: Out<*mut c_void>,
+        chain: Chain,
+    ) -> Result<()> {
+        card_rule!(chain.first().is_none(), UnsupportedFeature, "the call takes no link");
+        out.set_address(context.memory().map_to_host(&*context.get(address)?))
+    }
+
+    pub fn zexDriverImportExternalPointer(
+        driver: &Arc<Driver>,
+        start: Address,
+        size: usize,
+    ) -> Result<()> {
+        runtime()?.memory().imports.add(driver.id, start, size as u64)
+    }
+
+    pub fn zexDriverReleaseImportedPointer(driver: &Arc<Driver>, address: Address) -> Result<()> {
+        runtime()?.memory().imports.release(driver.id, address)
+    }
+
+    pub fn zexDriverGetHostPointerBaseAddress(
+        driver: &Arc<Driver>,
+        address: Address,
+        out: Option<Out<*mut c_void>>,
+    ) -> Result<()> {
+        let base = runtime()?.memory().imports.base(driver.id, address)?;
+        out.map_or(Ok(()), |out| out.set_address(base))
+    }
+
+    /// # Safety
+    /// The arrays in the chain have the lengths that their link gives.
+    pub unsafe fn zeMemGetAllocProperties(
         context: Arc<Context>,
         address: Address,
         out: Properties<ze_memory_allocation_properties_t>,
         device: Option<Out<ze_device_handle_t>>,
     ) -> Result<()> {
-        let found = context.find(address);
+        // An unknown pointer is no error, and only its type is written.
+        let Some(found) = context.find(address) else {
+            return out.set(ze_memory_allocation_properties_t {
+                r#type: ZE_MEMORY_TYPE_UNKNOWN,
+                ..out.get()
+            });
+        };
         if let Some(device) = device {
-            let owner = found.as_ref().and_then(|found| found.placement.device());
-            device.set(owner.map(handles::of_permanent).transpose()?.unwrap_or_default())?;
+            device.set(
+                found
+                    .placement
+                    .device()
+                    .map(handles::of_permanent)
+                    .transpose()?
+                    .unwrap_or_default(),
+            )?;
         }
-        if let Some(found) = &found {
-            out.extend(|request| export_to(request, found)).transpose()?;
-        }
-        // An unknown pointer is no error: its type is UNKNOWN, which is zero.
-        out.set(found.map_or_else(Default::default, |found| ze_memory_allocation_properties_t {
+        out.set(ze_memory_allocation_properties_t {
             r#type: match found.placement {
-                Placement::Host if found.is_borrowed() => ZE_MEMORY_TYPE_HOST_IMPORTED,
                 Placement::Host => ZE_MEMORY_TYPE_HOST,
                 Placement::Device(_) => ZE_MEMORY_TYPE_DEVICE,
                 Placement::Shared(_) => ZE_MEMORY_TYPE_SHARED,
             },
             id: found.id,
-            pageSize: found.placement.page_size(),
+            pageSize: context.page_size_of(&found),
             ..Default::default()
-        }))
+        })?;
+        // SAFETY: the caller's contract.
+        unsafe { memory_links::answer(out.chain(), &found) }
     }
 
     pub fn zeMemSetAtomicAccessAttributeExp(
@@ -100,8 +168,9 @@ impl Api {
         _: usize,
         flags: ze_memory_atomic_attr_exp_flags_t,
     ) -> Result<()> {
+        let allocation = shared_allocation(&context, address)?;
         device.ensure_has_atomics(flags)?;
-        shared_allocation(&context, address)?.atomics.store(flags, Relaxed);
+        *allocation.atomics.lock() = Some(flags);
         Ok(())
     }
 
@@ -112,7 +181,9 @@ impl Api {
         _: usize,
         flags: Out<ze_memory_atomic_attr_exp_flags_t>,
     ) -> Result<()> {
-        flags.set(shared_allocation(&context, address)?.atomics.load(Relaxed))
+        let declared = *shared_allocation(&context, address)?.atomics.lock();
+        let unset = || error!(InvalidArgument, "no atomic attributes have been set for {address}");
+        flags.set(declared.ok_or_else(|| unset().as_on_a_card())?)
     }
 
     pub fn zeMemGetAddressRange(
@@ -128,6 +199,7 @@ impl Api {
                 "{address} is not allocated: {}",
                 context.memory().describe(address)
             )
+            .as_on_a_card()
             .quietly()
         };
         let found = context.find(address).ok_or_else(unknown)?;
@@ -139,73 +211,23 @@ impl Api {
 fn shared_allocation(context: &Context, address: Address) -> Result<Arc<Allocation>> {
     let found =
         context.find(address).filter(|found| matches!(found.placement, Placement::Shared(_)));
-    found.ok_or_else(|| error!(InvalidArgument, "{address} is not in a shared allocation"))
+    found.ok_or_else(|| {
+        error!(InvalidArgument, "{address} is not in a shared allocation").as_on_a_card()
+    })
 }
 
 fn allocate(
     context: &Context,
     placement: Placement,
-    chains: &[Chain],
-    size: usize,
-    alignment: usize,
+    chain: Chain,
+    flags: ze_host_mem_alloc_flags_t,
+    [size, alignment]: [usize; 2],
     out: Out<*mut c_void>,
 ) -> Result<()> {
-    let mut relaxed = false;
-    for chain in chains {
-        let older =
-            || chain.find::<ze_relaxed_allocation_limits_exp_desc_t>().map(|desc| desc.flags);
-        if let Some(flags) = chain
-            .find::<ze_relaxed_allocation_limits_ext_desc_t>()
-            .map(|desc| desc.flags)
-            .or_else(older)
-        {
-            relaxed = flags & ZE_RELAXED_ALLOCATION_LIMITS_EXT_FLAG_MAX_SIZE != 0;
-            ensure!(relaxed, InvalidArgument, "the relaxed limits structure relaxes nothing");
-        }
+    let MemoryLinks { mut source, is_relaxed } = MemoryLinks::read(chain, context.first_device())?;
+    if flags & ZEX_HOST_MEM_ALLOC_FLAG_USE_HOST_PTR != 0 && !out.get().is_null() {
+        source = Source::Borrowed(Address(out.get() as u64));
     }
-    let (size, alignment, source) = (size as u64, alignment as u64, source(chains)?);
-    out.set_address(context.allocate(Request {
-        size,
-        alignment,
-        placement,
-        source,
-        is_relaxed: relaxed,
-    })?)
-}
-
-/// The kinds of external memory that are descriptors.
-pub(super) const EXTERNAL: u32 =
-    ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD | ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF;
-
-/// What the chains of an allocation's descriptors say about where its bytes come from.
-pub(super) fn source(chains: &[Chain]) -> Result<Source> {
-    for link in chains.iter().flat_map(|chain| chain.links()) {
-        if let Some(import) = link.get::<ze_external_memory_import_fd_t>() {
-            return check_external(import.flags).map(|()| Source::Descriptor(import.fd));
-        } else if let Some(export) = link.get::<ze_external_memory_export_desc_t>() {
-            return check_external(export.flags).map(|()| Source::ForExport);
-        } else if let Some(own) = link.get::<ze_external_memmap_sysmem_ext_desc_t>() {
-            return Ok(Source::Borrowed(Address(own.pSystemMemory as u64)));
-        }
-    }
-    Ok(Source::Fresh)
-}
-
-/// Fills in the descriptor that a properties call is asked for.
-pub(super) fn export_to(
-    request: &mut ze_external_memory_export_fd_t,
-    allocation: &Allocation,
-) -> Result<()> {
-    check_external(request.flags)?;
-    request.fd = runtime()?.memory().export(allocation)?.descriptor;
-    Ok(())
-}
-
-fn check_external(flags: ze_external_memory_type_flags_t) -> Result<()> {
-    ensure!(
-        flags != 0 && flags & !EXTERNAL == 0,
-        UnsupportedEnumeration,
-        "external memory of type {flags:#x} is not supported: only OPAQUE_FD and DMA_BUF are"
-    );
-    Ok(())
+    let (size, alignment) = (size as u64, alignment as u64);
+    out.set_address(context.allocate(Request { size, alignment, placement, source, is_relaxed })?)
 }

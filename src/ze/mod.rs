@@ -17,6 +17,7 @@ mod kernel;
 mod launch;
 mod list;
 mod memory;
+mod memory_links;
 mod module;
 mod mutable;
 mod queue;

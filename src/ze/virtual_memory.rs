@@ -1,6 +1,6 @@
 //! Reserved addresses and physical memory.
 
-use super::memory::{export_to, source};
+use super::memory_links::{self, MemoryLinks};
 use crate::ffi::prelude::*;
 use zemock_runtime::memory::{Placement, page_size};
 
@@ -69,16 +69,26 @@ impl Api {
         desc: Desc<ze_physical_mem_desc_t>,
         out: Out<ze_physical_mem_handle_t>,
     ) -> Result<()> {
+        let source = MemoryLinks::read(desc.chain, context.first_device())?.source;
+        if let Some(link) = desc.chain.first() {
+            let is_for_sharing = [
+                ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_DESC,
+                ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD,
+                ZE_STRUCTURE_TYPE_IPC_MEM_HANDLE_TYPE_EXT_DESC,
+            ]
+            .contains(&link.stype());
+            card_rule!(
+                is_for_sharing,
+                UnsupportedEnumeration,
+                "physical memory cannot have {link}"
+            );
+        }
         let placement = match device {
             _ if desc.flags & ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_HOST != 0 => Placement::Host,
             Some(device) => Placement::Device(device.clone()),
             None => return Err(error!(NullHandle, "hDevice is null")),
         };
-        out.set(handles::create(context.physical_memory(
-            desc.size as u64,
-            placement,
-            source(&[desc.chain])?,
-        )?)?)
+        out.set(handles::create(context.physical_memory(desc.size as u64, placement, source)?)?)
     }
 
     pub fn zePhysicalMemGetProperties(
@@ -87,7 +97,11 @@ impl Api {
         out: Properties<ze_physical_mem_properties_t>,
     ) -> Result<()> {
         let PhysicalMemory(allocation) = &*physical;
-        out.extend(|request| export_to(request, allocation)).transpose()?;
+        if let Some(link) = out.chain().first() {
+            let unknown =
+                || error!(UnsupportedEnumeration, "{link} says nothing of physical memory");
+            memory_links::export(link, allocation).ok_or_else(|| unknown().as_on_a_card())??;
+        }
         out.set(ze_physical_mem_properties_t {
             id: allocation.id,
             size: allocation.size,

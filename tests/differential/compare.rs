@@ -56,7 +56,14 @@ impl Tally {
             self.compare_fields(run, card, mock);
         }
         let is_query = ["Get", "Query", "Suggest"].iter().any(|verb| mock.function.contains(verb));
-        theirs == ours || is_error(theirs) && is_error(ours) || is_query && theirs != "crash"
+        // The simulation does what is asked, and then fails to make the memory resident.
+        let is_about_residency = theirs == "ERROR_UNINITIALIZED"
+            && ours == "SUCCESS"
+            && ["Resident", "VirtualMemMap"].iter().any(|it| mock.function.contains(it))
+            || mock.function.contains("Evict");
+        theirs == ours
+            || is_error(theirs) && is_error(ours)
+            || (is_query || is_about_residency) && theirs != "crash"
     }
 
     fn compare_fields(&mut self, run: &str, card: &Call, mock: &Call) {

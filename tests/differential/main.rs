@@ -4,7 +4,7 @@
 //! The calls are the scenarios in `areas`. For each side, this program starts itself as a client, which
 //! writes a transcript. docs/fidelity.md says how to run it.
 
-#![allow(dead_code, non_snake_case, clippy::print_stdout, clippy::too_many_arguments)]
+#![allow(non_snake_case, clippy::print_stdout, clippy::too_many_arguments)]
 
 mod areas;
 mod client;

@@ -29,6 +29,7 @@ pub struct Region {
     size: u64,
     host: *mut u8,
     writable: bool,
+    has_atomics: bool,
     _owner: Arc<dyn Any + Send + Sync>,
 }
 
@@ -47,7 +48,16 @@ impl Region {
         writable: bool,
         owner: Arc<dyn Any + Send + Sync>,
     ) -> Self {
-        Self { start, size, host, writable, _owner: owner }
+        Self { start, size, host, writable, has_atomics: true, _owner: owner }
+    }
+
+    /// Without atomics, one that reads and writes is a fault. Atomic loads and stores still work.
+    pub fn with_atomics(self, has_atomics: bool) -> Self {
+        Self { has_atomics, ..self }
+    }
+
+    pub fn has_atomics(&self) -> bool {
+        self.has_atomics
     }
 
     pub fn start(&self) -> Address {

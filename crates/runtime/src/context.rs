@@ -85,12 +85,14 @@ impl Context {
         placement: Placement,
         source: Source,
     ) -> Result<PhysicalMemory> {
-        let page = placement.page_size();
+        let page =
+            if placement.device().is_some() { memory::page_size(size) } else { memory::PAGE };
+        // What is imported has the size that its exporter gave it.
+        let is_whole =
+            size > 0 && size.is_multiple_of(page) || matches!(source, Source::Descriptor(_));
+        card_rule!(is_whole, UnsupportedSize, "{size} bytes are not whole pages of {page}");
         let request = Request { source, ..Request::unlimited(size, placement) };
         self.check_limits(&request)?;
-        // What is imported has the size that its exporter gave it.
-        let is_whole = size.is_multiple_of(page) || matches!(source, Source::Descriptor(_));
-        ensure!(is_whole, UnsupportedSize, "{size} bytes are not whole pages of {page}");
         let request = Request { size: size.next_multiple_of(memory::PAGE), ..request };
         self.create_allocation(request, Owner::Physical).map(PhysicalMemory)
     }
@@ -98,6 +100,18 @@ impl Context {
     pub fn open_ipc(&self, device: &Arc<Device>, handle: IpcHandle) -> Result<Address> {
         self.ensure_usable(device)?;
         Ok(self.publish(self.memory().open(handle, device)?).keep())
+    }
+
+    /// Opens device memory from the handles of its parts, the first of which leads to all of it.
+    pub fn open_ipc_parts(&self, device: &Arc<Device>, handles: &[IpcHandle]) -> Result<Address> {
+        let [first, others @ ..] = handles else {
+            return Err(error!(InvalidArgument, "there is no handle to open").as_on_a_card());
+        };
+        let is_on_device = handles.iter().all(IpcHandle::is_of_device_memory);
+        card_rule!(is_on_device, InvalidArgument, "only device memory is opened in parts");
+        let is_one = others.iter().all(|other| other.inode() == first.inode());
+        ensure!(is_one, InvalidArgument, "the handles are of different allocations");
+        self.open_ipc(device, *first)
     }
 
     /// The size and the alignment are within the limits of [`memory`].
@@ -119,13 +133,13 @@ impl Context {
         self.memory().table().publish(allocation)
     }
 
-    fn check_limits(&self, request: &Request) -> Result<()> {
+    pub fn check_limits(&self, request: &Request) -> Result<()> {
         let &Request { size, alignment, ref placement, is_relaxed, .. } = request;
         // Intel's driver takes all handles of a card as one device here, and gives this odd code.
         let has = |device: &Arc<Device>| {
             self.devices.iter().any(|own| own.card.index == device.card.index)
         };
-        ensure!(
+        card_rule!(
             placement.device().is_none_or(has),
             DeviceLost,
             "the device is not part of the context"
@@ -141,8 +155,8 @@ impl Context {
             (_, false) => (device.properties.maxMemAllocSize, "maxMemAllocSize"),
             (_, true) => (device.properties.totalSize, "the device's memory"),
         };
-        ensure!(size > 0, UnsupportedSize, "the size is 0");
-        ensure!(size <= limit, UnsupportedSize, "{size} bytes are more than {name}, {limit}");
+        card_rule!(size > 0, UnsupportedSize, "the size is 0");
+        card_rule!(size <= limit, UnsupportedSize, "{size} bytes are more than {name}, {limit}");
         ensure!(
             alignment <= memory::MAX_ALIGNMENT,
             UnsupportedSize,
@@ -150,6 +164,23 @@ impl Context {
             memory::MAX_ALIGNMENT
         );
         Ok(())
+    }
+
+    /// What Intel's driver reports. It gives large pages to host memory that a card reaches over the bus.
+    pub fn page_size_of(&self, allocation: &Allocation) -> u64 {
+        let is_large =
+            allocation.size >= memory::HUGE_PAGE && !self.first_device().card.spec.is_integrated();
+        let has_several_cards =
+            self.devices.iter().any(|it| it.card.index != self.first_device().card.index);
+        let is_on_host = match allocation.placement {
+            Placement::Shared(None) => has_several_cards,
+            ref other => matches!(other, Placement::Host),
+        };
+        match is_on_host {
+            true if is_large || allocation.owner == Owner::Mapping => memory::HUGE_PAGE,
+            true => memory::PAGE,
+            false => allocation.placement.page_size(),
+        }
     }
 
     /// The live allocation that holds `address`. Like Intel's, a driver knows all of its own,
@@ -167,6 +198,7 @@ impl Context {
                 "{address} is not allocated: {}",
                 self.memory().describe(address)
             )
+            .as_on_a_card()
             .caused_by(Misuse::NotAllocated(address))
         })
     }
@@ -180,6 +212,9 @@ impl Context {
             InvalidArgument,
             "{address} is in {allocation}, which is not for this call to free"
         );
+        // Intel's driver forgets the callback of memory whose free is deferred.
+        let callback = allocation.on_free.lock().take().filter(|_| policy != FreePolicy::Deferred);
+        callback.into_iter().for_each(|callback| callback());
         ensure!(allocation.mark_freed(), InvalidArgument, "{allocation} has been freed already");
         let scheduler = &self.services.scheduler;
         let uses = match policy {
@@ -208,7 +243,7 @@ impl Context {
     }
 
     pub fn make_resident(&self, device: &Device, address: Address, size: u64) -> Result<()> {
-        self.check_hint(device, address, size)?;
+        self.check_residency(device, address, size)?;
         self.services.faults.at_stage(Stage::Residency, device)?;
         match self.find(address) {
             Some(found) if device.card.spec.out_of_memory == Stage::Residency => {
@@ -218,20 +253,51 @@ impl Context {
         }
     }
 
-    /// For residency, prefetch and advice. All memory is always equally near, so these have nothing
-    /// to do, but a request can still be wrong.
-    pub fn check_hint(&self, device: &Device, address: Address, size: u64) -> Result<()> {
+    /// Nothing is ever evicted, but the request can still be wrong.
+    pub fn evict(&self, device: &Device, address: Address, size: u64) -> Result<()> {
+        self.check_residency(device, address, size)?;
+        if let Some(found) = self.find(address)
+            && let Placement::Device(home) = &found.placement
+        {
+            let (card, is_its_own) = (device.card.index, home.card.index == device.card.index);
+            card_rule!(
+                is_its_own,
+                InvalidArgument,
+                "card {card} cannot evict {found}, which is another's"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_residency(&self, device: &Device, address: Address, size: u64) -> Result<()> {
         self.ensure_usable(device)?;
-        let span = self.memory().span(address, size.max(1), "range")?;
-        let is_allowed = span.allocations().next().is_some()
-            || device.properties.sharedSystemAllocCapabilities != 0;
-        ensure!(
+        let imported = self.memory().imports.range_at(self.driver.id, address);
+        let is_allowed = match self.find(address) {
+            Some(found) => {
+                found.ensure_reachable_from(device)?;
+                found.holds(address, size) || found.owner == Owner::Mapping
+            }
+            None if device.properties.sharedSystemAllocCapabilities != 0 => {
+                self.memory().span(address, size.max(1), "range").map(|_| true)?
+            }
+            None => imported.is_some_and(|range| size <= range.end - address.0),
+        };
+        card_rule!(
             is_allowed,
             InvalidArgument,
             "{size} bytes at {address} are not within an allocation: {}",
             self.memory().describe(address)
         );
-        span.allocations().try_for_each(|used| used.ensure_reachable_from(device))
+        Ok(())
+    }
+
+    /// All memory is equally near, so there is nothing to fetch. Only the first byte is looked at.
+    pub fn prefetch(&self, device: &Device, address: Address) -> Result<()> {
+        self.ensure_usable(device)?;
+        if device.properties.sharedSystemAllocCapabilities == 0 {
+            self.get(address)?;
+        }
+        Ok(())
     }
 }
 

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::handle_cell::{HandleCell, has_handle_cell};
 
 /// A driver's position in the topology.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DriverId(pub(crate) usize);
 
 pub struct Driver {
@@ -61,7 +61,14 @@ impl Device {
         ];
         let is_possible =
             needs.iter().all(|&(flag, capability)| flags & flag == 0 || capability != 0);
-        ensure!(is_possible, InvalidArgument, "the device does not have the atomics of {flags:#x}");
+        card_rule!(
+            is_possible,
+            InvalidArgument,
+            "the device does not have the atomics of {flags:#x}"
+        );
+        let known =
+            ze_memory_atomic_attr_exp_flag_t::NAMES.iter().any(|(_, flag)| flags & flag != 0);
+        card_rule!(known || flags == 0, InvalidArgument, "{flags:#x} names no atomics");
         Ok(())
     }
 

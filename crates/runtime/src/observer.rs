@@ -298,7 +298,13 @@ impl AllocationInfo {
 
     /// Whether `address` is on one of its pages, which is all that a card could tell.
     pub fn maps(&self, address: Address) -> bool {
-        address.0.wrapping_sub(self.address.0) < self.size.next_multiple_of(PAGE)
+        address.0.wrapping_sub(self.address.0) < self.mapped_size()
+    }
+
+    /// From its first byte to the end of its last page. The application's own memory may start anywhere.
+    pub fn mapped_size(&self) -> u64 {
+        let skipped = self.address.0 % PAGE;
+        (skipped + self.size).next_multiple_of(PAGE) - skipped
     }
 }
 

@@ -141,6 +141,10 @@ properties! {
     /// What the driver reports. It follows both policies either way.
     freePolicies [all(ze_driver_memory_free_policy_ext_flag_t::NAMES)]: ze_driver_memory_free_policy_ext_flags_t =
         |entry| flags(entry, "ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_", ze_driver_memory_free_policy_ext_flag_t::NAMES),
+    /// Whether the driver hands freed device memory out again without clearing it.
+    recyclesMemory [false]: bool = Entry::boolean,
+    /// Whether images can be exported and imported.
+    externalImages [true]: bool = Entry::boolean,
     /// Whether `zeContextSystemBarrier` works.
     systemBarrier [true]: bool = Entry::boolean,
     /// Whether an event of a pool becomes counter-based when an in-order immediate list signals it.

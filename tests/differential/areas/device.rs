@@ -34,6 +34,7 @@ pub const AREA: Area = Area {
         (Simulation, "zeDeviceGetMemoryProperties(*): link.*"),
         (Simulation, "zeDeviceGetCacheProperties(*): *cacheSize: *"),
         (Simulation, "zeDeviceGetImageProperties(*): maxImageBufferSize: *"),
+        (Simulation, "zeDeviceGetExternalMemoryProperties(*): memoryAllocation*: card 0, *"),
         (Simulation, "zeDevicePciGetPropertiesExt(*): card ERROR_UNINITIALIZED*"),
         (Simulation, "zeFabricVertexGetPropertiesExp(*): address: *"),
         // It has no links between cards.
@@ -41,8 +42,6 @@ pub const AREA: Area = Area {
         (Simulation, "zeDeviceGetP2PProperties(*): *: card 0, *"),
         (Simulation, "zeDeviceGetP2PProperties(*): *Unit: card *UNKNOWN, *"),
         (Simulation, "zeFabricEdgeGetExp(*): count: card 0, zemock 1"),
-        // The driver leaves a count that is too large as it is, with no vertices behind it.
-        (Stricter, "zeFabricVertexGetExp(*): count with room for *"),
         (NotImplemented, "zeDriverGetExtensionProperties(*): ZET_*"),
         (NotImplemented, "zeDriverGetExtensionProperties(*): ZE_*_rtas*"),
         (NotImplemented, "zeDriverGetExtensionProperties(*): ZE_extension_raytracing*"),
@@ -235,7 +234,7 @@ fn peers(c: &Client) {
 }
 
 fn fabric(c: &Client) {
-    c.some(Default::default(), |count, out| c.zeFabricVertexGetExp(c.driver, count, out));
+    c.all(|count, out| c.zeFabricVertexGetExp(c.driver, count, out));
     let vertex = |name, device| c.make(name, |out| c.zeDeviceGetFabricVertexExp(device, out));
     let (Some(one), Some(other)) = (vertex("one", c.device), vertex("other", c.pick(&c.devices)))
     else {
@@ -243,7 +242,7 @@ fn fabric(c: &Client) {
     };
     c.value(|out| c.zeFabricVertexGetDeviceExp(one, out));
     c.query(|out| c.zeFabricVertexGetPropertiesExp(one, out));
-    c.some(Default::default(), |count, out| c.zeFabricVertexGetSubVerticesExp(one, count, out));
+    c.all(|count, out| c.zeFabricVertexGetSubVerticesExp(one, count, out));
     for edge in c.all(|count, out| c.zeFabricEdgeGetExp(one, other, count, out)) {
         c.query(|out| c.zeFabricEdgeGetPropertiesExp(edge, out));
         c.zeFabricEdgeGetVerticesExp(edge, &mut Default::default(), &mut Default::default());

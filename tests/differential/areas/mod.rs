@@ -4,18 +4,26 @@
 //! compared only up to a differing result that changes the state. It must not branch on a value that
 //! the simulation makes up, such as a memory size.
 
+mod copy;
 mod device;
 mod event;
 mod graph;
+mod image;
 mod kernel;
 mod list;
+mod memory;
 mod module;
 mod mutable;
+mod virtual_memory;
 
 use crate::client::Client;
 
 pub const AREAS: &[Area] = &[
     device::AREA,
+    memory::AREA,
+    virtual_memory::AREA,
+    copy::AREA,
+    image::AREA,
     module::AREA,
     kernel::AREA,
     list::AREA,

@@ -107,7 +107,7 @@ CASE(kernels_race_only_on_the_same_bytes, "with=checked.cl PHASE=1", "with=check
 
 CASE(atomics_and_spin_flags_are_not_races, "with=checked.cl") {
     begin();
-    int *total = on_host(4), *data = on_host(4), *flag = on_host(4), *other = on_host(4), *gate = on_host(4);
+    int *total = shared(4), *data = on_host(4), *flag = shared(4), *other = on_host(4), *gate = on_host(4);
     for (int i = 0; i < 2; i++) OK(launch(immediate(), KERNEL(checked(), "count", ARG(total)), 64));
     OK(launch(immediate(), KERNEL(checked(), "consume", ARG(data), ARG(flag)), 1));
     OK(launch(immediate(), KERNEL(checked(), "produce", ARG(data), ARG(flag)), 1));

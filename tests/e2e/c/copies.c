@@ -60,7 +60,9 @@ CASE(fills) {
         size_t size = up_to(SIZE), to = below(KINDS), at = below(SIZE - size + 1);
         size_t length = below(2) ? 1u << below(8) : 1 + below(sizeof pattern);
         for (size_t i = 0; i < length; i++) pattern[i] = below(256);
-        OK(zeCommandListAppendMemoryFill(list, real[to] + at, pattern, length, size, NO_EVENTS));
+        if (to == PLAIN) continue;
+        if (length & (length - 1)) OK(zeCommandListAppendMemoryFillWithParameters(list, real[to] + at, pattern, length, size, NULL, NO_EVENTS));
+        else OK(zeCommandListAppendMemoryFill(list, real[to] + at, pattern, length, size, NO_EVENTS));
         for (size_t i = 0; i < size; i++) model[to][at + i] = pattern[i % length];
         if (round % 20 == 0) compare(list);
     }

@@ -150,7 +150,7 @@ CASE(copies_take_what_a_card_takes, "on=arc-a770") {
     CHECK(!memcmp(bytes_of(square), (uint8_t[]){0, 1, 2, 1, 2, 9}, 6));
 }
 
-CASE(a_descriptor_shares_an_image, "on=arc-a770") {
+CASE(a_descriptor_shares_an_image, "on=all-features") {
     start();
     ze_image_desc_t desc = flat(FORMAT(8, UINT), 16, 16);
     ze_external_memory_type_flags_t type = ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF;

@@ -364,5 +364,5 @@ CASE(external_memory_is_a_descriptor, "FLAGGED=1", "FLAGGED=0") {
     in.fd = 999;
     FAILS(INVALID_ARGUMENT, "descriptor 999", allocate_with(&in, KIB, &imported));
     flag.flags = 1 << 2;
-    FAILS(UNSUPPORTED_ENUMERATION, "only OPAQUE_FD and DMA_BUF", allocate_with(&flag, KIB, &imported));
+    FAILS(UNSUPPORTED_ENUMERATION, "neither OPAQUE_FD nor DMA_BUF", allocate_with(&flag, KIB, &imported));
 }

@@ -222,7 +222,7 @@ CASE(the_program_keeps_its_fault_handler, "WHEN=before", "WHEN=after", "WHEN=bef
     /* A fault on one of the driver's threads reaches it too. */
     lazy_page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     ze_command_list_handle_t list = immediate();
-    OK(fill(list, lazy_page, 1));
+    OK(zeCommandListAppendMemoryCopy(list, lazy_page, "x", 1, NO_EVENTS));
     while (zeCommandListHostSynchronize(list, 0)) usleep(100);
     EQUAL(*lazy_page, 'x');
     compute();

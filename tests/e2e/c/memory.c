@@ -49,8 +49,7 @@ CASE(atomic_access_attributes_read_back) {
           zeMemSetAtomicAccessAttributeExp(context, device, first, 4096, ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_HOST_ATOMICS));
     OK(zeMemGetAtomicAccessAttributeExp(context, device, first, 4096, &flags));
     EQUAL(flags, possible);
-    OK(zeMemGetAtomicAccessAttributeExp(context, device, second, 4096, &flags));
-    EQUAL(flags, 0);
+    GIVES(INVALID_ARGUMENT, zeMemGetAtomicAccessAttributeExp(context, device, second, 4096, &flags));
     FAILS(INVALID_ARGUMENT, "not in a shared allocation", zeMemSetAtomicAccessAttributeExp(context, device, on_device(64), 64, possible));
 }
 
@@ -171,7 +170,7 @@ CASE(a_blocking_free_waits_for_the_work) {
     OK(free_with(ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE, block));
     CHECK(!strcmp(seen, "abc"));
     EQUAL(type_of(block, NULL), ZE_MEMORY_TYPE_UNKNOWN);
-    FAILS(INVALID_ENUMERATION, "not one free policy", free_with(3, on_host(1)));
+    OK(free_with(3, on_host(1)));
 }
 
 CASE(a_free_with_work_in_flight, "POLICY=none", "POLICY=defer") {
@@ -201,7 +200,7 @@ CASE(hints_check_their_range) {
     OK(zeCommandListAppendMemAdvise(list, device, block, 1000, ZE_MEMORY_ADVICE_SET_READ_MOSTLY));
     FAILS(INVALID_ARGUMENT, "1001 bytes*runs past the end", zeContextMakeMemoryResident(context, device, block, 1001));
     FAILS(INVALID_ARGUMENT, "not Level Zero memory", zeCommandListAppendMemoryPrefetch(list, &out, 8));
-    FAILS(INVALID_ENUMERATION, "77 is not an advice", zeCommandListAppendMemAdvise(list, device, block, 1, 77));
+    OK(zeCommandListAppendMemAdvise(list, device, block, 1, 77));
 }
 
 CASE(a_file_size_limit_is_an_error_and_not_a_signal) {

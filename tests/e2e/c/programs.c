@@ -66,7 +66,7 @@ CASE(a_launch_brings_its_arguments, "with=launches.cl") {
 
 CASE(indirect_launches_read_their_counts_when_they_run, "with=launches.cl") {
     ze_module_handle_t module = launches();
-    int *total = on_host(4);
+    int *total = shared(4);
     uint32_t *count = on_host(4);
     ze_group_count_t *groups = on_host(3 * sizeof *groups);
     ze_kernel_handle_t kernel = KERNEL(module, "count", ARG(total));
@@ -85,7 +85,7 @@ CASE(indirect_launches_read_their_counts_when_they_run, "with=launches.cl") {
 CASE(all_the_groups_of_a_cooperative_launch_run_at_once, "with=launches.cl") {
     ze_module_handle_t module = launches();
     uint32_t most;
-    int *arrived = on_host(4), *seen = on_host(16 * MIB);
+    int *arrived = shared(4), *seen = on_host(16 * MIB);
     ze_kernel_handle_t kernel = KERNEL(module, "rendezvous", ARG(arrived), ARG(seen));
     OK(zeKernelSetGroupSize(kernel, 256, 1, 1));
     OK(zeKernelSuggestMaxCooperativeGroupCount(kernel, &most));
@@ -96,7 +96,7 @@ CASE(all_the_groups_of_a_cooperative_launch_run_at_once, "with=launches.cl") {
 
 CASE(kernels_spin_on_other_queues_and_on_the_host, "with=launches.cl") {
     ze_module_handle_t module = launches();
-    volatile int *flag = on_host(4);
+    volatile int *flag = shared(4);
     ze_command_list_handle_t lists[8];
     for (int i = 0; i < 8; i++) OK(launch(lists[i] = immediate(), KERNEL(module, "relay", ARG(flag), ARG(8 - i)), 1));
     PENDING(zeCommandListHostSynchronize(lists[7], 1000000));

@@ -129,7 +129,7 @@ static void get_busy(void) {
     ze_command_list_handle_t held = immediate(), copying = in_order();
     hold(held);
     OK(launch(immediate(), BUILTIN("wait_u32", ARG(on_host(4)), ARG(1u)), 1));
-    OK(launch(immediate(), KERNEL(module_from(spirv("launches.spv")), "relay", ARG(on_host(4)), ARG(1)), 1));
+    OK(launch(immediate(), KERNEL(module_from(spirv("launches.spv")), "relay", ARG(shared(4)), ARG(1)), 1));
     OK(zeCommandListAppendHostFunction(immediate(), block_for_ever, NULL, NULL, NO_EVENTS));
     void *large = on_host(16 * MIB);
     for (int i = 0; i < 100; i++) OK(fill(copying, large, 16 * MIB));

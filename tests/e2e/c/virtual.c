@@ -84,7 +84,7 @@ CASE(access_is_read_back_and_enforced) {
     FAILS(INVALID_ARGUMENT, "allows no access", fill(range, 1, 1));
     OK(zeVirtualMemSetAccessAttribute(context, range, PAGE, ACCESS(READONLY)));
     OK(zeVirtualMemGetAccessAttribute(context, range, 2 * PAGE, &access, &extent));
-    CHECK(access == ACCESS(READONLY) && extent == PAGE && host_can_read(range));
+    CHECK(access == ACCESS(READONLY) && extent == 2 * PAGE && host_can_read(range));
     FAILS(INVALID_ARGUMENT, "read-only", fill(range, 1, 1));
     says("is lost*invalid write");
     GIVES(DEVICE_LOST, launch(synchronous(), BUILTIN("fill_u32", ARG(1u), ARG(range), ARG(1ul)), 1));
@@ -96,9 +96,11 @@ CASE(reservations_are_huge_and_can_grow) {
     size_t huge = 16ull << 40;
     char *range = reserve(NULL, huge);
     OK(zeVirtualMemFree(context, range, huge));
-    CHECK(reserve(range, PAGE) == range && reserve(range + PAGE, PAGE) == range + PAGE);
-    map(range, 2 * PAGE, physical(2 * PAGE, 0), 0);
-    OK(fill(range, 1, 2 * PAGE));
+    for (char *at = range; at < range + 4 * MIB; at += 2 * MIB) {
+        CHECK(reserve(at, 2 * MIB) == at);
+        map(at, 2 * MIB, physical(2 * MIB, 0), 0);
+    }
+    OK(fill(range, 1, 4 * MIB));
     GIVES(OUT_OF_HOST_MEMORY, zeVirtualMemReserve(context, NULL, 1ull << 50, &(void *){0}));
 }
 
@@ -108,10 +110,10 @@ CASE(misuse) {
     ze_physical_mem_handle_t memory = physical(2 * PAGE, 0);
     FAILS(UNSUPPORTED_SIZE, "not whole pages", zeVirtualMemReserve(context, NULL, 1, &(void *){0}));
     FAILS(UNSUPPORTED_ALIGNMENT, "start of a page", zeVirtualMemMap(context, range + 1, PAGE, memory, 0, ACCESS(NONE)));
-    FAILS(INVALID_ARGUMENT, "not reserved", zeVirtualMemMap(context, range + PAGE, 2 * PAGE, memory, 0, ACCESS(NONE)));
-    FAILS(INVALID_ARGUMENT, "which has 131072", zeVirtualMemMap(context, range, 2 * PAGE, memory, PAGE, ACCESS(NONE)));
+    FAILS(INVALID_ARGUMENT, "not within one reservation", zeVirtualMemMap(context, range + PAGE, 2 * PAGE, memory, 0, ACCESS(NONE)));
+    FAILS(INVALID_ARGUMENT, "leave the physical memory, which has 131072", zeVirtualMemMap(context, range, 2 * PAGE, memory, PAGE, ACCESS(NONE)));
     map(range, 2 * PAGE, memory, 0);
-    FAILS(INVALID_ARGUMENT, "mapped already", zeVirtualMemMap(context, range + PAGE, PAGE, memory, 0, ACCESS(NONE)));
+    FAILS(INVALID_ARGUMENT, "mapped already", zeVirtualMemMap(context, range + PAGE, PAGE, physical(PAGE, 0), 0, ACCESS(NONE)));
     FAILS(INVALID_ARGUMENT, "only a part", zeVirtualMemUnmap(context, range, PAGE));
     FAILS(INVALID_ARGUMENT, "not for this call", zeMemFree(context, range));
 }

@@ -7,6 +7,13 @@
 macro_rules! for_each_intel_function { ($then:ident) => { $then! {
     // Drivers and memory.
     fn zeIntelGetDriverVersionString(hDriver: ze_driver_handle_t, pDriverVersion: *mut c_char, pVersionSize: *mut usize) -> ze_result_t;
+    fn zeIntelMemMapDeviceMemToHost(hContext: ze_context_handle_t, ptr: *const c_void, pptr: *mut *mut c_void, pNext: *mut c_void) -> ze_result_t;
+    fn zexDriverGetHostPointerBaseAddress(hDriver: ze_driver_handle_t, ptr: *mut c_void, baseAddress: *mut *mut c_void) -> ze_result_t;
+    fn zexDriverImportExternalPointer(hDriver: ze_driver_handle_t, ptr: *mut c_void, size: usize) -> ze_result_t;
+    fn zexDriverReleaseImportedPointer(hDriver: ze_driver_handle_t, ptr: *mut c_void) -> ze_result_t;
+    fn zexMemFreeRegisterCallbackExt(hContext: ze_context_handle_t, desc: *mut zex_memory_free_callback_ext_desc_t, ptr: *mut c_void) -> ze_result_t;
+    fn zexMemGetIpcHandles(hContext: ze_context_handle_t, ptr: *const c_void, numIpcHandles: *mut u32, pIpcHandles: *mut ze_ipc_mem_handle_t [numIpcHandles]) -> ze_result_t;
+    fn zexMemOpenIpcHandles(hContext: ze_context_handle_t, hDevice: ze_device_handle_t, numIpcHandles: u32, pIpcHandles: *mut ze_ipc_mem_handle_t [numIpcHandles], flags: ze_ipc_memory_flags_t, pptr: *mut *mut c_void) -> ze_result_t;
 
     // Modules and kernels.
     fn zeIntelKernelGetBinaryExp(hKernel: ze_kernel_handle_t, pSize: *mut usize, pKernelBinary: *mut u8) -> ze_result_t;

@@ -3,9 +3,11 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use zemock_ir::ops::Width;
-use zemock_ir::{Access, AtomicOp, Op, Space, by_width};
+use zemock_ir::vcode::SiteKind;
+use zemock_ir::{Access, Address, AtomicOp, Op, Space, by_width};
 
 use super::moves::{Flag, No, WrappingAdd, Yes};
+use crate::Region;
 use crate::bytecode::{Handler, Instruction};
 use crate::fault::ExecResult;
 use crate::host_atomic::HostAtomic;
@@ -30,11 +32,41 @@ fn atomic_host<T>(
     address: u64,
 ) -> ExecResult<*mut T> {
     let access = if inst.op == Op::Atomic(AtomicOp::Load) { Access::Read } else { Access::Write };
+    let is_new = !machine.context.mappings[inst.site].holds(address, size_of::<T>() as u64);
     let host = machine.host(inst.site, lane, access, address, size_of::<T>() as u64)?.cast::<T>();
+    if is_new {
+        ensure_supported(inst, machine, lane, address)?;
+    }
     if !host.is_aligned() {
         return Err(machine.trap(lane, format!("made a misaligned atomic access at {address:#x}")));
     }
     Ok(host)
+}
+
+/// An atomic load or store is a plain access on the bus, and so works everywhere.
+#[cold]
+fn ensure_supported(
+    inst: &Instruction,
+    machine: &Machine,
+    lane: usize,
+    address: u64,
+) -> ExecResult {
+    let is_unused = matches!(
+        machine.plan.layout.sites[inst.site].kind,
+        SiteKind::Synchronising { reads: false, .. }
+    );
+    let is_plain = inst.op == Op::Atomic(AtomicOp::Load)
+        || inst.op == Op::Atomic(AtomicOp::Exchange) && is_unused;
+    let lacks_atomics =
+        |region: &Region| !region.has_atomics() && region.host(Address(address), 1).is_some();
+    if !is_plain && machine.context.regions.iter().any(lacks_atomics) {
+        let what = format!(
+            "made an atomic access to host memory at {address:#x}, for which the device's \
+             hostAllocCapabilities lack ATOMIC; a card faults too"
+        );
+        return Err(machine.trap(lane, what));
+    }
+    Ok(())
 }
 
 /// Lanes take effect in order. A run of them on one address takes one atomic operation of the host.

@@ -83,7 +83,10 @@ pub fn text_of(card: &Card) -> String {
         keys!(out;; minFrequency = lowest as u32);
     }
     keys!(out;; ecc = sysman.has_ecc.unwrap_or(card.device.flags & ZE_DEVICE_PROPERTY_FLAG_ECC != 0));
-    out + "\n[driver.device.properties]\n" + &properties(card)
+    out += &format!("\n[driver.device.properties]\n{}", properties(card));
+    // No query tells these. They are what Intel's driver does on Linux.
+    keys!(out;; recyclesMemory = family == "xe2", externalImages = false, systemBarrier = false);
+    out
 }
 
 fn properties(card: &Card) -> String {
@@ -161,8 +164,7 @@ fn extensions(info: &ExtensionInfo) -> String {
         freePolicies = names(free.freePolicies, ze_driver_memory_free_policy_ext_flag_t::NAMES),
         missingExtensions = Vec::from_iter(implemented.filter(|name| !listed.iter().any(|it| it == name))),
     }
-    // No release of Intel's driver has it, and asking would take a context.
-    out + "systemBarrier = false\n"
+    out
 }
 
 type Names = &'static [(&'static str, u32)];

@@ -105,7 +105,7 @@ impl EventPool {
         })?;
         let (size, content) =
             (u64::from(self.count) * EVENT_SIZE, Content::EventPool { flags: self.flags });
-        self.context.memory().export_block(block, (0, size), content)
+        self.context.memory().export_block(block, (0, size), 0, content)
     }
 
     /// As Intel's driver reports them: one kind of timestamp hides the other.

@@ -53,7 +53,7 @@ impl SharedCounters {
     }
 
     pub fn export(&self, memory: &MemoryManager) -> Result<IpcHandle> {
-        memory.export_block(&self.0, (0, FILE_SIZE), Content::Event)
+        memory.export_block(&self.0, (0, FILE_SIZE), 0, Content::Event)
     }
 
     fn head(&self) -> &Head {

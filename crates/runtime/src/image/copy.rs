@@ -29,14 +29,14 @@ impl Image {
         source: &Self,
         from: Option<Region>,
     ) -> Result<Transfer> {
-        let (to, from) = (self.region(to, "destination")?, source.region(from, "source")?);
-        ensure!(
-            to.size == from.size,
+        let [written, read] = [(self, to), (source, from)]
+            .map(|(image, it)| it.map_or(image.shape.size, |it| it.size));
+        card_rule!(
+            written == read,
             InvalidArgument,
-            "the source region has {:?} texels, and the destination {:?}",
-            from.size,
-            to.size
+            "the source region has {read:?} texels, and the destination {written:?}"
         );
+        let (to, from) = (self.region(to, "destination")?, source.region(from, "source")?);
         let (ours, theirs) = (&self.shape.pixels, &source.shape.pixels);
         ensure!(
             ours.texel() == theirs.texel(),
@@ -66,10 +66,23 @@ impl Image {
     ) -> Result<Transfer> {
         ensure!(memory.0 != 0, NullPointer, "the pointer to memory is null");
         let pixels = &self.shape.pixels;
-        ensure!(
+        let is_empty = region.is_some_and(|region| region.size[0] == 0);
+        let is_allocated = self.storage.context.find(memory).is_some();
+        card_rule!(
+            !is_empty || is_allocated,
+            OutOfDeviceMemory,
+            "no bytes at {memory} can be mapped for the device"
+        );
+        card_rule!(
             !pixels.has_three_channels() || group.computes(),
             UnsupportedFeature,
             "a copy engine cannot convert {pixels}, which a card pads to four channels"
+        );
+        // Intel's driver crashes.
+        ensure!(
+            !is_empty || group.computes(),
+            InvalidSize,
+            "a copy engine is given an empty region"
         );
         let region = self.region(region, "image")?;
         let [row_pitch, slice_pitch] = match (self.shape.kind, pitches.map(u64::from)) {
@@ -112,6 +125,7 @@ impl Image {
         // To a transfer, no depth means one slice.
         let row = if depth == 0 { 0 } else { u64::from(width) * self.shape.pixels.texel() };
         let row = row.try_into().map_err(|_| error!(InvalidSize, "a row has {row} bytes"))?;
+        let [to, from] = [to, from].map(|layout| layout.or_packed(row, height));
         Transfer::region(self.storage.context.memory(), to, from, [row, height, depth])
     }
 }

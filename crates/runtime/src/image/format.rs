@@ -43,7 +43,7 @@ impl Pixels {
             }
         };
         if is_srgb && (layout, number) != (ZE_IMAGE_FORMAT_LAYOUT_8_8_8_8, NumericFormat::Unorm) {
-            return Err(refusal("cannot be sRGB").quietly());
+            return Err(refusal("cannot be sRGB").as_on_a_card().quietly());
         }
         let number = if is_srgb { NumericFormat::Srgb } else { number };
         this.format = channels.and_then(|channels| Format::new(channels, number, swizzle));
@@ -131,9 +131,15 @@ fn planes(layout: ze_image_format_layout_t, channels: Option<Channels>) -> Resul
             }
             ZE_IMAGE_FORMAT_LAYOUT_RGBP | ZE_IMAGE_FORMAT_LAYOUT_BRGP => vec![full(1); 3],
             ZE_IMAGE_FORMAT_LAYOUT_32_32_32 => {
-                return Err(error!(UnsupportedFeature, "no card has {name}").quietly());
+                return Err(error!(UnsupportedFeature, "there is no {name}")
+                    .as_on_a_card()
+                    .quietly());
             }
-            _ => return Err(error!(UnsupportedImageFormat, "no card has {name}").quietly()),
+            _ => {
+                return Err(error!(UnsupportedImageFormat, "there is no {name}")
+                    .as_on_a_card()
+                    .quietly());
+            }
         },
     })
 }

@@ -43,8 +43,9 @@ impl Drop for Storage {
 /// Where a new image keeps its texels.
 pub enum Backing {
     Own(Source),
-    /// In an allocation of the application's, from this address on.
-    Buffer(Address),
+    /// In an allocation of the application's, from this address on, and with the pitch that it has
+    /// chosen for the rows of a 2D image.
+    Buffer(Address, Option<u64>),
 }
 
 pub struct Image {
@@ -64,7 +65,16 @@ impl Image {
         backing: Backing,
     ) -> Result<Self> {
         context.ensure_usable(device)?;
-        let (planes, slice_pitch) = shape.place();
+        let (mut planes, mut slice_pitch) = shape.place();
+        if let (&Backing::Buffer(_, chosen), Kind::Image2D, [plane]) =
+            (&backing, shape.kind, &mut planes[..])
+        {
+            let pitch =
+                chosen.or(row_pitch(shape.size[0].into(), shape.pixels.texel())).unwrap_or(0);
+            let fits = (plane.row_pitch..=u32::MAX.into()).contains(&pitch);
+            ensure!(fits, InvalidArgument, "the rows of {shape} cannot have a pitch of {pitch}");
+            (plane.row_pitch, slice_pitch) = (pitch, pitch * u64::from(plane.rows));
+        }
         let size = slice_pitch * u64::from(shape.size[2]);
         let (allocation, own, start) = match backing {
             Backing::Own(source) => {
@@ -72,9 +82,9 @@ impl Image {
                 let start = allocation.address;
                 (allocation.clone(), Some(context.publish(allocation)), start)
             }
-            Backing::Buffer(start) => {
-                let is_buffer = shape.kind == Kind::Buffer;
-                ensure!(is_buffer, UnsupportedFeature, "only a buffer image can lie in a buffer");
+            Backing::Buffer(start, _) => {
+                let is_linear = matches!(shape.kind, Kind::Buffer | Kind::Image2D);
+                card_rule!(is_linear, InvalidArgument, "{shape} cannot lie in an allocation");
                 let lent = context.find(start).filter(|found| found.holds(start, size));
                 let lent = lent.ok_or_else(|| {
                     let place = context.memory().describe(start);
@@ -162,6 +172,13 @@ impl Image {
         );
         Ok(Address(self.start.0 + self.planes[0].offset))
     }
+}
+
+/// The bytes from row to row of a 2D image that lies in an allocation. Rows start at multiples of 128
+/// bytes, or of 128 texels if those have three channels.
+pub fn row_pitch(width: u64, texel: u64) -> Option<u64> {
+    let alignment = if texel.is_power_of_two() { 128 } else { 128 * texel };
+    width.checked_mul(texel)?.checked_next_multiple_of(alignment)
 }
 
 fn allocate(

@@ -14,8 +14,10 @@ impl Sampler {
     pub fn new(context: &Context, device: &Device, desc: &ze_sampler_desc_t) -> Result<Self> {
         context.ensure_usable(device)?;
         if device.properties.maxSamplers == 0 {
-            // Intel's driver gives this code, and programs probe for it.
-            return Err(error!(Uninitialized, "the device has no samplers").quietly());
+            // Programs probe for this. Intel's driver has the one code for every failure.
+            return Err(error!(Uninitialized, "the device has no samplers")
+                .as_on_a_card()
+                .quietly());
         }
         let addressing = match desc.addressMode {
             ZE_SAMPLER_ADDRESS_MODE_NONE | ZE_SAMPLER_ADDRESS_MODE_CLAMP_TO_BORDER => {
@@ -24,10 +26,14 @@ impl Sampler {
             ZE_SAMPLER_ADDRESS_MODE_CLAMP => Addressing::Edge,
             ZE_SAMPLER_ADDRESS_MODE_REPEAT => Addressing::Repeat,
             ZE_SAMPLER_ADDRESS_MODE_MIRROR => Addressing::Mirror,
-            other => return Err(error!(InvalidEnumeration, "{} is not an address mode", other.0)),
+            other => {
+                return Err(
+                    error!(Uninitialized, "{} is not an address mode", other.0).as_on_a_card()
+                );
+            }
         };
         let filter = desc.filterMode;
-        ensure!(filter.name().is_some(), InvalidEnumeration, "{} is not a filter mode", filter.0);
+        card_rule!(filter.name().is_some(), Uninitialized, "{} is not a filter mode", filter.0);
         let is_linear = filter == ZE_SAMPLER_FILTER_MODE_LINEAR;
         let is_normalized = desc.isNormalized != 0;
         Ok(Self(zemock_image::Sampler { addressing, is_linear, is_normalized }))

@@ -48,7 +48,11 @@ impl Shape {
             ZE_IMAGE_TYPE_2D => (Kind::Image2D, &[width(plane), height(plane)]),
             ZE_IMAGE_TYPE_2DARRAY => (Kind::Image2DArray, &[width(plane), height(plane), layers]),
             ZE_IMAGE_TYPE_3D => (Kind::Image3D, &[width(volume), height(volume), depth]),
-            other => return Err(error!(InvalidArgument, "{} is not a type of image", other.0)),
+            other => {
+                return Err(
+                    error!(InvalidArgument, "{} is not a type of image", other.0).as_on_a_card()
+                );
+            }
         };
         let mut size = [1; 3];
         for (size, &(name, given, limit)) in size.iter_mut().zip(axes) {
@@ -69,10 +73,14 @@ impl Shape {
         Self::pixels(device, format, is_srgb).is_ok()
     }
 
+    /// Programs probe for this, so a refusal is quiet.
+    pub fn ensure_offered(device: &Device) -> Result<()> {
+        let refused = || error!(UnsupportedFeature, "the device has no images");
+        if device.has_images() { Ok(()) } else { Err(refused().as_on_a_card().quietly()) }
+    }
+
     fn pixels(device: &Device, format: ze_image_format_t, is_srgb: bool) -> Result<Pixels> {
-        if !device.has_images() {
-            return Err(error!(UnsupportedFeature, "the device has no images").quietly());
-        }
+        Self::ensure_offered(device)?;
         Pixels::new(format, is_srgb)
     }
 

@@ -283,15 +283,7 @@ impl List {
     }
 
     pub fn fill(&self, to: Address, size: u64, pattern: &[u8], events: Dependencies) -> Result<()> {
-        let (length, limit) = (pattern.len(), self.group.maxMemoryFillPatternSize);
-        ensure!(length > 0, InvalidSize, "the pattern is empty");
-        ensure!(
-            length <= limit,
-            InvalidSize,
-            "the pattern has {length} bytes, and queue group {} takes at most {limit}",
-            self.ordinal
-        );
-        self.append(Fill::new(self.memory(), to, size, pattern)?, events)
+        self.append(Fill::new(&self.view, self.group, to, size, pattern)?, events)
     }
 
     pub fn launch(

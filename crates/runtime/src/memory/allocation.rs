@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::os::fd::RawFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use zemock_abi::*;
@@ -65,7 +65,7 @@ pub enum Source {
     /// Fresh, in a file that others can map.
     ForExport,
     Descriptor(RawFd),
-    /// Pages that the application already has.
+    /// Bytes that the application already has.
     Borrowed(Address),
 }
 
@@ -94,6 +94,8 @@ impl Request {
     }
 }
 
+pub type FreeCallback = Box<dyn FnOnce() + Send>;
+
 enum Storage {
     Own(Arc<Block>),
     /// A virtual mapping of part of a physical block, which has no address of its own.
@@ -111,7 +113,10 @@ pub struct Allocation {
     /// The tiles that hold it, if it is not in the host's memory.
     pub(crate) homes: Tiles,
     /// What the application has declared about atomics, which changes nothing.
-    pub atomics: AtomicU32,
+    pub atomics: Mutex<Option<ze_memory_atomic_attr_exp_flags_t>>,
+    pub on_free: Mutex<Option<FreeCallback>>,
+    /// The host has been given its own address for this device memory.
+    pub(super) is_mapped_to_host: AtomicBool,
     storage: Storage,
     access: Mutex<ze_memory_access_attribute_t>,
     /// Its share of each tile's capacity. None while its device has had no room for it.
@@ -169,7 +174,9 @@ impl Allocation {
             placement,
             driver,
             homes: Tiles::new(),
-            atomics: 0.into(),
+            atomics: Mutex::default(),
+            on_free: Mutex::default(),
+            is_mapped_to_host: false.into(),
             storage,
             access: Mutex::new(ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE),
             charges: Mutex::new(Some(Vec::new())),
@@ -190,9 +197,18 @@ impl Allocation {
         self.block().0.is_borrowed()
     }
 
+    /// The start and size of what each of its tiles holds. A card spreads whole pages over them.
+    pub fn parts(&self) -> Vec<(Address, u64)> {
+        let (size, tiles) = (self.size.next_multiple_of(DEVICE_PAGE), self.homes.len() as u64);
+        let count = if size < tiles * DEVICE_PAGE { 1 } else { tiles };
+        let edge = |index: u64| (size / DEVICE_PAGE * index).div_ceil(count) * DEVICE_PAGE;
+        let part = |index| (Address(self.address.0 + edge(index)), edge(index + 1) - edge(index));
+        (0..count).map(part).collect()
+    }
+
     /// All its pages.
     pub(crate) fn region(self: &Arc<Self>) -> Region {
-        self.region_of(self.size.next_multiple_of(PAGE))
+        self.region_of(self.mapped_size())
     }
 
     /// Just the bytes that were asked for.
@@ -217,6 +233,14 @@ impl Allocation {
     pub(super) fn extent(&self) -> Option<Extent> {
         let (block, offset) = self.block();
         block.extent().map(|extent| extent.advanced(offset))
+    }
+
+    /// For a virtual mapping, the id of what it maps.
+    pub(super) fn physical_id(&self) -> u64 {
+        match &self.storage {
+            Storage::Own(_) => self.id,
+            Storage::Mapped { physical, .. } => physical.id,
+        }
     }
 
     /// Its block, and where in that it starts.

@@ -25,8 +25,15 @@ const LARGE_CACHE: u64 = 256 << 20;
 /// Of addresses in quarantine, which a program that frees huge blocks would otherwise run out of.
 const MAX_QUARANTINED: u64 = 1 << 40;
 
+/// Intel's driver recycles allocations of up to this size. We keep that many bytes of them in all,
+/// and so many blocks.
+const MAX_RECYCLED: u64 = 256 << 20;
+const MAX_RECYCLED_BLOCKS: usize = 1024;
+
 /// An address and a size.
 type Range = (u64, u64);
+
+pub type CardIndex = usize;
 
 pub struct Arena {
     /// The addresses of this many freed blocks stay out of use. No block is then cached.
@@ -47,6 +54,9 @@ struct State {
     /// Freed blocks that still hold their pages, oldest first.
     small_cache: VecDeque<Range>,
     large_cache: VecDeque<Range>,
+    /// Freed blocks that go to the next allocation on their card as they are, oldest first.
+    recycled: VecDeque<(CardIndex, Range)>,
+    recycled_bytes: u64,
     /// Freed blocks that hold no pages, with their red zones.
     quarantined: VecDeque<Range>,
     quarantined_bytes: u64,
@@ -108,6 +118,42 @@ impl Arena {
                 self.state.lock().release(start, size + RED_ZONE, self.quarantine);
             }
         }
+    }
+
+    /// The smallest block that the card has recycled and that fits, with its old bytes. As in Intel's
+    /// driver, a large one is not spent on less than half its size.
+    pub fn take_recycled(&self, card: CardIndex, size: u64, alignment: u64) -> Option<Range> {
+        let mut state = self.state.lock();
+        let fits = |&(_, &(owner, (start, length))): &(_, &(_, Range))| {
+            owner == card
+                && start % alignment == 0
+                && (size..=SMALL.max(2 * size)).contains(&length)
+        };
+        let newest_first = state.recycled.iter().enumerate().rev();
+        let (index, _) = newest_first.filter(fits).min_by_key(|(_, (_, (_, length)))| *length)?;
+        let (_, (start, length)) = state.recycled.remove(index)?;
+        state.recycled_bytes -= length;
+        valgrind::make_defined(start, length);
+        Some((start, length))
+    }
+
+    /// As [`Arena::give`], for a card whose driver hands freed memory out again without clearing it.
+    pub fn recycle(&self, card: CardIndex, start: u64, size: u64) {
+        if self.quarantine > 0 || size > MAX_RECYCLED {
+            return self.give(start, size);
+        }
+        valgrind::make_no_access(start, size);
+        let (mut state, mut evicted) = (self.state.lock(), Vec::new());
+        state.recycled.push_back((card, (start, size)));
+        state.recycled_bytes += size;
+        while (state.recycled_bytes > MAX_RECYCLED || state.recycled.len() > MAX_RECYCLED_BLOCKS)
+            && let Some((_, oldest)) = state.recycled.pop_front()
+        {
+            state.recycled_bytes -= oldest.1;
+            evicted.push(oldest);
+        }
+        drop(state);
+        evicted.into_iter().for_each(|(start, size)| self.give(start, size));
     }
 
     /// Gives back the pages that freed blocks keep for speed. Says whether there were any.
@@ -218,6 +264,8 @@ impl State {
     }
 
     fn drop_caches(&mut self) -> bool {
+        self.large_cache.extend(self.recycled.drain(..).map(|(_, range)| range));
+        self.recycled_bytes = 0;
         let had_any = !self.small_cache.is_empty() || !self.large_cache.is_empty();
         for (start, size) in self.small_cache.drain(..).chain(self.large_cache.drain(..)) {
             // SAFETY: these blocks have been given back.

@@ -1,5 +1,6 @@
 //! Whole pages of host memory, and where they come from.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use zemock_os::mapping::{self, Extent, PAGE, READ_WRITE};
 use zemock_os::relocate::{Users, View, relocate};
 use zemock_os::{CheckedFd, shared_file};
 
-use super::arena::Arena;
+use super::arena::{Arena, CardIndex};
 
 /// The page size of device memory, and so the alignment that programs get without asking.
 pub const DEVICE_PAGE: u64 = 64 << 10;
@@ -25,8 +26,11 @@ pub struct Block {
     own_file: Mutex<Option<Arc<CheckedFd>>>,
     /// Held by a block of the arena that has had its own file from the start, and never moves.
     permit: Option<FilePermit>,
-    /// The descriptor in its IPC handles, which closes with the block at the latest.
-    pub(super) shared: Mutex<Option<SharedFd>>,
+    /// The card that is to get its bytes again, unless it has been exported.
+    recycler: Option<CardIndex>,
+    /// The descriptors in its IPC handles, by the part that each stands for. They close with the block
+    /// at the latest.
+    pub(super) shared: Mutex<BTreeMap<usize, SharedFd>>,
 }
 
 pub(super) struct SharedFd {
@@ -75,6 +79,22 @@ impl Block {
         let size = size.next_multiple_of(PAGE);
         let start = arena.take(size, alignment.max(PAGE))?;
         Ok(Self::at(start, size, Backing::Arena(arena.clone(), visibility)))
+    }
+
+    /// Device memory of a card that recycles it, so that it may hold the bytes of a freed allocation.
+    pub(super) fn recycled(
+        arena: &Arc<Arena>,
+        card: CardIndex,
+        size: u64,
+        alignment: u64,
+    ) -> io::Result<Self> {
+        let visibility = Visibility::CommandsOnly;
+        let mut block = match arena.take_recycled(card, size.next_multiple_of(PAGE), alignment) {
+            Some((start, size)) => Self::at(start, size, Backing::Arena(arena.clone(), visibility)),
+            None => Self::new(arena, size, alignment, visibility)?,
+        };
+        block.recycler = Some(card);
+        Ok(block)
     }
 
     /// Gives a new block of the arena its own file for good, if the host has one to spare.
@@ -133,7 +153,7 @@ impl Block {
         *self.own_file.lock() = Some(file);
     }
 
-    /// The application keeps these pages mapped until it frees the block.
+    /// The application keeps these bytes mapped until it frees the block.
     pub(super) fn borrowed(start: u64, size: u64) -> Self {
         Self::at(start, size, Backing::Borrowed)
     }
@@ -145,6 +165,7 @@ impl Block {
             backing,
             own_file: Mutex::default(),
             permit: None,
+            recycler: None,
             shared: Mutex::default(),
         }
     }
@@ -228,7 +249,10 @@ impl Drop for Block {
                 if *visibility == Visibility::HostToo {
                     mapping::unlock(start, size);
                 }
-                arena.give(start, size);
+                match self.recycler.filter(|_| self.own_file.get_mut().is_none()) {
+                    Some(card) => arena.recycle(card, start, size),
+                    None => arena.give(start, size),
+                }
             }
             // SAFETY: the mapping is ours, and nothing refers to it any more.
             Backing::Mapping(_) => _ = unsafe { mapping::unmap(start, size) },

@@ -31,18 +31,20 @@ pub struct Exports(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// The last handle that each descriptor was in. Its block may have been freed since.
-    by_descriptor: BTreeMap<RawFd, (IpcHandle, Weak<Block>)>,
+    /// The last handle that each descriptor was in, and its part. Its block may have been freed since.
+    by_descriptor: BTreeMap<RawFd, (IpcHandle, usize, Weak<Block>)>,
     /// Blocks that have had their last put, oldest first.
     idle: VecDeque<Weak<Block>>,
 }
 
 impl Exports {
-    /// Exports `size` bytes from `offset` in the block. Asking again gives the same descriptor.
+    /// Exports `size` bytes from `offset` in the block. Asking again gives the same descriptor. Memory
+    /// on several tiles has one for each `part`, all of which lead to the whole.
     pub fn get(
         &self,
         block: &Arc<Block>,
         (offset, size): (u64, u64),
+        part: usize,
         content: Content,
         change_file: ChangeFile,
     ) -> Result<IpcHandle> {
@@ -60,22 +62,26 @@ impl Exports {
                  exported"
             )
         })?;
-        let descriptor = share(block, &file).map_err(failed)?;
+        let descriptor = share(block, part, &file).map_err(failed)?;
         let origin = (std::process::id(), descriptor);
         let export = Export { content, size, offset, inode: file.inode(), origin };
         let handle = IpcHandle { descriptor, export: Some(export) };
-        state.by_descriptor.insert(descriptor, (handle, Arc::downgrade(block)));
+        state.by_descriptor.insert(descriptor, (handle, part, Arc::downgrade(block)));
         Ok(handle)
     }
 
     /// Undoes one get. As in Intel's driver, a handle whose memory is gone needs no put.
     pub fn put(&self, handle: IpcHandle, change_file: ChangeFile) {
         let mut state = self.0.lock();
-        let Some((_, block)) = state.find(handle) else { return };
-        let closed = block.shared.lock().take_if(|shared| {
+        let Some((_, part, block)) = state.find(handle) else { return };
+        let mut shared = block.shared.lock();
+        let is_last = shared.get_mut(&part).is_some_and(|shared| {
             shared.count -= 1;
             shared.count == 0
         });
+        let (closed, is_idle) =
+            (is_last.then(|| shared.remove(&part)).flatten(), shared.is_empty());
+        drop(shared);
         if let Some(SharedFd { descriptor, .. }) = closed {
             // It has stood in for the block's own, which must not hold the lock.
             if block.own_file().is_some_and(|own| Arc::ptr_eq(&own, &descriptor))
@@ -84,7 +90,7 @@ impl Exports {
             {
                 block.set_own_file(own.into());
             }
-            state.idle.push_back(Arc::downgrade(&block));
+            state.idle.extend(is_idle.then(|| Arc::downgrade(&block)));
         }
         // Two for each put, which keeps up with it even though some are still in use.
         for _ in 0..2 {
@@ -102,33 +108,34 @@ impl Exports {
 
     /// The handle as this process exported it, given a copy or just its descriptor.
     pub fn original(&self, handle: IpcHandle) -> Result<IpcHandle> {
-        self.0.lock().find(handle).map(|(original, _)| original).ok_or_else(|| {
+        self.0.lock().find(handle).map(|(original, ..)| original).ok_or_else(|| {
             error!(
                 InvalidArgument,
                 "descriptor {} is not exported by this process", handle.descriptor
             )
+            .as_on_a_card()
         })
     }
 }
 
 impl State {
-    fn find(&self, handle: IpcHandle) -> Option<(IpcHandle, Arc<Block>)> {
+    fn find(&self, handle: IpcHandle) -> Option<(IpcHandle, usize, Arc<Block>)> {
         let descriptor = handle.export.map_or(handle.descriptor, |export| export.origin.1);
-        let (original, block) = self.by_descriptor.get(&descriptor)?;
+        let (original, part, block) = self.by_descriptor.get(&descriptor)?;
         let block = block.upgrade()?;
-        let is_current = block.shared.lock().as_ref().is_some_and(|shared| match handle.export {
+        let is_current = block.shared.lock().get(part).is_some_and(|shared| match handle.export {
             Some(export) => export.inode == shared.descriptor.inode(),
             None => shared.descriptor.get().is_ok_and(|open| open.as_raw_fd() == descriptor),
         });
-        is_current.then_some((*original, block))
+        is_current.then_some((*original, *part, block))
     }
 }
 
 /// Counts one more handle of a block, and returns the descriptor for it.
-fn share(block: &Block, file: &CheckedFd) -> io::Result<RawFd> {
+fn share(block: &Block, part: usize, file: &CheckedFd) -> io::Result<RawFd> {
     let mut shared = block.shared.lock();
     // The client may have closed the last one, whose number the new one could then take.
-    let mut current = match shared.take().filter(|last| last.descriptor.get().is_ok()) {
+    let mut current = match shared.remove(&part).filter(|last| last.descriptor.get().is_ok()) {
         Some(last) => last,
         None => {
             let descriptor = Arc::new(CheckedFd::new(shared_file::share(file.get()?)?)?);
@@ -141,7 +148,7 @@ fn share(block: &Block, file: &CheckedFd) -> io::Result<RawFd> {
         }
     };
     current.count += 1;
-    Ok(shared.insert(current).descriptor.get()?.as_raw_fd())
+    Ok(shared.entry(part).or_insert(current).descriptor.get()?.as_raw_fd())
 }
 
 /// What an IPC handle leads to in this process.

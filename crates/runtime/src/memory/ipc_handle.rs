@@ -45,6 +45,20 @@ impl IpcHandle {
         Self { descriptor, export: None }
     }
 
+    /// A bare descriptor is taken to be.
+    pub fn is_of_device_memory(&self) -> bool {
+        self.export.is_none_or(|export| matches!(export.content, Content::DeviceMemory { .. }))
+    }
+
+    /// Of the file that it leads to, if it leads to any.
+    pub fn inode(&self) -> Option<u64> {
+        let of_descriptor = || {
+            let descriptor = zemock_os::descriptor::borrow(self.descriptor).ok()?;
+            Some(zemock_os::shared_file::status(descriptor).ok()?.inode)
+        };
+        self.export.map(|export| export.inode).or_else(of_descriptor)
+    }
+
     pub fn to_bytes(self) -> [u8; 64] {
         let mut words = [self.descriptor as u64, 0, 0, 0, 0, 0, 0, 0];
         if let Some(Export { content, size, offset, inode, origin: (pid, number) }) = self.export {

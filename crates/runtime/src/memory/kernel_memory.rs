@@ -1,5 +1,6 @@
 //! What the kernels of one device may touch.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -11,7 +12,7 @@ use zemock_os::mapping::PAGE;
 use super::allocation::Allocation;
 use super::manager::MemoryManager;
 use crate::device::Device;
-use crate::observer::ExecutionObserver;
+use crate::observer::{ExecutionObserver, MemoryKind};
 
 /// The address space as one device sees it.
 pub struct DeviceView {
@@ -23,6 +24,13 @@ impl DeviceView {
     /// Another driver's memory is out of reach, and another card's needs peer access.
     pub fn can_reach(&self, allocation: &Allocation) -> bool {
         allocation.driver == self.device.driver() && allocation.is_reachable_from(&self.device)
+    }
+
+    /// Some cards cannot send an atomic across the bus.
+    fn limit(&self, region: Region, allocation: &Allocation) -> Region {
+        let on_host = self.device.properties.hostAllocCapabilities;
+        let has_atomics = on_host & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC != 0;
+        region.with_atomics(has_atomics || allocation.kind != MemoryKind::Host)
     }
 }
 
@@ -49,11 +57,22 @@ impl Memory for KernelMemory {
     fn region(&self, address: Address) -> Option<Region> {
         if let Some(found) = self.allocation(address) {
             let is_open = found.access() != ZE_MEMORY_ACCESS_ATTRIBUTE_NONE;
-            return (is_open && self.view.can_reach(&found)).then(|| found.region());
+            return (is_open && self.view.can_reach(&found))
+                .then(|| self.view.limit(found.region(), &found));
         }
-        let shares_system_memory = self.view.device.properties.sharedSystemAllocCapabilities != 0;
-        (shares_system_memory && self.view.memory.is_system_memory(address))
-            .then(|| system_region(address))?
+        let DeviceView { device, memory } = &*self.view;
+        let properties = &device.properties;
+        let (pages, capabilities) = match memory.imports.range_at(device.driver(), address) {
+            _ if properties.sharedSystemAllocCapabilities != 0 => {
+                (0..u64::MAX, properties.sharedSystemAllocCapabilities)
+            }
+            Some(Range { start, end }) => {
+                (start / PAGE * PAGE..end.next_multiple_of(PAGE), properties.hostAllocCapabilities)
+            }
+            None => return None,
+        };
+        let region = memory.is_system_memory(address).then(|| system_region(address, pages))??;
+        Some(region.with_atomics(capabilities & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC != 0))
     }
 
     /// A card maps the whole of an allocation's last page, which in device memory is larger than
@@ -73,10 +92,11 @@ impl Memory for KernelMemory {
     }
 }
 
-/// The readable mapping of the application's own that holds `address`.
-fn system_region(address: Address) -> Option<Region> {
+/// The readable mapping of the application's own that holds `address`, as far as it lies `within`.
+fn system_region(address: Address, within: Range<u64>) -> Option<Region> {
     let mapping = address_space::mapping_at(address.0).filter(|mapping| mapping.is_readable)?;
-    let (start, size) = (mapping.addresses.start, mapping.addresses.end - mapping.addresses.start);
+    let start = mapping.addresses.start.max(within.start);
+    let size = mapping.addresses.end.min(within.end) - start;
     // SAFETY: an application that hands a kernel its own memory keeps it mapped meanwhile.
     Some(unsafe {
         Region::new(Address(start), size, start as *mut u8, mapping.is_writable, Arc::new(()))
@@ -92,7 +112,9 @@ impl Memory for ObservedMemory {
     fn region(&self, address: Address) -> Option<Region> {
         let pages = self.memory.region(address)?;
         match self.memory.allocation(address) {
-            Some(found) => found.holds(address, 1).then(|| found.exact_region()),
+            Some(found) => found
+                .holds(address, 1)
+                .then(|| self.memory.view.limit(found.exact_region(), &found)),
             None => Some(pages),
         }
     }

@@ -16,6 +16,7 @@ use super::allocation::{Allocation, DEVICE_TAG, Placement, Request, Source};
 use super::arena::Arena;
 use super::block::{Block, DEVICE_PAGE, FilePermit, Visibility};
 use super::export::{self, Exports, Opened};
+use super::imports::Imports;
 use super::ipc_handle::{Content, IpcHandle};
 use super::pressure::Pressure;
 use super::reservation::Reservations;
@@ -40,6 +41,7 @@ pub struct DebugOptions {
 /// The order of locks is: exports, commands, reservations, then those of the table and of blocks.
 pub struct MemoryManager {
     pub reservations: Reservations,
+    pub imports: Imports,
     pub(crate) pressure: Pressure,
     table: Arc<Table>,
     arena: Arc<Arena>,
@@ -47,8 +49,8 @@ pub struct MemoryManager {
     host_files: FilePermit,
     /// Commands hold this for reading while they touch memory, and a move of a block for writing.
     commands: RwLock<()>,
-    /// The application's own kernels reach device memory, and cannot be paused.
-    has_host_kernels: AtomicBool,
+    /// The application's own code reaches device memory, and cannot be paused.
+    has_host_users: AtomicBool,
     poison: Option<u8>,
 }
 
@@ -58,13 +60,14 @@ impl MemoryManager {
             (Arc::new(Table::new(observer)), Arc::new(Arena::new(options.quarantine)));
         Self {
             reservations: Reservations::new(table.clone()),
+            imports: Imports::default(),
             pressure: Pressure::new(arena.clone()),
             table,
             arena,
             exports: Exports::default(),
             host_files: FilePermit::default(),
             commands: RwLock::default(),
-            has_host_kernels: false.into(),
+            has_host_users: false.into(),
             poison: options.poison,
         }
     }
@@ -79,7 +82,16 @@ impl MemoryManager {
     }
 
     pub(crate) fn expect_host_kernels(&self) {
-        self.has_host_kernels.store(true, Relaxed);
+        self.has_host_users.store(true, Relaxed);
+    }
+
+    /// An address at which the host can touch the bytes of an allocation.
+    pub fn map_to_host(&self, allocation: &Allocation) -> Address {
+        if allocation.is_remote {
+            self.has_host_users.store(true, Relaxed);
+            allocation.is_mapped_to_host.store(true, Relaxed);
+        }
+        Address(allocation.host(allocation.address) as u64)
     }
 
     /// Called as the process ends.
@@ -103,7 +115,7 @@ impl MemoryManager {
                 charges => Some(charges?),
             };
         }
-        let block = self.obtain_block(&request)?;
+        let block = self.obtain_block(&request, owner)?;
         if let (Some(byte), Placement::Device(_)) = (self.poison, &request.placement)
             && request.source.is_fresh()
             && owner != Owner::Module
@@ -121,6 +133,7 @@ impl MemoryManager {
     fn obtain_block(
         &self,
         &Request { size, alignment, ref placement, source, .. }: &Request,
+        owner: Owner,
     ) -> Result<Block> {
         // Intel's driver accepts an alignment that is not a power of two.
         let alignment = alignment.next_power_of_two().max(placement.page_size());
@@ -128,6 +141,14 @@ impl MemoryManager {
             if placement.is_remote() { Visibility::CommandsOnly } else { Visibility::HostToo };
         let refused =
             |why| error!(OutOfHostMemory, "the host cannot back {size} more bytes: {why}");
+        if let (Source::Fresh, Placement::Device(device), Owner::Application) =
+            (source, placement, owner)
+            && device.properties.recyclesMemory
+            && placement.is_remote()
+        {
+            return Block::recycled(&self.arena, device.card.index, size, alignment)
+                .map_err(refused);
+        }
         match source {
             Source::Fresh => {
                 let block = Block::new(&self.arena, size, alignment, visibility);
@@ -143,14 +164,12 @@ impl MemoryManager {
             Source::ForExport => Block::in_own_file(size, alignment).map_err(refused),
             Source::Descriptor(descriptor) => export::import(descriptor, size, alignment),
             Source::Borrowed(start) => {
-                let is_host = matches!(placement, Placement::Host);
+                let is_visible = !matches!(placement, Placement::Device(_));
                 ensure!(
-                    is_host,
+                    is_visible,
                     InvalidArgument,
-                    "only a host allocation can be made of system memory"
+                    "device memory cannot be made of system memory"
                 );
-                let is_whole = (start.0 | size).is_multiple_of(PAGE);
-                ensure!(is_whole, InvalidArgument, "{size} bytes at {start} are not whole pages");
                 let is_its_own = self.is_system_memory(start)
                     && !self.table.overlaps(start, size)
                     && address_space::looks_mapped(start.0, size);
@@ -197,7 +216,8 @@ impl MemoryManager {
         }))
     }
 
-    pub fn export(&self, allocation: &Allocation) -> Result<IpcHandle> {
+    /// `part` counts the allocation's [`Allocation::parts`].
+    pub fn export(&self, allocation: &Allocation, part: usize) -> Result<IpcHandle> {
         let content = match allocation.placement {
             Placement::Host => Content::HostMemory,
             Placement::Device(_) => Content::DeviceMemory { home: allocation.homes[0] },
@@ -209,17 +229,18 @@ impl MemoryManager {
             }
         };
         let (block, offset) = allocation.block();
-        self.export_block(block, (offset, allocation.size), content)
+        self.export_block(block, (offset, allocation.size), part, content)
     }
 
-    /// `part` is an offset and a size.
+    /// `range` is an offset and a size.
     pub(crate) fn export_block(
         &self,
         block: &Arc<Block>,
-        part: (u64, u64),
+        range: (u64, u64),
+        part: usize,
         content: Content,
     ) -> Result<IpcHandle> {
-        self.exports.get(block, part, content, &|block| self.change_file(block))
+        self.exports.get(block, range, part, content, &|block| self.change_file(block))
     }
 
     /// Undoes one export.
@@ -234,7 +255,7 @@ impl MemoryManager {
 
     fn change_file(&self, block: &Block) -> io::Result<()> {
         let Some(visibility) = block.visibility_if_movable() else { return Ok(()) };
-        let users = match visibility == Visibility::HostToo || self.has_host_kernels.load(Relaxed) {
+        let users = match visibility == Visibility::HostToo || self.has_host_users.load(Relaxed) {
             true => relocate::block_writers_during_moves().map(|()| Users::Running)?,
             false => Users::Paused,
         };
@@ -274,6 +295,13 @@ impl MemoryManager {
         }
     }
 
+    /// Whether a driver knows the memory at `address`, or its device needs no driver to reach it.
+    pub(crate) fn is_known_to(&self, device: &Device, address: Address) -> bool {
+        device.properties.sharedSystemAllocCapabilities != 0
+            || self.table.find(address).is_some_and(|found| found.holds(address, 1))
+            || self.imports.range_at(device.driver(), address).is_some()
+    }
+
     /// Checks bytes that a command reads. `role` names them in messages. A card would fault or
     /// corrupt memory on each error here.
     pub(crate) fn span(&self, address: Address, size: u64, role: &str) -> Result<Span> {
@@ -283,6 +311,11 @@ impl MemoryManager {
         ensure!(address.0 != 0, NullPointer, "the {role} is null");
         if let Some(first) = self.table.find(address) {
             return Span::in_allocations(&self.table, first, address, size, role);
+        }
+        let on_device = Address(address.0 | DEVICE_TAG);
+        let mapped = self.table.find(on_device).filter(|it| it.is_mapped_to_host.load(Relaxed));
+        if let Some(first) = mapped {
+            return Span::in_allocations(&self.table, first, on_device, size, role);
         }
         ensure!(
             self.is_system_memory(address),

@@ -20,7 +20,7 @@ use crate::observer::Release;
 
 type Access = ze_memory_access_attribute_t;
 
-const HUGE_PAGE: u64 = 2 << 20;
+pub const HUGE_PAGE: u64 = 2 << 20;
 
 /// Memory with no address of its own.
 pub struct PhysicalMemory(pub Arc<Allocation>);
@@ -32,9 +32,18 @@ pub struct Reservations {
 
 #[derive(Default)]
 struct State {
-    /// Sizes, by address.
-    reserved: BTreeMap<u64, u64>,
+    /// By address.
+    reserved: BTreeMap<u64, Reservation>,
     mapped: BTreeMap<u64, VirtualMapping>,
+    /// Where each physical block of device memory is mapped, by its id.
+    device_blocks: BTreeMap<u64, Address>,
+}
+
+#[derive(Clone, Copy)]
+struct Reservation {
+    size: u64,
+    /// The last that was given to any part of it, which is all that Intel's driver remembers.
+    access: Access,
 }
 
 /// Dropping it makes its addresses merely reserved again.
@@ -51,26 +60,37 @@ impl Reservations {
     }
 
     pub fn reserve(&self, hint: Address, size: u64) -> Result<Address> {
-        ensure_whole_pages(size)?;
-        let hint = Some(hint.0).filter(|&hint| hint != 0 && hint.is_multiple_of(PAGE));
+        card_rule!(size.is_multiple_of(PAGE), UnsupportedSize, "{size} bytes are not whole pages");
+        // Every reservation starts at a large page.
+        let hint = hint.0.checked_next_multiple_of(HUGE_PAGE).filter(|&hint| hint != 0);
         // Programs halve their request until it fits.
         let refused = |why| {
-            error!(OutOfHostMemory, "{size} bytes of addresses are not to be had: {why}").quietly()
+            error!(OutOfHostMemory, "{size} bytes of addresses are not to be had: {why}")
+                .as_on_a_card()
+                .quietly()
         };
-        let start = mapping::reserve(hint, size, page_size(size)).map_err(refused)?;
-        self.state.lock().reserved.insert(start, size);
+        let start = mapping::reserve(hint, size.max(PAGE), HUGE_PAGE).map_err(refused)?;
+        self.state
+            .lock()
+            .reserved
+            .insert(start, Reservation { size, access: ZE_MEMORY_ACCESS_ATTRIBUTE_NONE });
         Ok(Address(start))
     }
 
     /// Ends a reservation, and any mappings that are left in it.
     pub fn free(&self, start: Address, size: u64) -> Result<()> {
         let mut state = self.state.lock();
-        let is_reservation = state.reserved.get(&start.0) == Some(&size);
-        ensure!(is_reservation, InvalidArgument, "{size} bytes at {start} are not a reservation");
+        let is_reservation = state.reserved.get(&start.0).is_some_and(|it| it.size == size);
+        card_rule!(
+            is_reservation,
+            InvalidArgument,
+            "{size} bytes at {start} are not a reservation"
+        );
         state.unmap(start, size)?;
         state.reserved.remove(&start.0);
         // SAFETY: the range is ours, and no command reaches memory through it.
-        unsafe { mapping::unmap(start.0, size) }.map_err(|why| error!(OutOfHostMemory, "{why}"))
+        unsafe { mapping::unmap(start.0, size.max(PAGE)) }
+            .map_err(|why| error!(OutOfHostMemory, "{why}"))
     }
 
     pub fn map(
@@ -82,14 +102,34 @@ impl Reservations {
         access: Access,
     ) -> Result<()> {
         let (PhysicalMemory(physical), mut state) = (physical, self.state.lock());
-        state.ensure_reserved(start, size)?;
-        let fits = offset.is_multiple_of(PAGE)
-            && offset.checked_add(size).is_some_and(|end| end <= physical.size);
-        ensure!(
-            fits,
+        ensure_whole_pages(start, size)?;
+        let page = page_size(offset);
+        card_rule!(
+            offset.is_multiple_of(page),
+            UnsupportedAlignment,
+            "the offset {offset} is not whole pages of {page}"
+        );
+        if offset.checked_add(size).is_none_or(|end| end > physical.size) {
+            let has = physical.size;
+            let why = error!(
+                InvalidArgument,
+                "{size} bytes from offset {offset} leave the physical memory, which has {has}"
+            );
+            // Intel's driver checks only what has an offset.
+            return Err(if offset > 0 { why.as_on_a_card() } else { why });
+        }
+        if let Some(&other) = state.device_blocks.get(&physical.id) {
+            let why = error!(
+                InvalidArgument,
+                "the device memory is mapped at {other} already, and can have only one address"
+            );
+            return Err(why.as_on_a_card());
+        }
+        state.set_access(start, size, access)?;
+        card_rule!(
+            !state.mapped.contains_key(&start.0),
             InvalidArgument,
-            "{size} bytes from offset {offset} are not whole pages of the physical memory, which has {}",
-            physical.size
+            "{start} is mapped already"
         );
         ensure!(
             state.within(start, size).next().is_none(),
@@ -98,6 +138,9 @@ impl Reservations {
         );
         let allocation = physical.mapped_at(self.table.next_id(), start, offset, size);
         set_access(&allocation, access)?;
+        if physical.placement.device().is_some() {
+            state.device_blocks.insert(physical.id, start);
+        }
         state.mapped.insert(start.0, VirtualMapping(self.table.publish(Arc::new(allocation))));
         Ok(())
     }
@@ -105,7 +148,7 @@ impl Reservations {
     /// As in Intel's driver, a range with nothing in it is no error.
     pub fn unmap(&self, start: Address, size: u64) -> Result<()> {
         let mut state = self.state.lock();
-        state.ensure_reserved(start, size)?;
+        ensure_whole_pages(start, size)?;
         if let Some(observer) = &self.table.observer {
             state
                 .within(start, size)
@@ -116,22 +159,14 @@ impl Reservations {
 
     /// Changes all the mappings that the range touches.
     pub fn set_access(&self, start: Address, size: u64, access: Access) -> Result<()> {
-        let state = self.state.lock();
-        state.ensure_reserved(start, size)?;
+        let mut state = self.state.lock();
+        state.set_access(start, size, access)?;
         state.within(start, size).try_for_each(|mapping| set_access(mapping, access))
     }
 
-    /// The access at `start`, and for how many bytes of the range it holds.
+    /// The access of the reservation that holds a range, and its whole size.
     pub fn access(&self, start: Address, size: u64) -> Result<(Access, u64)> {
-        let state = self.state.lock();
-        state.ensure_reserved(start, size)?;
-        let at = |address| {
-            let mapping = state.within(Address(address), 1).next();
-            mapping.map_or(ZE_MEMORY_ACCESS_ATTRIBUTE_NONE, Allocation::access)
-        };
-        let edges = state.within(start, size).flat_map(|it| [it.address.0, it.address.0 + it.size]);
-        let change = edges.filter(|&edge| edge > start.0 && at(edge) != at(start.0)).min();
-        Ok((at(start.0), change.map_or(size, |edge| size.min(edge - start.0))))
+        self.state.lock().reserved_for(start, size).map(|it| (it.access, it.size))
     }
 
     /// Hands `work` the places where the host sees a physical block, which stay the same meanwhile.
@@ -147,46 +182,43 @@ impl Reservations {
     }
 
     pub(super) fn contains(&self, address: Address) -> bool {
-        self.state.lock().is_reserved(address, 1)
+        self.state.lock().reservation(address, 1).is_some()
     }
 }
 
 impl State {
-    /// Reservations that touch each other serve as one, since that is how programs grow them.
-    fn is_reserved(&self, start: Address, size: u64) -> bool {
-        let end_of = |address: u64| {
-            let (first, size) = self.reserved.range(..=address).next_back()?;
-            Some(first + size).filter(|&end| end > address)
-        };
-        let mut ends = std::iter::successors(end_of(start.0), |&end| end_of(end));
-        ends.any(|end| end - start.0 >= size)
+    /// The one that holds all of a range.
+    fn reservation(&mut self, start: Address, size: u64) -> Option<&mut Reservation> {
+        let (first, found) = self.reserved.range_mut(..=start.0).next_back()?;
+        (start.0 - first).checked_add(size).is_some_and(|end| end <= found.size).then_some(found)
     }
 
-    fn ensure_reserved(&self, start: Address, size: u64) -> Result<()> {
-        ensure_whole_pages(size)?;
-        ensure!(
-            start.0.is_multiple_of(PAGE),
-            UnsupportedAlignment,
-            "{start} is not the start of a page"
-        );
-        ensure!(
-            self.is_reserved(start, size),
-            InvalidArgument,
-            "{size} bytes at {start} are not reserved"
-        );
-        Ok(())
+    fn reserved_for(&mut self, start: Address, size: u64) -> Result<&mut Reservation> {
+        self.reservation(start, size).ok_or_else(|| {
+            error!(InvalidArgument, "{size} bytes at {start} are not within one reservation")
+                .as_on_a_card()
+        })
+    }
+
+    fn set_access(&mut self, start: Address, size: u64, access: Access) -> Result<()> {
+        let reservation = self.reserved_for(start, size)?;
+        protection_of(access).map(|_| reservation.access = access)
     }
 
     /// The mappings that overlap a range, last first.
     fn within(&self, start: Address, size: u64) -> impl Iterator<Item = &Allocation> {
-        let below_the_end =
-            self.mapped.range(..start.0 + size).rev().map(|(_, VirtualMapping(it))| &***it);
+        let below_the_end = self
+            .mapped
+            .range(..start.0.saturating_add(size))
+            .rev()
+            .map(|(_, VirtualMapping(it))| &***it);
         below_the_end.take_while(move |mapping| mapping.address.0 + mapping.size > start.0)
     }
 
     fn unmap(&mut self, start: Address, size: u64) -> Result<()> {
-        let sticks_out =
-            |it: &&Allocation| it.address < start || it.address.0 + it.size > start.0 + size;
+        let sticks_out = |it: &&Allocation| {
+            it.address < start || it.address.0 + it.size > start.0.saturating_add(size)
+        };
         if let Some(mapping) = self.within(start, size).find(sticks_out) {
             return Err(error!(
                 InvalidArgument,
@@ -194,7 +226,11 @@ impl State {
             ));
         }
         let addresses: Vec<_> = self.within(start, size).map(|mapping| mapping.address.0).collect();
-        addresses.iter().for_each(|address| _ = self.mapped.remove(address));
+        for VirtualMapping(mapping) in
+            &Vec::from_iter(addresses.iter().filter_map(|it| self.mapped.remove(it)))
+        {
+            self.device_blocks.remove(&mapping.physical_id());
+        }
         Ok(())
     }
 }
@@ -202,9 +238,9 @@ impl State {
 impl Drop for State {
     fn drop(&mut self) {
         self.mapped.clear();
-        for (&start, &size) in &self.reserved {
+        for (&start, &Reservation { size, .. }) in &self.reserved {
             // SAFETY: the range is ours, and no command is left.
-            let _ = unsafe { mapping::unmap(start, size) };
+            let _ = unsafe { mapping::unmap(start, size.max(PAGE)) };
         }
     }
 }
@@ -217,12 +253,12 @@ impl Drop for VirtualMapping {
     }
 }
 
-fn ensure_whole_pages(size: u64) -> Result<()> {
-    ensure!(
-        size > 0 && size.is_multiple_of(PAGE),
-        UnsupportedSize,
-        "{size} bytes are not whole pages"
-    );
+fn ensure_whole_pages(start: Address, size: u64) -> Result<()> {
+    let page = page_size(size);
+    let is_whole = size > 0 && size.is_multiple_of(page);
+    card_rule!(is_whole, UnsupportedSize, "{size} bytes are not whole pages of {page}");
+    let is_aligned = start.0.is_multiple_of(page);
+    card_rule!(is_aligned, UnsupportedAlignment, "{start} is not the start of a page of {page}");
     Ok(())
 }
 
@@ -242,6 +278,8 @@ fn protection_of(access: Access) -> Result<Protection> {
         ZE_MEMORY_ACCESS_ATTRIBUTE_NONE => Ok(Protection::empty()),
         ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY => Ok(Protection::READ),
         ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE => Ok(READ_WRITE),
-        other => Err(error!(InvalidEnumeration, "{} is not an access attribute", other.0)),
+        other => {
+            Err(error!(InvalidEnumeration, "{} is not an access attribute", other.0).as_on_a_card())
+        }
     }
 }

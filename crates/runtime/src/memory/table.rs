@@ -58,7 +58,8 @@ impl Table {
 
     pub(super) fn overlaps(&self, start: Address, size: u64) -> bool {
         let end = Address(start.0.saturating_add(size));
-        self.find(start).is_some() || self.allocations.read().range(start..end).next().is_some()
+        let is_inside = self.below(start).is_some_and(|below| below.holds(start, 1));
+        is_inside || self.allocations.read().range(start..end).next().is_some()
     }
 
     /// As for [`nearest`].

@@ -4,20 +4,32 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use zemock_exec::{Access, AccessRange, Address};
+use zemock_topology::QueueGroup;
 
 use super::parallel::{PIECE, in_pieces};
 use crate::error::Result;
-use crate::memory::{Allocation, MemoryManager, Span};
+use crate::memory::{Allocation, DeviceView, MemoryManager, Span};
 use crate::observer::CommandKind;
 use crate::scheduler::{Execution, Failure, Operation, Remaining};
 
-/// Where a box of bytes lies in a buffer. A pitch of 0 means that the box ends its rows or slices.
+/// Where a box of bytes lies in a buffer.
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub base: Address,
     pub origin: [u32; 3],
     pub row_pitch: u64,
     pub slice_pitch: u64,
+}
+
+impl Layout {
+    /// Takes a pitch of 0 to mean that a box of this width and height ends its rows or slices.
+    pub fn or_packed(self, width: u32, height: u32) -> Self {
+        let ([x, y, _], or) =
+            (self.origin.map(u64::from), |pitch, packed| if pitch == 0 { packed } else { pitch });
+        let row_pitch = or(self.row_pitch, x + u64::from(width));
+        let slice_pitch = or(self.slice_pitch, (y + u64::from(height)).saturating_mul(row_pitch));
+        Self { row_pitch, slice_pitch, ..self }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -57,9 +69,7 @@ impl Side {
         role: Role,
     ) -> Result<Self> {
         let [x, y, z] = layout.origin.map(u128::from);
-        let or = |pitch: u64, packed: u128| if pitch == 0 { packed } else { pitch.into() };
-        let row_pitch = or(layout.row_pitch, x + u128::from(width));
-        let slice_pitch = or(layout.slice_pitch, (y + u128::from(height)) * row_pitch);
+        let [row_pitch, slice_pitch] = [layout.row_pitch, layout.slice_pitch].map(u128::from);
         let start = u128::from(layout.base.0) + x + y * row_pitch + z * slice_pitch;
         let size = u128::from(width)
             + u128::from(height - 1) * row_pitch
@@ -206,13 +216,41 @@ pub struct Fill {
 }
 
 impl Fill {
-    /// `pattern` is not empty. The last repeat may be cut short.
-    pub fn new(memory: &MemoryManager, to: Address, bytes: u64, pattern: &[u8]) -> Result<Self> {
+    /// For a list of this queue group. The last repeat may be cut short.
+    pub(crate) fn new(
+        DeviceView { device, memory }: &DeviceView,
+        group: QueueGroup,
+        to: Address,
+        bytes: u64,
+        pattern: &[u8],
+    ) -> Result<Self> {
+        let (length, limit) = (pattern.len(), group.maxMemoryFillPatternSize);
+        card_rule!(length > 0, InvalidSize, "the pattern is empty");
+        card_rule!(
+            length <= limit,
+            InvalidSize,
+            "the pattern has {length} bytes, and the list's queue group takes at most {limit}"
+        );
+        let is_known = memory.is_known_to(device, to);
+        // A copy engine is given a fill that starts in an allocation, wherever it ends.
+        let span = memory.destination(to, bytes).map_err(|why| match why.misuse {
+            Some(_) if !is_known || group.computes() => why.as_on_a_card(),
+            _ => why,
+        });
+        let span = if to.0 == 0 && !is_known { None } else { Some(span?) };
+        let span = span.filter(|_| is_known).ok_or_else(|| {
+            let place = memory.describe(to);
+            error!(
+                InvalidArgument,
+                "a fill takes only allocations and imported memory, and not {to}: {place}"
+            )
+            .as_on_a_card()
+        })?;
         let pattern = match pattern {
             [first, rest @ ..] if rest.iter().all(|byte| byte == first) => vec![*first],
             _ => pattern.repeat((bytes.clamp(1, 4096) as usize).div_ceil(pattern.len())),
         };
-        Ok(Self { to: memory.destination(to, bytes)?, bytes, pattern })
+        Ok(Self { to: span, bytes, pattern })
     }
 
     fn run(&self, range: Range<u64>) {
