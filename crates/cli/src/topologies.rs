@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, Item, Table};
-use zemock_topology::{DEFAULT_PRESET, PRESETS, Preset};
+use zemock_topology::{DEFAULT_PRESET, PRESETS, Preset, SYSMAN_GAP_KEYS};
 
 pub fn list() -> String {
     let section = |title: &str, is_model| {
@@ -26,6 +26,11 @@ fn expanded(name: &str) -> Result<DocumentMut> {
         if let Some(model) = device.remove("model") {
             let mut model = expanded(model.as_str().context("a model is named by text")?)?;
             let mut settings = devices(&mut model).next().context("a model has a device")?.clone();
+            let complete = device.get("sysman").and_then(|sysman| sysman.get("complete"));
+            if complete.and_then(Item::as_bool) == Some(true) {
+                let sysman = settings["sysman"].as_table_mut().context("a model has sysman")?;
+                sysman.retain(|key, _| !SYSMAN_GAP_KEYS.contains(&key));
+            }
             overlay(&mut settings, device);
             *device = settings;
         }

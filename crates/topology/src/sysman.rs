@@ -23,6 +23,9 @@ pub(crate) const KEYS: &[&str] = &[
     "numChannels",
 ];
 
+/// The keys whose values `complete` takes the place of, where they come from a model.
+pub const SYSMAN_GAP_KEYS: &[&str] = KEYS.split_at(7).1;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sysman {
     /// Watts for the whole card, at full load and at none.

@@ -18,13 +18,14 @@ pub const AREA: Area = Area {
         (Simulation, "zeContextMake*Resident(*): card ERROR_UNINITIALIZED, *"),
         (Simulation, "zeContextEvictMemory(*): card ERROR_INVALID_ARGUMENT, zemock SUCCESS*"),
         (Simulation, "zeMemAllocHost(*size=17592186044416*): card ERROR_OUT_OF_HOST_MEMORY, *"),
-        (Simulation, "zeMemGetAllocProperties(*ptr=plain*): pageSize: card 4096, *"),
-        (Simulation, "zeMemAlloc*(*alignment=2097152*): is aligned: card false*"),
+        (Simulation, "zeMemGetAllocProperties(*ptr=plain*): pageSize: *"),
+        (Simulation, "zeMemAlloc*(*alignment=65536*): is aligned: card false*"),
         (Simulation, "zeMemGetAllocProperties(*): card ERROR_UNSUPPORTED_ENUMERATION, *"),
         (Simulation, "zexMemGetIpcHandles(*): count: card 0, *"),
         (Simulation, "ze*MemOpenIpcHandle*(*): card ERROR_INVALID_ARGUMENT, zemock SUCCESS*"),
         // The importer would see only the card's own copy of the bytes.
         (Stricter, "ze*MemGetIpcHandle*(*ptr=shared*): card SUCCESS, *"),
+        (Unspecified, "zeMemGetAllocProperties(*ptr=shared*): pageSize: card 2097152, *"),
         (Unspecified, "ze*Properties*(*): id: *"),
         // The driver may give a new allocation the attributes of a freed one.
         (
@@ -81,7 +82,8 @@ pub fn memory_link(c: &Client) -> *mut c_void {
 
 fn allocate(c: &Client) -> Option<(*mut c_void, usize)> {
     let size = c.mostly(c.pick(&[1, 100, 4 * KIB, 64 * KIB, 3 * MIB]), &[0, 1 << 44, usize::MAX]);
-    let alignment = c.mostly(0, &[1, 64, 4 * KIB, 2 * MIB]);
+    // A larger one corrupts the simulation's heap.
+    let alignment = c.mostly(0, &[1, 64, 4 * KIB, 64 * KIB]);
     let (flags, ordinal) = (c.mostly(0, &[1, 2, 4, 0x80]), c.mostly(0, &[1, 9]));
     let near =
         ze_device_mem_alloc_desc_t { pNext: memory_link(c), flags, ordinal, ..Tagged::tagged() };

@@ -53,15 +53,18 @@ CASE(linear, "on=aurora") {
     }
 }
 
+/* A card cannot fill memory from malloc, and only the form with parameters takes a pattern of any size. */
 CASE(fills) {
     ze_command_list_handle_t list = prepare();
+    ze_result_t (*any_pattern)(ze_command_list_handle_t, void *, const void *, size_t, size_t, const void *, void *, uint32_t, void *) =
+        by_name("zexCommandListAppendMemoryFillWithParameters");
+    FAILS(INVALID_SIZE, "not a power of two", zeCommandListAppendMemoryFill(list, real[1], "xyz", 3, 3, NO_EVENTS));
     for (int round = 1; round <= 400; round++) {
         char pattern[128];
-        size_t size = up_to(SIZE), to = below(KINDS), at = below(SIZE - size + 1);
+        size_t size = up_to(SIZE), to = 1 + below(KINDS - 1), at = below(SIZE - size + 1);
         size_t length = below(2) ? 1u << below(8) : 1 + below(sizeof pattern);
         for (size_t i = 0; i < length; i++) pattern[i] = below(256);
-        if (to == PLAIN) continue;
-        if (length & (length - 1)) OK(zeCommandListAppendMemoryFillWithParameters(list, real[to] + at, pattern, length, size, NULL, NO_EVENTS));
+        if (length & (length - 1)) OK(any_pattern(list, real[to] + at, pattern, length, size, NULL, NO_EVENTS));
         else OK(zeCommandListAppendMemoryFill(list, real[to] + at, pattern, length, size, NO_EVENTS));
         for (size_t i = 0; i < size; i++) model[to][at + i] = pattern[i % length];
         if (round % 20 == 0) compare(list);
@@ -121,4 +124,20 @@ CASE(copy_engines_fill_with_single_bytes) {
     OK(zeCommandListAppendMemoryFill(list, block, "z", 1, 3, NO_EVENTS));
     OK(finish(list));
     CHECK(!strcmp(block, "zzz"));
+}
+
+CASE(plain_memory_can_be_filled_while_it_is_imported) {
+    start();
+    ze_result_t (*import)(ze_driver_handle_t, void *, size_t) = by_name("zexDriverImportExternalPointer");
+    ze_result_t (*base_of)(ze_driver_handle_t, void *, void **) = by_name("zexDriverGetHostPointerBaseAddress");
+    ze_result_t (*release)(ze_driver_handle_t, void *) = by_name("zexDriverReleaseImportedPointer");
+    char *plain = aligned_alloc(4 * KIB, 4 * KIB);
+    void *base;
+    OK(import(driver, plain, 4 * KIB));
+    OK(base_of(driver, plain + 9, &base));
+    CHECK(base == plain);
+    OK(zeCommandListAppendMemoryFill(synchronous(), plain, "z", 1, 10, NO_EVENTS));
+    EQUAL(plain[9], 'z');
+    OK(release(driver, plain));
+    FAILS(INVALID_ARGUMENT, "a card refuses this too", zeCommandListAppendMemoryFill(synchronous(), plain, "z", 1, 10, NO_EVENTS));
 }

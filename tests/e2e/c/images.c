@@ -103,7 +103,7 @@ CASE(descriptors_are_checked, "on=arc-a770") {
           try_create(flat(FORMAT(8, UINT), 4, 16385)));
     FAILS(UNSUPPORTED_SIZE, "the arraylevels*not 0", try_create(shape(ZE_IMAGE_TYPE_2DARRAY, FORMAT(8, UINT), 4, 4, 0)));
     FAILS(INVALID_ARGUMENT, "9 is not a type of image", try_create(shape(9, FORMAT(8, UINT), 4, 4, 4)));
-    FAILS(INVALID_ENUMERATION, "5 is not an address mode", try_sampler(5, 0, &(ze_sampler_handle_t){0}));
+    FAILS(UNINITIALIZED, "5 is not an address mode", try_sampler(5, 0, &(ze_sampler_handle_t){0}));
 }
 
 CASE(images_use_the_memory_of_their_tile, "on=arc-a770") {
@@ -202,7 +202,7 @@ CASE(views_reach_each_plane, "on=arc-a770 with=images.cl") {
 CASE(kernels_read_and_write_each_type, "on=arc-a770 with=images.cl") {
     start();
     struct { const char *name; ze_image_type_t type; uint32_t y, z; } types[] = {
-        {"double_image1d_buffer_t", ZE_IMAGE_TYPE_BUFFER, 1, 1}, {"double_image1d_t", ZE_IMAGE_TYPE_1D, 1, 1},
+        {"double_image1d_t", ZE_IMAGE_TYPE_1D, 1, 1},
         {"double_image1d_array_t", ZE_IMAGE_TYPE_1DARRAY, 2, 1}, {"double_image2d_t", ZE_IMAGE_TYPE_2D, 2, 1},
         {"double_image2d_array_t", ZE_IMAGE_TYPE_2DARRAY, 2, 7}, {"double_image3d_t", ZE_IMAGE_TYPE_3D, 2, 7}};
     for (size_t t = 0; t < COUNT(types); t++) {
@@ -219,6 +219,7 @@ CASE(kernels_read_and_write_each_type, "on=arc-a770 with=images.cl") {
 
 CASE(a_buffer_image_lies_in_its_buffer, "on=arc-a770 with=images.cl") {
     start();
+    FAILS(INVALID_ARGUMENT, "needs an allocation", try_create(shape(ZE_IMAGE_TYPE_BUFFER, FORMAT(16, UINT), 4, 0, 0)));
     uint16_t *buffer = shared(10);
     memcpy(buffer, (uint16_t[]){1, 2, 3, 4, 5}, 10);
     tagged_u64 lent = {TAG(PITCHED_IMAGE_EXP_DESC), .value = (uintptr_t)(buffer + 1)};

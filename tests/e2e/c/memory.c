@@ -49,7 +49,7 @@ CASE(atomic_access_attributes_read_back) {
           zeMemSetAtomicAccessAttributeExp(context, device, first, 4096, ZE_MEMORY_ATOMIC_ATTR_EXP_FLAG_HOST_ATOMICS));
     OK(zeMemGetAtomicAccessAttributeExp(context, device, first, 4096, &flags));
     EQUAL(flags, possible);
-    GIVES(INVALID_ARGUMENT, zeMemGetAtomicAccessAttributeExp(context, device, second, 4096, &flags));
+    FAILS(INVALID_ARGUMENT, "no atomic attributes", zeMemGetAtomicAccessAttributeExp(context, device, second, 4096, &flags));
     FAILS(INVALID_ARGUMENT, "not in a shared allocation", zeMemSetAtomicAccessAttributeExp(context, device, on_device(64), 64, possible));
 }
 
@@ -160,6 +160,15 @@ static ze_result_t free_with(uint32_t policy, void *block) {
     return zeMemFreeExt(context, &(ze_memory_free_ext_desc_t){TAG(MEMORY_FREE_EXT_DESC), .freePolicy = policy}, block);
 }
 
+CASE(freed_memory_comes_back_as_the_card_leaves_it, "on=arc-b580", "on=max1550") {
+    start();
+    char *block = on_device(64 * KIB), seen;
+    copy(block, "x", 1);
+    OK(zeMemFree(context, block));
+    copy(&seen, on_device(64 * KIB), 1);
+    EQUAL(seen != 0, is_set("ZEMOCK_TOPOLOGY", "arc-b580"));
+}
+
 CASE(a_blocking_free_waits_for_the_work) {
     start();
     char *block = shared(4), seen[4] = "";
@@ -198,7 +207,7 @@ CASE(hints_check_their_range) {
     OK(zeContextEvictMemory(context, device, block + 10, 990));
     OK(zeCommandListAppendMemoryPrefetch(list, block, 1000));
     OK(zeCommandListAppendMemAdvise(list, device, block, 1000, ZE_MEMORY_ADVICE_SET_READ_MOSTLY));
-    FAILS(INVALID_ARGUMENT, "1001 bytes*runs past the end", zeContextMakeMemoryResident(context, device, block, 1001));
+    FAILS(INVALID_ARGUMENT, "1001 bytes*not within an allocation", zeContextMakeMemoryResident(context, device, block, 1001));
     FAILS(INVALID_ARGUMENT, "not Level Zero memory", zeCommandListAppendMemoryPrefetch(list, &out, 8));
     OK(zeCommandListAppendMemAdvise(list, device, block, 1, 77));
 }

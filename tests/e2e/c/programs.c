@@ -82,6 +82,14 @@ CASE(indirect_launches_read_their_counts_when_they_run, "with=launches.cl") {
     EQUAL(*total, 10 + 10 + 100);
 }
 
+CASE(atomics_on_host_memory_need_the_capability, "on=max1550 with=launches.cl", "on=all-features with=launches.cl") {
+    ze_module_handle_t module = launches();
+    int *total = on_host(4), has = is_set("ZEMOCK_TOPOLOGY", "all-features");
+    if (!has) says("is lost*atomic access to host memory");
+    EQUAL(launch(synchronous(), KERNEL(module, "count", ARG(total)), 1), has ? ZE_RESULT_SUCCESS : ZE_RESULT_ERROR_DEVICE_LOST);
+    EQUAL(*total, has);
+}
+
 CASE(all_the_groups_of_a_cooperative_launch_run_at_once, "with=launches.cl") {
     ze_module_handle_t module = launches();
     uint32_t most;
