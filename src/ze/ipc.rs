@@ -47,8 +47,8 @@ impl Api {
     ) -> Result<()> {
         let allocation = exportable(&context, address)?;
         let parts = 0..allocation.parts().len().max(1);
-        // SAFETY: the caller's contract.
         let handles =
+            // SAFETY: the caller's contract.
             if count.get() == 0 { unsafe { handles.with_room(parts.len()) } } else { handles };
         handles.fill(count, parts, |part| handle_of(&context, &allocation, part))
     }

@@ -41,10 +41,10 @@ impl Api {
         out: Out<*mut c_void>,
     ) -> Result<()> {
         // For host memory alone, Intel's driver looks at the size before most links.
-        if !desc
+        if desc
             .chain
             .first()
-            .is_some_and(|link| memory_links::relaxed_flags(link, context.first_device()).is_some())
+            .is_none_or(|link| memory_links::relaxed_flags(link, context.first_device()).is_none())
         {
             context.check_limits(&Request {
                 is_relaxed: false,
