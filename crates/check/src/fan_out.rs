@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use zemock_exec::{AccessRange, Fault, SyncAccess};
+use zemock_exec::{AccessRange, Address, Fault, SyncAccess};
 use zemock_runtime::observer::*;
 
 /// Passes each event to all of these, in order.
@@ -72,8 +72,8 @@ impl zemock_exec::Observer for FanOut<Arc<dyn ExecutionObserver>> {
         self.0.iter().for_each(|it| it.accessed(&mut accesses.iter().cloned()));
     }
 
-    fn synchronised(&self, how: SyncAccess) {
-        self.0.iter().for_each(|it| it.synchronised(how));
+    fn synchronised(&self, how: SyncAccess, address: Address) {
+        self.0.iter().for_each(|it| it.synchronised(how, address));
     }
 
     fn non_fatal_fault(&self, fault: Fault) {
@@ -82,6 +82,10 @@ impl zemock_exec::Observer for FanOut<Arc<dyn ExecutionObserver>> {
 }
 
 impl ExecutionObserver for FanOut<Arc<dyn ExecutionObserver>> {
+    fn synchronised_outside(&self, how: SyncAccess) {
+        self.0.iter().for_each(|it| it.synchronised_outside(how));
+    }
+
     fn failed(&self, fault: &Fault, lacks_peer_access: bool) -> bool {
         self.0.iter().filter(|it| it.failed(fault, lacks_peer_access)).count() > 0
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use zemock_exec::{Access, AccessRange, Fault, Space, SyncAccess};
+use zemock_exec::{Access, AccessRange, Address, Fault, Space, SyncAccess};
 use zemock_report::{Finding, Kind};
 use zemock_runtime::observer::*;
 
@@ -68,7 +68,7 @@ impl CommandObserver for Submitted {
 impl zemock_exec::Observer for Launch {
     fn accessed(&self, _: &mut dyn Iterator<Item = AccessRange>) {}
 
-    fn synchronised(&self, _: SyncAccess) {}
+    fn synchronised(&self, _: SyncAccess, _: Address) {}
 
     fn non_fatal_fault(&self, fault: Fault) {
         if !(self.author == Author::OneMkl && is_habit_of_onemkl(&fault)) {
@@ -109,9 +109,7 @@ impl Launch {
             }
             Fault::Variable { work_item, .. } => (Kind::OutOfBounds, None, Some(work_item)),
             Fault::Barrier { work_item, .. } => (Kind::DivergentBarrier, None, Some(work_item)),
-            Fault::BlockRestriction { work_item, .. } => {
-                (Kind::BlockRestriction, None, Some(work_item))
-            }
+            Fault::BlockRestriction { work_item, .. } => (Kind::BlockLayout, None, Some(work_item)),
             Fault::Trap { work_item, .. } => (Kind::KernelFault, None, Some(work_item)),
             _ => (Kind::KernelFault, None, None),
         };

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use zemock_exec::{Address, Fault};
+use zemock_exec::{Address, Fault, SyncAccess};
 use zemock_node::{EngineId, HostTime};
 use zemock_os::mapping::PAGE;
 use zemock_report::{demangle, engine_name};
@@ -68,6 +68,10 @@ pub trait CommandObserver: Send {
 /// A kernel that has one is held to the exact bounds of each allocation. Where it would have gone
 /// on without an observer, it still does, and the access is passed to `non_fatal_fault`.
 pub trait ExecutionObserver: zemock_exec::Observer {
+    /// It may order itself against anything, by means that no observer sees: the application's own
+    /// code, or another process.
+    fn synchronised_outside(&self, _access: SyncAccess) {}
+
     /// A fault ends the launch. Says whether the user has been told of it.
     fn failed(&self, _fault: &Fault, _lacks_peer_access: bool) -> bool {
         false

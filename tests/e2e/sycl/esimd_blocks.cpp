@@ -114,7 +114,7 @@ CASE(padded_blocks, "build=simd") {
 }
 
 template <int WIDTH, int HEIGHT> static void is_reported(const char *restriction, int x = 44) {
-    says("error[block-restriction]*%s", restriction);
+    says("error[block-layout]*%s", restriction);
     says("kernel: loads_two_blocks<%d, %d>", WIDTH, HEIGHT);
     says("device: card 0");
     loads_two_blocks<WIDTH, HEIGHT>(x);

@@ -249,7 +249,15 @@ impl zemock_exec::Observer for Execution {
         self.accesses.lock().extend(accesses);
     }
 
-    fn synchronised(&self, how: SyncAccess) {
+    fn synchronised(&self, how: SyncAccess, _: Address) {
+        self.synchronised_outside(how);
+    }
+
+    fn non_fatal_fault(&self, _: Fault) {}
+}
+
+impl ExecutionObserver for Execution {
+    fn synchronised_outside(&self, how: SyncAccess) {
         match how {
             SyncAccess::Read => self.has_acquired.store(true, SeqCst),
             // The host may see the flag that it writes.
@@ -260,8 +268,4 @@ impl zemock_exec::Observer for Execution {
             }
         }
     }
-
-    fn non_fatal_fault(&self, _: Fault) {}
 }
-
-impl ExecutionObserver for Execution {}

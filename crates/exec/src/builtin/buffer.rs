@@ -122,7 +122,7 @@ impl<T: Element> Buffer<T> {
         self.address == other.address
     }
 
-    fn address_of(&self, element: u64) -> Address {
+    pub fn address_of(&self, element: u64) -> Address {
         Address(self.address.0.wrapping_add(element.wrapping_mul(T::SIZE)))
     }
 

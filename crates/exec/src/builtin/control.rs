@@ -36,7 +36,7 @@ pub(super) fn wait(launch: Launch) -> Box<dyn Task> {
         // Looked up at each poll, so that freeing the flag is a fault and not a hang.
         let flag = Buffer::whole(&launch, 0, 1, Access::Read)?;
         if let Some(observer) = observer.take() {
-            observer.synchronised(SyncAccess::Read);
+            observer.synchronised(SyncAccess::Read, flag.address_of(0));
         }
         Ok(if u64::from(load(&flag)) == launch.value(1) {
             TaskStatus::Done

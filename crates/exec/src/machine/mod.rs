@@ -238,7 +238,7 @@ impl Machine<'_> {
             if let (None, Some(recorder), Some(observer)) =
                 (variable, &mut self.recorder, &self.plan.launch.observer)
             {
-                recorder.first_access(site, kind, &**observer);
+                recorder.first_access(site, kind, mapping.start, Address(address), &**observer);
             }
             self.context.mappings[site] = mapping;
             return Ok(mapping);

@@ -4,6 +4,7 @@
 //! continues the run only moves its end. Any other finishes it and starts a new one, up to a limit
 //! that keeps the cost bounded for scattered accesses.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use zemock_ir::Access;
@@ -11,7 +12,7 @@ use zemock_ir::vcode::SiteKind;
 use zemock_jit::abi::SITE_RECORD_BYTES;
 
 use super::LaunchPlan;
-use crate::{AccessRange, Observer, SyncAccess};
+use crate::{AccessRange, Address, Observer, SyncAccess};
 
 /// The runs that a site may start. Each batch adds one, so a stream that is shared among tasks
 /// never runs out.
@@ -45,8 +46,8 @@ pub struct Recorder {
     /// A site that has started this many runs records nothing.
     pub allowance: u64,
     finished: Vec<(usize, Range<u64>)>,
-    has_sync_read: bool,
-    has_sync_write: bool,
+    /// Each atomic or volatile site, with the start of each allocation that it has used.
+    synchronised: BTreeSet<(usize, u64)>,
     /// The barriers that have been reported.
     barriers: Vec<usize>,
 }
@@ -58,7 +59,8 @@ impl Recorder {
         self.sites.resize(plan.layout.sites.len(), SiteRecord::default());
         self.finished.clear();
         self.barriers.clear();
-        (self.allowance, self.has_sync_read, self.has_sync_write) = (FIRST_RUNS, false, false);
+        self.synchronised.clear();
+        self.allowance = FIRST_RUNS;
     }
 
     /// Where the end of the first site's run is, for native code.
@@ -70,16 +72,25 @@ impl Recorder {
         self.allowance += u64::from((1..MAX_RUNS).contains(&self.allowance));
     }
 
-    /// A site is about to use an allocation. All accesses come this way before their first.
-    pub fn first_access(&mut self, site: usize, kind: SiteKind, observer: &dyn Observer) {
+    /// A site is about to use `address`, in the allocation at `start`. All accesses come this way
+    /// before their first.
+    pub fn first_access(
+        &mut self,
+        site: usize,
+        kind: SiteKind,
+        start: u64,
+        address: Address,
+        observer: &dyn Observer,
+    ) {
         match kind {
             SiteKind::Plain(_) => self.sites[site].is_global = true,
             SiteKind::Synchronising { reads, writes } => {
-                if writes && !std::mem::replace(&mut self.has_sync_write, true) {
-                    observer.synchronised(SyncAccess::Write);
+                let is_new = self.synchronised.insert((site, start));
+                if is_new && writes {
+                    observer.synchronised(SyncAccess::Write, address);
                 }
-                if reads && !std::mem::replace(&mut self.has_sync_read, true) {
-                    observer.synchronised(SyncAccess::Read);
+                if is_new && reads {
+                    observer.synchronised(SyncAccess::Read, address);
                 }
             }
             SiteKind::Other => {}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use zemock_exec::{Access, AccessRange, Fault, Launch, Observer, SyncAccess};
+use zemock_exec::{Access, AccessRange, Address, Fault, Launch, Observer, SyncAccess};
 
 #[derive(Default)]
 pub struct Log {
@@ -18,7 +18,7 @@ impl Observer for Log {
         self.accesses.lock().extend(accesses);
     }
 
-    fn synchronised(&self, how: SyncAccess) {
+    fn synchronised(&self, how: SyncAccess, _: Address) {
         self.sync_accesses.lock().push(how);
     }
 

@@ -210,7 +210,7 @@ fn a_synchronising_write_is_announced_before_it_can_be_seen() {
     impl Observer for Witness {
         fn accessed(&self, _: &mut dyn Iterator<Item = AccessRange>) {}
         fn non_fatal_fault(&self, _: Fault) {}
-        fn synchronised(&self, _: SyncAccess) {
+        fn synchronised(&self, _: SyncAccess, _: Address) {
             *self.1.lock() = device::contents(&self.0);
         }
     }

@@ -116,12 +116,16 @@ impl Execution<'_> {
 
     /// The host may learn that it has run, in a way that the observer cannot see.
     pub(crate) fn writes_flag(&self) {
-        self.observer.into_iter().for_each(|observer| observer.synchronised(SyncAccess::Write));
+        self.observer
+            .into_iter()
+            .for_each(|observer| observer.synchronised_outside(SyncAccess::Write));
     }
 
     /// It may learn that anything else has run, in such a way.
     pub(crate) fn reads_flag(&self) {
-        self.observer.into_iter().for_each(|observer| observer.synchronised(SyncAccess::Read));
+        self.observer
+            .into_iter()
+            .for_each(|observer| observer.synchronised_outside(SyncAccess::Read));
     }
 
     /// The application's own code can tell its threads anything, and learn anything from them.
