@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use zemock_ir::ops::Bits;
 use zemock_ir::vcode::Uniform;
-use zemock_ir::{Input, by_width};
+use zemock_ir::{Input, UNWRITTEN, by_width};
 
 use crate::code::{Body, Code};
 use crate::fault::{ExecResult, Fault};
-use crate::lanes::{FULL, LANES, Lanes, MAX_CHUNKS, Registers, for_each_isa};
+use crate::lanes::{FULL, LANES, Lanes, MAX_CHUNKS, Registers, bits, for_each_isa};
 use crate::machine::{BatchContext, BatchStatus, LaunchPlan, Machine, Mapping, Recorder};
 use crate::native::Native;
 use crate::{Argument, Launch, interpreter, native};
@@ -135,6 +135,31 @@ fn read_input(launch: &Launch, input: Input) -> u64 {
     }
 }
 
+/// Gives the local and private variables of some lanes the contents that they start with.
+///
+/// # Safety
+/// The context was prepared for the plan, and the lanes are in its batch.
+#[inline(always)]
+unsafe fn fill_variables(context: &BatchContext, plan: &LaunchPlan, lanes: &Lanes) {
+    let BatchContext { local, private, .. } = *context;
+    let stride = plan.layout.private_size as usize;
+    // Long vectors follow the variables, and are written before they are read.
+    let variables = plan.layout.privates.last().map_or(0, |last| last.end as usize);
+    // SAFETY: the storage has these bytes for each group and each lane.
+    unsafe {
+        local.write_bytes(plan.launch.local_fill, private.offset_from_unsigned(local));
+        for chunk in bits(if variables > 0 { lanes.chunks() } else { 0 }) {
+            let first = private.add(chunk * LANES * stride);
+            if plan.layout.vectors.slots.is_empty() {
+                first.write_bytes(UNWRITTEN, LANES * stride);
+            } else {
+                bits(lanes.mask(chunk))
+                    .for_each(|lane| first.add(lane * stride).write_bytes(UNWRITTEN, variables));
+            }
+        }
+    }
+}
+
 for_each_isa! {
     /// Goes on with a batch that was prepared for the plan, or starts it on some chunks of the
     /// launch, no more than it has room for.
@@ -153,13 +178,12 @@ for_each_isa! {
         unsafe {
             if let Some(Range { start, end }) = start {
                 context.first = start;
-                // oneMKL's Cholesky adds up local memory that it has not written.
-                context.local.write_bytes(0, context.private.offset_from_unsigned(context.local));
                 let ids = match code.body {
                     Body::Interpreted(_) => registers,
                     Body::Native(_) => Native::id_registers(registers),
                 };
                 *everyone = plan.grid.fill(&plan.layout, ids, start, (end - start) as usize);
+                fill_variables(context, plan, everyone);
             }
             let mut machine = Machine { registers, plan, context, recorder };
             match &code.body {

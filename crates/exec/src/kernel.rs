@@ -80,9 +80,9 @@ impl CompiledKernel {
                 },
             };
             ranges.push(total..total + size);
-            total += padded_local_size(size).next_multiple_of(LOCAL_ALIGN);
+            total += size.next_multiple_of(LOCAL_ALIGN);
         }
-        (ranges, total)
+        (ranges, granted_local_size(total))
     }
 }
 
@@ -107,10 +107,15 @@ impl Task for Refused {
     }
 }
 
-/// The bytes that a local variable may use. Cards give out more than a kibibyte only in powers of
-/// two, and oneMKL's Cholesky keeps values in the surplus.
-fn padded_local_size(size: u64) -> u64 {
-    if size > 1024 { size.next_power_of_two() } else { size }
+/// The local memory of a work-group that asks for `size` bytes. Cards give it out in powers of two
+/// from 1 KiB, and also halfway between them from 16 KiB. oneMKL's Cholesky uses the surplus.
+fn granted_local_size(size: u64) -> u64 {
+    let power = size.next_power_of_two();
+    match size {
+        0 => 0,
+        ..=0x4000 => power.max(0x400),
+        _ => size.next_multiple_of(power / 4),
+    }
 }
 
 /// How many chunks must stay in one batch.

@@ -45,6 +45,8 @@ pub struct Launch {
     pub group_size: [u32; 3],
     pub global_offset: [u64; 3],
     pub sub_group_size: u32,
+    /// The byte that each work-group's local memory starts with.
+    pub local_fill: u8,
     pub arguments: Arc<[Argument]>,
     pub memory: Arc<dyn Memory>,
     pub engine: EngineLocation,

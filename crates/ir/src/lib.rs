@@ -37,3 +37,7 @@ pub use op::{
 };
 pub use signature::{Parameter, Signature};
 pub use verify::{VerifyError, verify};
+
+/// The byte that private memory starts with. It is huge as an integer and as a float, so a kernel
+/// that counts on zeros goes wrong, as it would on a card.
+pub const UNWRITTEN: u8 = 0x7f;

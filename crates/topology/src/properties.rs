@@ -143,6 +143,12 @@ properties! {
         |entry| flags(entry, "ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_", ze_driver_memory_free_policy_ext_flag_t::NAMES),
     /// Whether the driver hands freed device memory out again without clearing it.
     recyclesMemory [false]: bool = Entry::boolean,
+    /// Up to these sizes, the driver copies between ordinary and device memory with the CPU, before
+    /// the append to an immediate list returns.
+    cpuCopyToDevice [if has_cpu_copies(family) { 4 << 20 } else { 0 }]: u64 = size,
+    cpuCopyFromDevice [if has_cpu_copies(family) { 1 << 10 } else { 0 }]: u64 = size,
+    /// The byte that a work-group finds in local memory that it has not written.
+    localMemoryFill [if family == Family::XeHpc { 0x01 } else { 0x7f }]: u8 = |entry| entry.integer(0..=u8::MAX),
     /// Whether images can be exported and imported.
     externalImages [true]: bool = Entry::boolean,
     /// Whether `zeContextSystemBarrier` works.
@@ -194,6 +200,10 @@ impl Properties {
             ..self.clone()
         }
     }
+}
+
+fn has_cpu_copies(family: Family) -> bool {
+    matches!(family, Family::XeHpg | Family::XeHpc | Family::Xe2)
 }
 
 fn number(entry: Entry) -> Result<u32> {

@@ -64,6 +64,14 @@ CASE(a_launch_brings_its_arguments, "with=launches.cl") {
     FAILS(OUT_OF_DEVICE_MEMORY, "132096 bytes of local memory", zeCommandListAppendLaunchKernel(synchronous(), kernel, &(ze_group_count_t){1, 1, 1}, NO_EVENTS));
 }
 
+CASE(local_memory_starts_with_the_card_s_pattern, "with=launches.cl on=max1550 FILL=0x01010101", "with=launches.cl on=arc-b580 FILL=0x7f7f7f7f") {
+    ze_module_handle_t module = launches();
+    needs_mock();
+    uint32_t *out = on_host(4);
+    run(KERNEL(module, "peek", ARG(out), (argument){4, NULL}), 1);
+    EQUAL(*out, strtoul(getenv("FILL"), NULL, 16));
+}
+
 CASE(indirect_launches_read_their_counts_when_they_run, "with=launches.cl") {
     ze_module_handle_t module = launches();
     int *total = shared(4);

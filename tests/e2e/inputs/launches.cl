@@ -32,3 +32,5 @@ kernel void hoard(global char *out) {
     barrier(CLK_LOCAL_MEM_FENCE);
     *out = pile[get_local_id(0)];
 }
+
+kernel void peek(global uint *out, local uint *tile) { out[get_global_id(0)] = tile[get_local_id(0)]; }

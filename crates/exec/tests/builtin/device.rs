@@ -46,6 +46,7 @@ impl Device {
             group_count: [items as u32, 1, 1],
             group_size: [1; 3],
             global_offset: [0; 3],
+            local_fill: 0x7f,
             sub_group_size: 16,
             arguments: kernel.signature().parameters.iter().zip(arguments).map(encode).collect(),
             memory: Arc::new(self.clone()),

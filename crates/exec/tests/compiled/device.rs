@@ -112,6 +112,7 @@ impl Device {
             group_count: groups,
             group_size: size,
             global_offset: [0; 3],
+            local_fill: 0x7f,
             sub_group_size: 16,
             arguments: arguments.into(),
             memory: Arc::new(self.clone()),

@@ -29,6 +29,9 @@ K(own_load) { uint own[4] = {1, 2, 3, L}; out[I] = own[n] + 5; }
 K(own_store) { uint own[4] = {5, 5, 5, 5}; own[n] = 9; out[I] = own[L % 4]; }
 K(neighbour) { local uint next[16]; next[L] = I; FILL out[I] = t[n + L] + next[15 - L]; }
 K(copy) { FILL if (L == 0) ((global Big *)out)[get_group_id(0)] = *(local Big *)(t + n); }
+K(surplus) { FILL t[n + L] = I; barrier(1); out[I] = t[n + 15 - L]; }
+K(unwritten) { uint own[4], alone; own[n] = 1;
+               out[I] = L == 1 ? t[L] : L == 2 ? own[n + 1] : alone; t[L] = own[n + 1] = 3; }
 K(wild) { FILL out[I] = t[L] + out[n]; }
 ";
 
@@ -68,7 +71,7 @@ fn an_overrun_reads_zeros_and_writes_nothing_at_any_distance() {
     if !toolchain::present() {
         return;
     }
-    let near = [32, -100, 1 << 20, -(1 << 29), 1 << 30, u32::MAX.into(), i32::MIN.into()];
+    let near = [256, -100, 1 << 20, -(1 << 29), 1 << 30, u32::MAX.into(), i32::MIN.into()];
     let any = [&near[..], &[1 << 45, -(1 << 50), 0x1234_5678_9abc_def0]].concat();
     for (name, space, access, distances) in [
         ("load", Space::Local, Read, &any[..]),
@@ -100,10 +103,26 @@ fn an_overrun_lands_in_the_next_local_variable_of_its_own_group() {
 }
 
 #[test]
+fn a_group_may_use_the_rest_of_its_kibibyte() {
+    if toolchain::present() {
+        let (out, _) = run("surplus", 240).unwrap();
+        assert_eq!(out[..32], Vec::from_iter((0..16).rev().chain((16..32).rev())));
+        assert_eq!(run("surplus", 256).unwrap().0[..32], [0; 32]);
+    }
+}
+
+#[test]
+fn variables_start_with_the_pattern_whatever_ran_before() {
+    if toolchain::present() {
+        assert_eq!(run("unwritten", 0).unwrap().0[..32], [0x7f7f_7f7f; 32]);
+    }
+}
+
+#[test]
 fn a_copy_that_overruns_keeps_the_bytes_that_exist() {
     if toolchain::present() {
         let (out, overruns) = run("copy", -4).unwrap();
-        assert_eq!(out, [&[0; 4][..], &[1; 16], &[0; 280]].concat().repeat(2));
+        assert_eq!(out, [&[0; 4][..], &[1; 16], &[0x7f7f_7f7f; 240], &[0; 40]].concat().repeat(2));
         assert_eq!(overruns, [(Space::Local, Read)]);
     }
 }

@@ -104,7 +104,7 @@ int factorial(int n) { return n < 2 ? 1 : factorial(n - 1) * n + factorial(n - 2
 kernel void recursive(global int *out) { *out = factorial(*out); }
 
 //! run fresh_local groups=200 size=16
-//!   buffer i32 1*3200 => 0*3200
+//!   buffer i32 1*3200 => 0x7f7f7f7f*3200
 kernel void fresh_local(global int *out) {
   local int scratch[16];
   out[get_global_id(0)] = scratch[15 - get_local_id(0)];

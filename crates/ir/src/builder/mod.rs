@@ -106,6 +106,11 @@ impl Function {
         self.leaf(Op::Const(bits & width.mask()), width)
     }
 
+    /// What a private variable holds before it is written.
+    pub fn unwritten(&mut self, width: Width) -> Value {
+        self.constant(width, u64::from_ne_bytes([crate::UNWRITTEN; 8]))
+    }
+
     #[inline]
     pub fn as_constant(&self, value: Value) -> Option<u64> {
         if let Op::Const(bits) = self[value].op { Some(bits) } else { None }

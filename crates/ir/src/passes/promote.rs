@@ -198,7 +198,12 @@ impl Promotion<'_> {
                             declared_in: variable.declared_in,
                             stored_in: Vec::new(),
                             crosses_blocks: false,
-                            value: self.f.constant(width, 0),
+                            // The only constant that stands for a long vector is zero.
+                            value: if is_vector {
+                                self.f.constant(width, 0)
+                            } else {
+                                self.f.unwritten(width)
+                            },
                         });
                         self.slices.len() - 1
                     });

@@ -195,6 +195,7 @@ impl Operation for LaunchKernel {
             group_size: self.settings.group_size,
             global_offset: self.settings.global_offset,
             sub_group_size: self.kernel.threads.sub_group_size,
+            local_fill: self.memory.view.device.properties.localMemoryFill,
             arguments: self.settings.arguments.clone(),
             memory: match observer {
                 Some(observer) => self.memory.clone().observed_by(observer.clone()),

@@ -13,7 +13,7 @@ use crate::types::Type;
 impl<'a> Lowering<'a> {
     pub(super) fn composite(&mut self, e: Expression<'a>) -> Result<Option<Values>> {
         Ok(Some(match e.op {
-            Op::Undef => self.zero(e.ty)?,
+            Op::Undef => self.undefined(e.ty)?,
             Op::CopyObject | Op::CopyLogical | Op::ExpectKHR | Op::ArithmeticFenceEXT => {
                 self.parts(e.args.word(0)?)?
             }

@@ -49,7 +49,8 @@ impl<'a> Lowering<'a> {
                 let limbs: Values = (0..e.ty.element().scalars as usize).map(limb).collect();
                 Integer::wrapping(&mut self.f, e.ty.bits()?, limbs).limbs
             }
-            (_, Op::Undef | Op::ConstantNull) => self.zero(e.ty)?,
+            (_, Op::Undef) => self.undefined(e.ty)?,
+            (_, Op::ConstantNull) => self.zero(e.ty)?,
             (_, Op::ConstantComposite | Op::SpecConstantComposite) => {
                 self.evaluate(Expression { op: Op::CompositeConstruct, ..e })?
             }

@@ -51,7 +51,7 @@ use crate::error::{Result, invalid, unsupported};
 use crate::matrix_units::MatrixUnits;
 use crate::module::Module;
 use crate::scope::{Scope, Symbol, Unit};
-use crate::types::Type;
+use crate::types::{Kind, Type};
 use crate::words::{Id, Instruction};
 
 use zemock_ir::ops::Width;
@@ -205,6 +205,16 @@ impl<'a> Lowering<'a> {
         let mut parts = self.build(ty, |f, width| f.constant(width, 0))?;
         self.zero_matrices(ty, &mut parts)?;
         Ok(parts)
+    }
+
+    /// An optimiser leaves this of a variable that was never written, so numbers get the same bits.
+    fn undefined(&mut self, ty: &Type) -> Result<Values> {
+        match ty.element().kind {
+            Kind::Int { bits: 8 | 16 | 32 | 64 } | Kind::Float(_) | Kind::BFloat => {
+                self.build(ty, Function::unwritten)
+            }
+            _ => self.zero(ty),
+        }
     }
 
     /// Pairs scalars with their type, after checking that they fit it.
