@@ -23,10 +23,7 @@ impl Api {
             NullPointer,
             "a copy engine is given a null pointer"
         );
-        list.append(
-            Transfer::linear(list.memory(), to, from, size as u64)?,
-            Dependencies { signal, waits },
-        )
+        list.copy(to, from, size as u64, Dependencies { signal, waits })
     }
 
     pub fn zeCommandListAppendMemoryCopyWithParameters(

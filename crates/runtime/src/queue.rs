@@ -97,6 +97,11 @@ impl Queue {
         self.device().card.status()
     }
 
+    /// Lets what has been submitted finish, in a call for which the API promises no such thing.
+    pub(crate) fn drain(&self) {
+        self.context.services.scheduler.wait_unasked(&self.stream);
+    }
+
     /// The application is done with it. Its commands still run.
     pub fn release(&self) {
         self.context.services.release(Release::Queue { progress: self.stream.progress() });

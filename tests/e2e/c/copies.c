@@ -141,3 +141,36 @@ CASE(plain_memory_can_be_filled_while_it_is_imported) {
     OK(release(driver, plain));
     FAILS(INVALID_ARGUMENT, "a card refuses this too", zeCommandListAppendMemoryFill(synchronous(), plain, "z", 1, 10, NO_EVENTS));
 }
+
+/* No wait is made for these, and the source changes at once. */
+CASE(small_copies_are_over_when_the_append_returns, "on=max1550", "on=arc-a770") {
+    start();
+    needs_mock();
+    uint32_t *memory = on_device(4 * MIB), *source = malloc(4 * MIB), seen = 0;
+    ze_command_list_handle_t list = in_order(), other = in_order();
+    ze_event_handle_t slept = new_event();
+    OK(zeCommandListAppendLaunchKernel(other, BUILTIN("sleep", ARG((uint64_t)60000000)), &(ze_group_count_t){1, 1, 1}, slept, 0, NULL));
+    for (uint32_t round = 1; round <= 3; round++) {
+        source[MIB - 1] = round;
+        OK(zeCommandListAppendMemoryCopy(list, memory, source, 4 * MIB, NULL, 1, &slept));
+        source[MIB - 1] = 0;
+        OK(zeCommandListAppendMemoryCopy(list, &seen, memory + MIB - 1, sizeof seen, NO_EVENTS));
+        EQUAL(seen, round);
+    }
+}
+
+CASE(a_small_copy_does_not_wait_for_its_own_thread, "on=max1550") {
+    start();
+    needs_mock();
+    uint32_t *memory = on_device(4), *flag = on_host(4), source = 7, seen = 0;
+    ze_command_list_handle_t list = in_order();
+    ze_event_handle_t gate = hold(list);
+    OK(zeCommandListAppendMemoryCopy(list, memory, &source, sizeof source, NO_EVENTS));
+    OK(launch(list, BUILTIN("wait_u32", ARG(flag), ARG((uint32_t)1)), 1));
+    OK(zeEventHostSignal(gate));
+    OK(zeCommandListAppendMemoryCopy(list, &seen, memory, sizeof seen, NO_EVENTS));
+    EQUAL(seen, 0);
+    *(volatile uint32_t *)flag = 1;
+    OK(finish(list));
+    EQUAL(seen, 7);
+}

@@ -24,7 +24,7 @@ use crate::memory::{DeviceView, MemoryManager};
 use crate::message::say;
 use crate::module::{Kernel, LaunchSettings};
 use crate::observer::{OperationId, Order, Release};
-use crate::operation::{Fill, GroupCount, LaunchKernel};
+use crate::operation::{Fill, GroupCount, LaunchKernel, Transfer};
 use crate::queue::Queue;
 use crate::scheduler::{Command, Operation, Signal, Timeout};
 
@@ -269,6 +269,18 @@ impl List {
             .iter()
             .try_for_each(|used| used.ensure_reachable_from(self.device()))?;
         self.push(Some(Arc::new(operation)), events)
+    }
+
+    /// A linear copy. Where the card's driver has made it by the time that the call returns, it is
+    /// over here too: programs copy from their stack and do not wait.
+    pub fn copy(&self, to: Address, from: Address, size: u64, events: Dependencies) -> Result<()> {
+        let transfer = Transfer::linear(self.memory(), to, from, size)?;
+        let is_for_the_cpu = self.is_immediate() && transfer.is_for_the_cpu(self.device());
+        self.append(transfer, events)?;
+        if is_for_the_cpu {
+            self.queue()?.drain();
+        }
+        Ok(())
     }
 
     /// Waits and signals, and does nothing in between.

@@ -7,9 +7,10 @@ use zemock_exec::{Access, AccessRange, Address};
 use zemock_topology::QueueGroup;
 
 use super::parallel::{PIECE, in_pieces};
+use crate::device::Device;
 use crate::error::Result;
 use crate::memory::{Allocation, DeviceView, MemoryManager, Span};
-use crate::observer::CommandKind;
+use crate::observer::{CommandKind, Owner};
 use crate::scheduler::{Execution, Failure, Operation, Remaining};
 
 /// Where a box of bytes lies in a buffer.
@@ -143,6 +144,21 @@ impl Transfer {
         let (width, height) =
             if is_packed(&to) && is_packed(&from) { (bytes, 1) } else { (width, height) };
         Ok(Self { to, from, width, height, bytes })
+    }
+
+    /// Whether the driver of `device` would make this copy itself, through a mapping of the card's
+    /// memory. It does for a small one between ordinary memory and an allocation on one tile.
+    pub(crate) fn is_for_the_cpu(&self, device: &Device) -> bool {
+        let sides = [&self.to, &self.from].map(|side| side.span.allocations().next());
+        let (allocation, limit) = match sides {
+            [Some(to), None] => (to, device.properties.cpuCopyToDevice),
+            [None, Some(from)] => (from, device.properties.cpuCopyFromDevice),
+            _ => return false,
+        };
+        self.bytes <= limit
+            && allocation.is_remote
+            && matches!(allocation.owner, Owner::Application | Owner::Module)
+            && matches!(allocation.homes[..], [home] if home.card as usize == device.card.index)
     }
 
     /// The rows of one side, for an observer. Of a very tall box, it hears of only the first.

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Scheduler;
 use super::pool::spin_until;
 use super::signal::{SyncPoint, Wait};
+use super::{Scheduler, Stream};
 use crate::error::{Error, Result};
 use crate::observer::PendingWait;
 
@@ -15,6 +15,10 @@ const OVERSLEEP: Duration = Duration::from_micros(250);
 const LONG_WAIT: Duration = Duration::from_millis(500);
 /// A waiting thread looks this often at whether its wait can still end.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+/// Work stands still if so many looks in a row find none under way. One look can miss a hand-over
+/// between streams.
+const STILL_LOOKS: u32 = 4;
+const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Nanoseconds, as the API gives them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,6 +53,23 @@ impl Scheduler {
         }
         self.observer.iter().for_each(|observer| observer.host_saw(wait.signal()));
         Ok(())
+    }
+
+    /// Waits for a stream's commands, although the application has not asked to. So it learns
+    /// nothing: the checks see no order, a shuffle skips the wait, and a failure shows at the next
+    /// real one. The wait also ends when all work stands still, which may be for this very thread.
+    pub(crate) fn wait_unasked(&self, stream: &Stream) {
+        if self.shuffle_seed.is_some() {
+            return;
+        }
+        let (wait, mut still_looks) = (Wait::begin(stream.end()), 0);
+        while !wait.is_over() && still_looks < STILL_LOOKS {
+            if !self.workers.help() && !spin_until(|| wait.is_over()) {
+                wait.sleep(LOOK_INTERVAL);
+                let is_busy = self.streams().iter().any(|stream| stream.is_advancing());
+                still_looks = if is_busy { 0 } else { still_looks + 1 };
+            }
+        }
     }
 
     fn block(

@@ -123,12 +123,14 @@ impl ScheduledTask {
             card.explain_loss_by_the_node();
             None
         } else if stream.engine.health() == EngineHealth::Hung {
+            stream.is_polling.store(true, SeqCst);
             return self.schedule(Some(Instant::now() + LONGEST_SLEEP));
         } else {
             stream.resume_task(now, &mut *self.task, &**operation, observer.as_deref())
         };
         self.polls =
             if progress == Some(TaskStatus::Spin) { self.polls.saturating_add(1) } else { 0 };
+        stream.is_polling.store(self.polls > EAGER_POLLS, SeqCst);
         match progress {
             Some(TaskStatus::Yield) => self.schedule(None),
             Some(TaskStatus::Spin) => {

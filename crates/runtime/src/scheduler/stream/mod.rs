@@ -39,6 +39,8 @@ pub struct Stream {
     progress: Arc<Signal>,
     /// It waits with no thread. Whoever clears this must put it back on its ring.
     is_parked: AtomicBool,
+    /// Its command has started, and only waits: it spins on memory, or its engine hangs.
+    is_polling: AtomicBool,
 }
 
 #[derive(Default)]
@@ -97,8 +99,9 @@ enum Action {
 impl Stream {
     pub(super) fn new(scheduler: Arc<Scheduler>, engine: Engine, ring: Arc<Ring>) -> Arc<Self> {
         let (state, progress) = (Mutex::default(), Signal::counter(false));
+        let (is_parked, is_polling) = Default::default();
         let stream =
-            Arc::new(Self { engine, scheduler, ring, state, progress, is_parked: false.into() });
+            Arc::new(Self { engine, scheduler, ring, state, progress, is_parked, is_polling });
         stream.scheduler.register(&stream);
         stream
     }
@@ -196,6 +199,14 @@ impl Stream {
             Some(wait) => StreamState::Blocked(Arc::new(wait.clone())),
             None => StreamState::Running,
         }
+    }
+
+    /// Whether it has a command that gets nearer its end with no help from anyone.
+    pub(super) fn is_advancing(&self) -> bool {
+        let state = self.state.lock();
+        let is_waiting = self.is_parked.load(SeqCst) || self.is_polling.load(SeqCst);
+        state.delayed_until.is_some_and(|time| time > Instant::now())
+            || state.is_active && !is_waiting
     }
 
     /// The first of its commands that is to raise `signal`.
@@ -306,6 +317,7 @@ impl Stream {
 
     /// Called when a command that left the stream's thread is over.
     fn resume(self: &Arc<Self>, outcome: Outcome, started: HostTime, run_here: bool) {
+        self.is_polling.store(false, SeqCst);
         self.retire(outcome, started);
         self.reschedule(run_here);
     }
