@@ -10,6 +10,8 @@ type Header = FileHeader64<LE>;
 
 /// A kernel has up to five.
 const MAX_SECTIONS: usize = 1 << 20;
+/// Longer than any name that is looked for.
+const MAX_NAME_BYTES: usize = 32;
 /// Types of section.
 const NOTE: u32 = 7;
 const OPTIONS: u32 = 0xff00_0006;
@@ -38,7 +40,9 @@ impl<'a> Elf<'a> {
         if !bytes.starts_with(&object::elf::ELFMAG) {
             return Err(Error::UnknownFormat);
         }
-        let sections = Header::parse(bytes)?.sections(LE, bytes)?;
+        let header = Header::parse(bytes)?;
+        let sections = header.sections(LE, bytes)?;
+        let names = || sections.section(header.section_strings_index(LE, bytes)?)?.data(LE, bytes);
         if sections.len() > MAX_SECTIONS {
             return Err(Error::Damaged(format!("it has more than {MAX_SECTIONS} sections")));
         }
@@ -50,7 +54,7 @@ impl<'a> Elf<'a> {
             match section.sh_type(LE).0 {
                 SPIRV => spirv = data,
                 ZE_INFO => elf.ze_info = data,
-                MISC | OPTIONS | NOTE => match sections.section_name(LE, section)? {
+                MISC | OPTIONS | NOTE => match short_name(names()?, section.sh_name(LE))? {
                     b".misc.buildOptions" | b"BuildOptions" => build_options = data,
                     b".misc.specConstantsIds" => ids = data,
                     b".misc.specConstantsValues" => values = data,
@@ -82,4 +86,12 @@ impl<'a> Elf<'a> {
         }
         Ok(())
     }
+}
+
+/// The start of a name in a table of strings. All sections may share one name that fills the file,
+/// so reading each to its end would take quadratic time.
+fn short_name(table: &[u8], offset: u32) -> Result<&[u8], Error> {
+    let outside = || Error::Damaged("the name of a section is outside its table".into());
+    let rest = table.get(offset as usize..).ok_or_else(outside)?;
+    Ok(&rest[..rest.iter().take(MAX_NAME_BYTES).take_while(|&&byte| byte != 0).count()])
 }

@@ -17,6 +17,8 @@ pub use ze_info::{ExecutionEnvironment, execution_environments};
 
 /// `ocloc` writes two members for each card, and knows about a hundred cards.
 const MAX_MEMBERS: usize = 4096;
+/// Members may share a name, which is read again for each.
+const MAX_NAME_BYTES: usize = 255;
 /// The member of a fat binary that holds the SPIR-V for all cards.
 const GENERIC_IR: &[u8] = b"generic_ir";
 
@@ -98,10 +100,28 @@ fn members(archive: &[u8]) -> Result<Vec<Elf<'_>>, Error> {
             return Err(Error::Damaged(format!("it has more than {MAX_MEMBERS} members")));
         }
         let member = member?;
+        if member.name().len() > MAX_NAME_BYTES {
+            let why = format!("the name of a member has more than {MAX_NAME_BYTES} bytes");
+            return Err(Error::Damaged(why));
+        }
         let bytes = member.data(archive)?;
         if member.name().starts_with(b"64.") || member.name().starts_with(GENERIC_IR) {
             files.push(Elf::parse(bytes)?);
         }
     }
     Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_with_a_long_name_is_refused() {
+        let header = |name: &str, size: usize| format!("{name:48}{size:<10}`\n");
+        let names = "x".repeat(998) + "/\n";
+        let archive = format!("!<arch>\n{}{names}{}", header("//", names.len()), header("/0", 0));
+        let why = "the name of a member has more than 255 bytes";
+        assert_eq!(unpack(archive.as_bytes(), IpVersion(0)), Err(Error::Damaged(why.into())));
+    }
 }
