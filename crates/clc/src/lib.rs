@@ -92,8 +92,8 @@ impl Compiler {
         let arguments: Vec<OsString> = search.chain(options.iter().map(Into::into)).collect();
 
         // Only the preprocessor knows which files a source depends on.
-        let may_include = text.windows(b"include".len()).any(|word| word == b"include");
-        let expanded = may_include.then(|| toolchain.preprocess(&arguments, &input)).transpose()?;
+        let expanded =
+            may_read_files(text).then(|| toolchain.preprocess(&arguments, &input)).transpose()?;
         let key = Digest::of(&[
             toolchain.identity().as_bytes(),
             options.join("\0").as_bytes(),
@@ -109,6 +109,13 @@ impl Compiler {
         let _ = cache.map(|cache| cache.store(key, &output));
         Ok(output)
     }
+}
+
+/// Whether a source has the name of a directive that reads a file, even one split across lines.
+fn may_read_files(text: &[u8]) -> bool {
+    let letters: Vec<_> = text.iter().copied().filter(u8::is_ascii_alphabetic).collect();
+    let has = |name: &str| letters.windows(name.len()).any(|word| word == name.as_bytes());
+    ["include", "import", "embed"].into_iter().any(has)
 }
 
 fn write_headers(headers: &[Header]) -> Result<Option<TempDir>, Error> {

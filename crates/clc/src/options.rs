@@ -48,15 +48,13 @@ pub fn translate(options: &str) -> Result<Vec<String>, Error> {
     if options.len() > MAX_BYTES {
         return Err(bad(format!("the build options are longer than {MAX_BYTES} bytes")));
     }
-    let words = shlex::split(options);
-    let words = words.ok_or_else(|| bad("the build options have an open quotation".into()))?;
+    let words =
+        split(options).ok_or_else(|| bad("the build options have an open quotation".into()))?;
     let (mut words, mut translated) = (words.into_iter(), Vec::new());
     while let Some(word) = words.next() {
         let option = word.as_str();
-        let mut value = || {
-            let value = words.next().filter(|value| !value.is_empty());
-            value.ok_or_else(|| bad(format!("the build option {option} needs a value")))
-        };
+        let mut value =
+            || words.next().ok_or_else(|| bad(format!("the build option {option} needs a value")));
         let starts_with_any = |prefixes: &[&str]| prefixes.iter().any(|it| option.starts_with(it));
         let is_standard = option.strip_prefix("-cl-std=").is_some_and(|it| STANDARDS.contains(&it));
         if PREPROCESSOR.contains(&option) {
@@ -64,10 +62,33 @@ pub fn translate(options: &str) -> Result<Vec<String>, Error> {
         } else if KEPT.contains(&option) || is_standard || starts_with_any(PREPROCESSOR) {
             translated.push(word);
         } else if IGNORED_WITH_VALUE.contains(&option) {
-            value()?;
+            // As in `-igc_opts 'A=1 B=2'`, such a value may be in single quotes.
+            if value()?.strip_prefix('\'').is_some_and(|rest| !rest.ends_with('\'')) {
+                words.find(|word| word.ends_with('\''));
+            }
         } else if !IGNORED.contains(&option) && !starts_with_any(IGNORED_PREFIXES) {
             return Err(bad(format!("{option:?} is not a build option for OpenCL C")));
         }
     }
     Ok(translated)
+}
+
+/// Splits as Intel's compiler does, which is not as a shell does: only double quotes group, and a
+/// backslash escapes only such a quote or another backslash. None if a quotation is left open.
+fn split(options: &str) -> Option<Vec<String>> {
+    let (mut words, mut word, mut is_quoted) = (Vec::new(), None::<String>, false);
+    let mut characters = options.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '"' => is_quoted = !is_quoted,
+            '\\' => {
+                let escaped = characters.next_if(|next| matches!(next, '"' | '\\'));
+                word.get_or_insert_default().push(escaped.unwrap_or(character));
+            }
+            _ if character.is_ascii_whitespace() && !is_quoted => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(character),
+        }
+    }
+    words.extend(word);
+    (!is_quoted).then_some(words)
 }

@@ -151,7 +151,7 @@ CASE(real_hardware_has_no_such_platform, "ZEMOCK_HARDWARE=1") { CHECK(!has_our_p
 CASE(a_binary_is_a_native_module) {
     start_both();
     cl_program program = from_source(fill);
-    CL_OK(build(program, "-D VALUE='6 * 7' -cl-mad-enable -cl-intel-256-GRF-per-thread -igc_opts 'A=1, B=2'"));
+    CL_OK(build(program, "-D VALUE=\"6 * 7\" -cl-mad-enable -cl-intel-256-GRF-per-thread -igc_opts 'A=1, B=2'"));
     EQUAL(strlen(log_of(program)), 0);
     ze_module_desc_t binary = binary_of(program);
     EQUAL(result_of(binary), 42);
@@ -180,9 +180,9 @@ CASE(a_binary_for_a_card_is_given_back, "with=scalar.cl ocloc=-device+pvc+-exclu
 CASE(inline_assembly_may_only_pause) {
     start_both();
     const char *source = "kernel void fill(global long *out) { __asm__ volatile(TEXT); *out = 42; }";
-    EQUAL(built_and_run(source, "-D TEXT='\"mov (M1_NM, 1) V6(0,4)<1> 0x20:ud\"'"), 42);
+    EQUAL(built_and_run(source, "-D TEXT=\"\\\"mov (M1_NM, 1) V6(0,4)<1> 0x20:ud\\\"\""), 42);
     cl_program program = from_source(source);
-    CL_OK(build(program, "-D TEXT='\"barrier\"'"));
+    CL_OK(build(program, "-D TEXT=\\\"barrier\\\""));
     ze_kernel_desc_t desc = {TAG(KERNEL_DESC), .pKernelName = "fill"};
     ze_kernel_handle_t kernel;
     FAILS(MODULE_BUILD_FAILURE, "inline assembly is not supported", zeKernelCreate(module_from(binary_of(program)), &desc, &kernel));
@@ -304,6 +304,16 @@ CASE(results_are_cached_by_content) {
     EQUAL(built_and_run(including, "-I ."), 3);
     write_file("value.h", "#define VALUE 4");
     EQUAL(built_and_run(including, "-I ."), 4);
+    const char *importing = "#im\\\nport <value.h>\nkernel void fill(global long *out) { *out = VALUE; }";
+    EQUAL(built_and_run(importing, "-I ."), 4);
+    write_file("value.h", "#define VALUE 5");
+    EQUAL(built_and_run(importing, "-I ."), 5);
+}
+
+CASE(options_are_not_split_as_by_a_shell) {
+    start_both();
+    EQUAL(built_and_run(fill, "-DVALUE='1'"), '1');
+    EQUAL(built_and_run(fill, "-DVALUE='\\n'+'\\\\t'"), '\n' + '\t');
 }
 
 CASE(an_unwritable_cache_is_no_failure) {

@@ -35,7 +35,8 @@ pub fn compile(
         BadInput(_) => error!(BuildFailure, "{why}"),
         Rejected { log: said, .. } => {
             log.push_str(said);
-            error!(BuildFailure, "{why}").as_on_a_card()
+            // A card may well build it: Intel's compiler has extensions that clang lacks.
+            error!(BuildFailure, "{why}")
         }
     })?;
     log.push_str(&output.log);
