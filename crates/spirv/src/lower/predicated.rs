@@ -5,7 +5,7 @@
 use zemock_ir::ops::Width;
 use zemock_ir::{Edge, Terminator};
 
-use super::Lowering;
+use super::{Lowering, Operand};
 use crate::error::Result;
 use crate::words::{Id, Instruction};
 
@@ -20,6 +20,7 @@ impl Lowering<'_> {
         let (after, default) = (self.f.block(), self.typed(ty, default)?.parts);
         self.skip_unless(predicate, Edge { target: after, args: default })?;
         let loaded = self.load_through(ty, pointer, instruction.rest(5))?;
+        let loaded = self.unpack(Operand { ty, parts: loaded })?.parts;
         self.f.terminate(Terminator::Jump(Edge { target: after, args: loaded }));
         self.f.current = after;
         let result = self.build(ty, |f, width| f.param(after, width))?;
