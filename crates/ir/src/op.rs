@@ -263,6 +263,7 @@ pub enum TrapCode {
     Unreachable,
     AssertionFailed,
     BadIndirectCall,
+    LostMatrix,
 }
 
 impl TrapCode {
@@ -273,6 +274,10 @@ impl TrapCode {
             Self::AssertionFailed => "failed an assertion",
             Self::BadIndirectCall => {
                 "called through a pointer that is invalid or recursive, or to unlinked code"
+            }
+            Self::LostMatrix => {
+                "used a cooperative matrix whose bytes were overwritten, or came by way of integers \
+                 or of memory of another type, which is not supported"
             }
         }
     }

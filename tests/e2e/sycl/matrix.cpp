@@ -146,3 +146,41 @@ CASE(matrices_go_with_the_bytes_of_their_structs, "build=optimised", "build=plai
     }).wait();
     for (int i = 0; i < count * size + 64; i++) EQUAL(int(out[i]), i < count * size ? expected[i / size] : 13 + 10);
 }
+
+// `change` moves bytes in a way that the values cannot follow, so the kernel must not end well.
+template <class Change> static void loses_values(Change change) {
+    sycl::queue queue;
+    float *out = filled<float>(queue, 8 * 16, 1);
+    try {
+        queue.parallel_for(sycl::nd_range<1>(16, 16), [=, one = 1](item it) {
+            const sub_group group = it.get_sub_group();
+            Tile first, second;
+            joint_matrix_fill(group, first, 1);
+            joint_matrix_fill(group, second, 2);
+            change(group, first, second, one);
+            joint_matrix_store(group, first, global(out), 16, rows);
+        }).wait();
+        CHECK(!"the kernel ended well");
+    } catch (const sycl::exception &) {
+        puts("passed");
+        _exit(0); // SYCL would complain of the lost device as it shuts down
+    }
+}
+
+CASE(a_matrix_restored_from_a_variable_of_another_type, "build=optimised", "build=plain") {
+    says("used a cooperative matrix whose bytes");
+    loses_values([](sub_group group, Tile &tile, Tile &, int one) {
+        uint32_t saved[2];
+        move(saved, &tile, one * sizeof saved);
+        joint_matrix_apply(group, tile, [](float &element) { element++; });
+        move(&tile, saved, one * sizeof saved);
+    });
+}
+
+CASE(a_matrix_copied_as_an_integer, "build=optimised", "build=plain") {
+    says("used a cooperative matrix whose bytes");
+    loses_values([](sub_group, Tile &first, Tile &second, int one) {
+        Tile *volatile source = one ? &second : &first;
+        *(volatile uint64_t *)&first = *(volatile uint64_t *)source;
+    });
+}

@@ -41,8 +41,12 @@ pub const SEMANTICS: [(Semantics, &str); 8] = [
 /// What each ordering operand is called, in order.
 pub const ORDERING: [&str; 3] = ["scope", "semantics", "failure"];
 
-pub const TRAPS: [TrapCode; 3] =
-    [TrapCode::Unreachable, TrapCode::AssertionFailed, TrapCode::BadIndirectCall];
+pub const TRAPS: [TrapCode; 4] = [
+    TrapCode::Unreachable,
+    TrapCode::AssertionFailed,
+    TrapCode::BadIndirectCall,
+    TrapCode::LostMatrix,
+];
 
 impl Display for Value {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
@@ -68,6 +72,7 @@ impl Display for TrapCode {
             Self::Unreachable => "unreachable",
             Self::AssertionFailed => "assertion_failed",
             Self::BadIndirectCall => "bad_indirect_call",
+            Self::LostMatrix => "lost_matrix",
         })
     }
 }

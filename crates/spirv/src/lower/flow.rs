@@ -60,7 +60,7 @@ impl<'a> Lowering<'a> {
             self.define(id, ty, parts)?;
             if copy_by_value && self.is_by_value(id) {
                 let (pointee, source) = (module.pointee(ty)?, self.scalar(id)?);
-                let copy = self.private_variable(pointee);
+                let copy = self.private_variable(pointee)?;
                 let size = self.f.constant(Width::W64, pointee.size);
                 self.copy_memory([copy, source, size], [Align::of_bytes(pointee.align); 2])?;
                 self.define(id, ty, one(copy))?;

@@ -148,7 +148,7 @@ impl<'a> Lowering<'a> {
             Op::UntypedVariableKHR => (self.module().ty(e.args.word(1)?)?, e.args.word(2)),
             _ => (self.module().pointee(e.ty)?, e.args.word(1)),
         };
-        let variable = self.private_variable(ty);
+        let variable = self.private_variable(ty)?;
         if let Ok(initialiser) = initialiser {
             let value = self.operand(initialiser)?;
             self.store(variable, &value, MemoryOperands::read(&[], value.ty.align))?;

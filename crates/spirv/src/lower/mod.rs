@@ -143,6 +143,7 @@ fn lower_kernel<'a>(
         arguments.map(|(index, (&[ty, id], &kind))| lowering.argument(index, ty, id, kind));
     let arguments = arguments.collect::<Result<_>>()?;
     lowering.inline(entry, arguments, false)?;
+    lowering.trap_if_matrix_was_lost();
     lowering.f.terminate(Terminator::Return);
     Ok(lowering)
 }

@@ -2,7 +2,7 @@
 //!
 //! | Module | Lowers |
 //! |---|---|
-//! | `cooperative`, `fragment`, `value`, `shadow` | SPV_KHR_cooperative_matrix and SPV_INTEL_joint_matrix: SYCL's `joint_matrix` |
+//! | `cooperative`, `fragment`, `value`, `shadow`, `stamp` | SPV_KHR_cooperative_matrix and SPV_INTEL_joint_matrix: SYCL's `joint_matrix` |
 //! | `sub_group` | SPV_INTEL_subgroup_matrix_multiply_accumulate and SPV_INTEL_2d_block_io |
 //! | `calls` | the same two as imports, by the names of OpenCL C or of Intel's compiler |
 //!
@@ -13,6 +13,7 @@ mod calls;
 mod cooperative;
 mod fragment;
 mod shadow;
+mod stamp;
 mod sub_group;
 mod value;
 

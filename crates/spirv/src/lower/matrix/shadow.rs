@@ -3,18 +3,19 @@
 //! LLVM gives a cooperative matrix the size of a pointer, and counts on that in the offsets and
 //! sizes that it computes. A work-item's fragment does not fit in those eight bytes. So a variable
 //! with matrices in it has a *shadow*: a second variable, larger by a factor that is the same for the
-//! whole kernel. A matrix's fragment is the shadow of its eight bytes.
+//! whole kernel. A matrix's fragment is in the shadow of its eight bytes.
 //!
-//! A fragment is thus found from the matrix's address alone. The bytes at that address mean nothing,
-//! and a program may write anything there. Whatever copies or fills bytes does the same to their
-//! shadow, so that matrices go along with the structs and arrays that hold them.
+//! A fragment is thus found from the matrix's address alone. Whatever copies or fills bytes does the
+//! same to their shadow, so that matrices go along with the structs and arrays that hold them. The
+//! bytes themselves hold only a [stamp](super::stamp), which shows when they were moved in another way.
 
 use rustc_hash::FxHashMap;
 use zemock_ir::address::NUMBER_SHIFT;
 use zemock_ir::ops::{Func, Width};
 use zemock_ir::{Align, Op, Terminator, Value};
 
-use crate::error::Result;
+use super::stamp::{STAMP_BYTES, Stamps, StoredMatrix};
+use crate::error::{Result, unsupported};
 use crate::lower::Lowering;
 use crate::lower::memory::copy_sized;
 use crate::types::{Kind, Type};
@@ -32,6 +33,7 @@ pub struct Shadows {
     /// The bytes of shadow for each byte. They are whole words, and so can be cleared by words.
     factor: u64,
     largest_fragment: u64,
+    pub(super) stamps: Option<Stamps>,
 }
 
 impl Default for Shadows {
@@ -42,26 +44,31 @@ impl Default for Shadows {
 
 impl Shadows {
     fn with_factor(factor: u64) -> Self {
-        Self { live: Vec::new(), of_values: FxHashMap::default(), factor, largest_fragment: 0 }
+        let (live, of_values) = Default::default();
+        Self { live, of_values, factor, largest_fragment: 0, stamps: None }
     }
 
     /// The shadows with which to lower the kernel again, if its fragments did not fit in these.
     pub fn enlarged(&self) -> Option<Self> {
-        let factor = self.largest_fragment.div_ceil(MATRIX_BYTES).next_multiple_of(LEAST_FACTOR);
+        let bytes = STAMP_BYTES + self.largest_fragment;
+        let factor = bytes.div_ceil(MATRIX_BYTES).next_multiple_of(LEAST_FACTOR);
         (factor > self.factor).then(|| Self::with_factor(factor))
     }
 }
 
 impl Lowering<'_> {
     /// A new private variable, with a shadow if it needs one.
-    pub fn private_variable(&mut self, ty: &Type) -> Value {
+    pub fn private_variable(&mut self, ty: &Type) -> Result<Value> {
         let variable = self.f.private(ty.size);
         if ty.has_matrix || self.may_hold_moved_matrices(ty) {
             // The cap is far past the limit of private memory, and keeps sums of sizes from overflowing.
             let shadow = self.f.private((ty.size * self.shadows.factor).min(u32::MAX.into()));
             self.shadows.live.push([variable, shadow]);
         }
-        variable
+        if ty.has_matrix {
+            self.clear_stamps(ty, variable)?;
+        }
+        Ok(variable)
     }
 
     /// The translator sends a `memmove` of a constant size through an array of so many bytes.
@@ -75,15 +82,27 @@ impl Lowering<'_> {
         self.f.with_constant(Func::Mul, bytes, self.shadows.factor)
     }
 
-    /// The address of the fragment of the matrix that is at `address`.
+    /// The address of the fragment of the matrix that is at `address`, to read or write its elements.
     pub fn fragment_at(&mut self, matrix: &Type, address: Value) -> Result<Value> {
         let bytes = self.fragment(matrix)?.bytes();
-        self.fragment_of_size(bytes, address)
+        let (stored, fragment) = self.stored_matrix(bytes, address)?;
+        self.check_stamp(stored);
+        self.renew_stamp(stored);
+        Ok(fragment)
     }
 
-    pub(super) fn fragment_of_size(&mut self, bytes: u64, address: Value) -> Result<Value> {
-        self.shadows.largest_fragment = self.shadows.largest_fragment.max(bytes);
-        self.shadow_of(address)
+    /// The matrix at `address`, and the address of its fragment of `size` bytes.
+    pub(super) fn stored_matrix(
+        &mut self,
+        size: u64,
+        address: Value,
+    ) -> Result<(StoredMatrix, Value)> {
+        self.shadows.largest_fragment = self.shadows.largest_fragment.max(size);
+        let shadow = self.shadow_of(address)?;
+        if self.f.as_constant(shadow).is_some() {
+            return unsupported("a cooperative matrix in a variable of another type");
+        }
+        Ok((StoredMatrix { bytes: address, shadow }, self.f.offset(shadow, STAMP_BYTES)))
     }
 
     /// The private variable that an address is computed from, if the code so far shows it.
@@ -95,7 +114,7 @@ impl Lowering<'_> {
 
     /// The shadow of an address, or null. An address tells its variable by its top bits, so this
     /// works wherever a pointer has been. Once the passes know the variable, the search folds away.
-    fn shadow_of(&mut self, address: Value) -> Result<Value> {
+    pub(super) fn shadow_of(&mut self, address: Value) -> Result<Value> {
         self.f.charge(16 * self.shadows.live.len())?;
         let origin = self.known_variable(address).unwrap_or(address);
         let f = &mut self.f;

@@ -46,20 +46,21 @@ impl Lowering<'_> {
     pub fn load_matrices(&mut self, ty: &Type, base: Value, parts: &mut Values) -> Result<()> {
         for Member { position, offset, fragment } in self.matrices_in(ty)? {
             let (address, bytes) = (self.f.offset(base, offset), fragment.bytes());
-            let source = self.fragment_of_size(bytes, address)?;
+            let (stored, source) = self.stored_matrix(bytes, address)?;
+            self.check_stamp(stored);
             parts[position] = self.f.private(bytes);
             self.copy_fragment(parts[position], source, bytes);
         }
         Ok(())
     }
 
-    /// Stores the matrices of a value, and leaves zeros in their place among its scalars.
+    /// Stores the matrices of a value, and leaves their stamps in their place among its scalars.
     pub fn store_matrices(&mut self, ty: &Type, base: Value, parts: &mut Values) -> Result<()> {
         for Member { position, offset, fragment } in self.matrices_in(ty)? {
             let (address, bytes) = (self.f.offset(base, offset), fragment.bytes());
-            let target = self.fragment_of_size(bytes, address)?;
+            let (stored, target) = self.stored_matrix(bytes, address)?;
             self.copy_fragment(target, parts[position], bytes);
-            parts[position] = self.f.constant(Width::W64, 0);
+            parts[position] = self.renew_stamp(stored);
         }
         Ok(())
     }
