@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use zemock_ir::analysis::Polling;
 use zemock_ir::ops::{ScalarFn, Width};
 use zemock_ir::vcode::VTerminator;
 use zemock_ir::{Line, Op};
@@ -54,7 +55,7 @@ pub struct Edge {
     /// None if the work-item ends here.
     pub target: Option<usize>,
     /// Whether this is the back edge of a spin loop.
-    pub polls: bool,
+    pub polling: Polling,
 }
 
 pub type Terminator = VTerminator<Register, Edge>;

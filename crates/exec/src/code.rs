@@ -55,7 +55,7 @@ impl Code {
             let mut edge = |edge: &VEdge| Edge {
                 moves: append(&edge.moves),
                 target: edge.target,
-                polls: edge.polls,
+                polling: edge.polling,
             };
             let terminator = match block.terminator {
                 VTerminator::Trap(code) => Terminator::Trap(code),

@@ -6,6 +6,7 @@
 //! while.
 
 use zemock_ir::GroupScope;
+use zemock_ir::analysis::Polling;
 
 use crate::bytecode::{Action, Bytecode, Edge, Instruction, Terminator};
 use crate::fault::ExecResult;
@@ -14,6 +15,9 @@ use crate::machine::{BatchStatus, Machine};
 
 /// How often lanes go round a spin loop before they let the others run.
 const SPINS_BEFORE_SUSPENDING: u32 = 16;
+/// The same for a loop that may be doing work. Stalls make a task start more batches, so such a loop
+/// should seldom cause one.
+const ITERATIONS_BEFORE_SUSPENDING: u32 = 256;
 
 /// Sets of lanes by the block that they wait at, the latest block first.
 #[derive(Default)]
@@ -164,12 +168,10 @@ impl LanePositions {
                     }
                 }
                 let Some(target) = edge.target else { continue 'lanes };
-                self.polls = self.polls.saturating_add(edge.polls.into());
                 // The lanes go straight on, unless others have to run first.
                 let queue = if is_barrier && !alone {
                     &mut self.at_barrier
-                } else if edge.polls && self.polls >= SPINS_BEFORE_SUSPENDING {
-                    self.polls = 0;
+                } else if edge.polling != Polling::No && self.count_poll(edge.polling, machine) {
                     &mut self.suspended
                 } else if self.ready.0.last().is_some_and(|next| next.0 <= target) {
                     &mut self.ready
@@ -181,6 +183,17 @@ impl LanePositions {
                 continue 'lanes;
             }
         }
+    }
+
+    /// Counts one time round a spin loop, and returns whether its lanes are to be suspended.
+    #[inline(always)]
+    fn count_poll(&mut self, polling: Polling, machine: &mut Machine) -> bool {
+        let may_be_working = polling == Polling::Perhaps;
+        machine.context.progressed |= may_be_working;
+        let limit =
+            if may_be_working { ITERATIONS_BEFORE_SUSPENDING } else { SPINS_BEFORE_SUSPENDING };
+        self.polls = if self.polls + 1 < limit { self.polls + 1 } else { 0 };
+        self.polls == 0
     }
 
     /// The edge that `lanes` take. If they part, those for the later block are left waiting there.

@@ -181,6 +181,22 @@ template <class Wait> static void relay(Wait wait) {
     EQUAL(rows[0], THREADS + 1);
 }
 
+CASE(waiting_in_loops_that_look_like_work, "build=simd") {
+    relay([](int *next) SYCL_ESIMD_FUNCTION {
+        simd<int, 16> seen = 0;
+        while ((seen == 0).any()) seen = esimd::load_2d<int, 16>(next, 63, 0, 63, 0, 0);
+        return seen;
+    });
+    relay([](int *next) SYCL_ESIMD_FUNCTION {
+        simd<int, 16> seen = 0;
+        for (uint32_t i = 0; (seen == 0).any(); i++) {
+            seen = esimd::gather<int, 16>(next, simd<uint32_t, 16>(i % 16 * 4));
+            esimd::block_store(next - 16, simd<int, 16>(0));
+        }
+        return seen;
+    });
+}
+
 CASE(waiting_by_plain_loads, "build=simd") {
     static constexpr esimd::properties UNCACHED{esimd::cache_hint_L1<esimd::cache_hint::uncached>, esimd::cache_hint_L2<esimd::cache_hint::uncached>};
     relay([](int *next) SYCL_ESIMD_FUNCTION {

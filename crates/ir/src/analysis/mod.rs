@@ -12,7 +12,7 @@ mod vector_sizes;
 
 pub use cfg::Cfg;
 pub use loops::{Loop, Loops};
-pub use polling::polling_loops;
+pub use polling::{Polling, polling_loops};
 pub use provenance::Provenance;
 pub use read_ahead::read_aheads;
 pub use shape::{LaneMode, Shape, Shapes};

@@ -9,14 +9,27 @@ use super::loops::{Loop, Loops};
 use super::provenance::Provenance;
 use crate::address::Access;
 use crate::function::{Block, Function, TooLarge, Value};
+use crate::matrix::Holder;
 use crate::op::Op;
 use crate::ops::{Func, Width};
 
 type ValueSet = FxHashSet<Value>;
 
-/// For each loop, whether it polls. Either it uses the result of an atomic or volatile access, and
-/// one of its branches depends on memory, or it [waits by plain loads](waits_by_plain_loads).
-pub fn polling_loops(f: &Function, loops: &Loops) -> Result<Vec<bool>, TooLarge> {
+/// Whether a loop is a spin loop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Polling {
+    #[default]
+    No,
+    /// It loads vectors of explicit SIMD, and one of its branches depends on memory. Such loads are
+    /// never volatile, so a loop that waits can look just like one that works.
+    Perhaps,
+    /// Either it uses the result of an atomic or volatile access, and one of its branches depends on
+    /// memory, or it [waits by plain loads](waits_by_plain_loads).
+    Yes,
+}
+
+/// For each loop, whether it polls.
+pub fn polling_loops(f: &Function, loops: &Loops) -> Result<Vec<Polling>, TooLarge> {
     if loops.all.is_empty() {
         return Ok(Vec::new());
     }
@@ -25,14 +38,26 @@ pub fn polling_loops(f: &Function, loops: &Loops) -> Result<Vec<bool>, TooLarge>
         is_used[value.index()]
             && matches!(f[value].op, Op::Atomic(_) | Op::Load { volatile: true, .. })
     };
+    let is_simd_load = |value: Value| match f[value].op {
+        Op::BlockAccess(block) => (block.holder, block.access) == (Holder::WorkItem, Access::Read),
+        op @ Op::Vector(_) => op.reads_memory(),
+        _ => false,
+    };
     let mut polling = Vec::new();
     for each in &loops.all {
         let blocks = &loops.order[each.blocks.clone()];
         f.charge(blocks.iter().map(|&block| 1 + f[block].insts.len()).sum())?;
-        polling.push(if instructions(f, blocks).any(is_poll) {
+        let spins = if instructions(f, blocks).any(is_poll) {
             branches_on_memory(f, blocks)?
         } else {
             waits_by_plain_loads(f, loops, each, &provenance)?
+        };
+        polling.push(if spins {
+            Polling::Yes
+        } else if instructions(f, blocks).any(is_simd_load) && branches_on_memory(f, blocks)? {
+            Polling::Perhaps
+        } else {
+            Polling::No
         });
     }
     Ok(polling)

@@ -13,7 +13,7 @@ use super::{
     VEdge, VInst, VReg, VRegInfo, VTerminator,
 };
 use crate::address::{Access, Space};
-use crate::analysis::{LaneMode, Loops, Shape, Shapes, polling_loops, read_aheads};
+use crate::analysis::{LaneMode, Loops, Polling, Shape, Shapes, polling_loops, read_aheads};
 use crate::function::{Block, Edge, Function, Line, Terminator, TooLarge, Value};
 use crate::op::{AtomicOp, Op};
 use crate::ops::{Func, Width};
@@ -24,7 +24,7 @@ const MAX_PRIVATE_SIZE: u64 = 1 << 21;
 /// Vectorises an optimised function for `mode`, or for [`LaneMode::Independent`] if it needs that.
 pub fn build(f: &Function, loops: &Loops, mode: LaneMode) -> Result<VCode, TooLarge> {
     let polling = polling_loops(f, loops)?;
-    let polls = polling.contains(&true);
+    let polls = polling.iter().any(|&it| it != Polling::No);
     let shapes = Shapes::new(f, loops, if polls { LaneMode::Independent } else { mode })?;
     let none = VRegInfo { class: Class::Uniform, width: Width::W8, crosses_blocks: false };
     let code = VCode {
@@ -100,7 +100,7 @@ struct Builder<'a> {
     loops: &'a Loops,
     shapes: Shapes<'a>,
     /// By loop.
-    polling: Vec<bool>,
+    polling: Vec<Polling>,
     read_aheads: FxHashSet<Value>,
     slots: slots::Allocation,
     code: VCode,
@@ -264,10 +264,16 @@ impl Builder<'_> {
                 let is_back_edge = target <= self.rank;
                 built.target = Some(target);
                 built.moves = self.moves(edge, target);
-                built.polls = is_back_edge && self.loops.around(target).any(|it| self.polling[it]);
+                built.polling = if is_back_edge { self.polling_at(target) } else { Polling::No };
             }
         }
         built
+    }
+
+    /// A loop within a spin loop counts as one, but not a loop within one that only may be.
+    fn polling_at(&self, rank: usize) -> Polling {
+        let around = || self.loops.around(rank).map(|index| self.polling[index]);
+        around().find(|&it| it == Polling::Yes).or(around().next()).unwrap_or_default()
     }
 
     /// The parameters of a loop whose next values may overwrite them in all lanes, for all that

@@ -19,7 +19,7 @@ pub use build::build;
 pub use slots::{Slot, Vectors};
 
 use crate::address::Access;
-use crate::analysis::LaneMode;
+use crate::analysis::{LaneMode, Polling};
 use crate::function::Line;
 use crate::op::{Input, Op, TrapCode, WorkItemId};
 use crate::ops::{Func, Width};
@@ -48,7 +48,7 @@ pub struct VCode {
     pub vectors: Vectors,
     /// Whether the work-items of a group cooperate, and so must run together.
     pub is_cooperative: bool,
-    /// Whether it has a spin loop.
+    /// Whether it may have a spin loop.
     pub polls: bool,
 }
 
@@ -225,7 +225,7 @@ pub struct VEdge {
     /// On a back edge, the parameters whose old values no inactive lane needs any more.
     pub in_place: Vec<VReg>,
     /// Whether this is the back edge of a spin loop.
-    pub polls: bool,
+    pub polling: Polling,
 }
 
 /// The end of a block. The interpreter keeps the same structure with its own registers and edges.

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Class, Kind, Uniform, VCode, VEdge, VInst, VReg, VTerminator};
+use crate::analysis::Polling;
 use crate::op::Op;
 use crate::ops::Width;
 use crate::text::{constant, leaf, list, mnemonic};
@@ -52,7 +53,12 @@ impl VCode {
 
     fn write_edge(&self, out: &mut Formatter, label: &str, edge: &VEdge) -> fmt::Result {
         match edge.target {
-            Some(rank) if edge.polls => writeln!(out, "    {label} rank{rank}, polling")?,
+            Some(rank) if edge.polling == Polling::Yes => {
+                writeln!(out, "    {label} rank{rank}, polling")?
+            }
+            Some(rank) if edge.polling == Polling::Perhaps => {
+                writeln!(out, "    {label} rank{rank}, perhaps polling")?
+            }
             Some(rank) => writeln!(out, "    {label} rank{rank}")?,
             None => writeln!(out, "    {label} return")?,
         }
