@@ -68,6 +68,29 @@ pub struct Block {
     pub cost: u64,
     /// Whether a sub-group must be together here.
     pub is_convergent: bool,
+    /// If it is the header of a spin loop, that loop's number. After 64, the numbers repeat.
+    pub spin_loop: Option<u8>,
+    /// The set of the spin loops from which forward edges lead here.
+    pub after_spin_loops: u64,
+}
+
+/// Fills in the two fields about spin loops.
+pub fn mark_spin_loops(blocks: &mut [Block]) {
+    let edges = blocks.iter().flat_map(|block| block.terminator.edges());
+    let headers = Vec::from_iter(edges.filter(|edge| edge.polls).filter_map(|edge| edge.target));
+    for (header, number) in headers.into_iter().zip((0..64).cycle()) {
+        blocks[header].spin_loop = Some(number);
+    }
+    for rank in 0..blocks.len() {
+        let (earlier, later) = blocks.split_at_mut(rank + 1);
+        let block = &earlier[rank];
+        let behind = block.after_spin_loops | block.spin_loop.map_or(0, |number| 1 << number);
+        for target in block.terminator.edges().iter().filter_map(|edge| edge.target) {
+            if let Some(index) = target.checked_sub(rank + 1) {
+                later[index].after_spin_loops |= behind;
+            }
+        }
+    }
 }
 
 pub struct Bytecode {

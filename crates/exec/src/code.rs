@@ -69,8 +69,16 @@ impl Code {
             };
             let cost = 2 + block.instructions().map(cost).sum::<u64>();
             total_cost += cost * TRIPS.pow(loops.around(rank).take(2).count() as u32);
-            blocks.push(Block { insts, terminator, cost, is_convergent: block.is_convergent });
+            blocks.push(Block {
+                insts,
+                terminator,
+                cost,
+                is_convergent: block.is_convergent,
+                spin_loop: None,
+                after_spin_loops: 0,
+            });
         }
+        crate::bytecode::mark_spin_loops(&mut blocks);
         Ok(Self {
             layout: Arc::new(Layout::new(&code, allocation.sizes, place)),
             prologue: code.prologue.iter().map(|inst| select(&code, inst, isa, place)).collect(),

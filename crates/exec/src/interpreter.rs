@@ -49,6 +49,8 @@ pub struct LanePositions {
     suspended: Queue,
     /// For an observer: those that have come to a barrier, by the block that it ends.
     arrived: Queue,
+    /// For each spin loop, the lanes that have been in it.
+    entered: Vec<Lanes>,
     /// Times round a spin loop since lanes were last suspended.
     polls: u32,
 }
@@ -104,12 +106,14 @@ impl LanePositions {
         {
             queue.0.clear();
         }
+        self.entered.clear();
         self.polls = 0;
     }
 
     /// Puts the lanes of a new batch at the first block.
     #[inline(always)]
     pub fn start(&mut self, everyone: &Lanes) {
+        self.entered.clear();
         self.ready.add(0, everyone);
     }
 
@@ -137,8 +141,12 @@ impl LanePositions {
             let mut elsewhere = self.ready.chunks() | self.at_barrier.chunks();
             loop {
                 let block = &code.blocks[at];
-                if block.is_convergent && !self.suspended.0.is_empty() {
-                    self.hold_back(machine, at, &mut lanes);
+                if !self.suspended.0.is_empty() {
+                    self.hold_back(code, machine, at, &mut lanes);
+                }
+                if let Some(number) = block.spin_loop.map(usize::from) {
+                    self.entered.resize(self.entered.len().max(number + 1), Lanes::NONE);
+                    self.entered[number].add(&lanes);
                 }
                 if lanes.is_empty() {
                     continue 'lanes;
@@ -281,20 +289,33 @@ impl LanePositions {
         });
     }
 
-    /// Suspends the lanes that would otherwise work with only a part of their sub-group.
+    /// Suspends the lanes that must wait here for the suspended part of their sub-group.
+    ///
+    /// All must where the sub-group works together. So must those that have branched round a spin
+    /// loop, since on a card they cannot pass the lanes in it: libraries let one work-item wait for
+    /// another process on behalf of them all. Those that have left the loop go on, and may yet
+    /// release the rest.
     #[inline(never)]
-    fn hold_back(&mut self, machine: &Machine, block: usize, lanes: &mut Lanes) {
+    fn hold_back(&mut self, code: &Bytecode, machine: &Machine, at: usize, lanes: &mut Lanes) {
+        let (block, mut held) = (&code.blocks[at], Lanes::NONE);
         let leader = |lane| machine.first_in(GroupScope::SubGroup, lane);
-        // The first lanes of the sub-groups that have a member suspended.
-        let mut late = Lanes::NONE;
-        for lane in self.suspended.0.iter().flat_map(|(_, lanes)| lanes.iter()) {
-            late.insert(leader(lane));
+        for (place, suspended) in &self.suspended.0 {
+            let passed =
+                code.blocks[*place].spin_loop.filter(|it| block.after_spin_loops >> it & 1 != 0);
+            let exempt = match passed {
+                _ if block.is_convergent => None,
+                Some(number) => self.entered.get(usize::from(number)),
+                None => continue,
+            };
+            // The first lanes of the sub-groups that have a member suspended.
+            let mut late = Lanes::NONE;
+            suspended.iter().for_each(|lane| late.insert(leader(lane)));
+            held.add(&lanes.split_off(|chunk| {
+                let is_late = |i| u16::from(late.contains(leader(chunk * LANES + i))) << i;
+                (0..LANES).map(is_late).sum::<u16>() & !exempt.map_or(0, |it| it.mask(chunk))
+            }));
         }
-        let held = lanes.split_off(|chunk| {
-            (0..LANES)
-                .fold(0, |mask, i| mask | u16::from(late.contains(leader(chunk * LANES + i))) << i)
-        });
-        self.suspended.add(block, &held);
+        self.suspended.add(at, &held);
     }
 }
 

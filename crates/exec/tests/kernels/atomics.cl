@@ -47,6 +47,19 @@ kernel void grid_barrier(global atomic_int *arrived, global int *out) {
   out[get_global_id(0)] = work_group_reduce_add(sub_group_broadcast(seen, 0)) * 2;
 }
 
+// As on a card, a sub-group stays behind a leader that waits. The later groups are what it waits for.
+//! run behind_the_leader groups=3 size=16
+//!   buffer i32 0 => 3
+//!   buffer i32 0*48 => 3*48
+__attribute__((intel_reqd_sub_group_size(16)))
+kernel void behind_the_leader(global atomic_int *arrived, global int *out) {
+  if (get_group_id(0) == 2)
+    for (int turns = 0; turns < 100 + atomic_load(arrived) / 4; turns++) {}
+  if (get_local_id(0) == 0)
+    for (atomic_fetch_add(arrived, 1); atomic_load(arrived) < get_num_groups(0);) {}
+  out[get_global_id(0)] = atomic_load(arrived);
+}
+
 //! run misaligned
 //!   buffer u8 0*8
 //!   fails misaligned atomic access
