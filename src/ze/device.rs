@@ -307,14 +307,6 @@ impl Api {
         answer.set(device.can_access(peer).into())
     }
 
-    pub fn zeDevicePciGetPropertiesExt(
-        device: &Arc<Device>,
-        out: Properties<ze_pci_ext_properties_t>,
-    ) -> Result<()> {
-        let (address, maxSpeed) = pci(&device.card);
-        out.set(ze_pci_ext_properties_t { address, maxSpeed, ..Default::default() })
-    }
-
     pub fn zeDeviceGetStatus(device: &Arc<Device>) -> Result<()> {
         device.card.status()
     }
@@ -367,22 +359,4 @@ fn intel_properties(device: &Device, chain: Chain) {
             ..*xe
         }
     });
-}
-
-pub fn pci(card: &Card) -> (ze_pci_address_ext_t, ze_pci_speed_ext_t) {
-    let (at, speed) = (card.spec.pci, card.spec.pci_speed);
-    let address = ze_pci_address_ext_t {
-        domain: at.domain.into(),
-        bus: at.bus.into(),
-        device: at.device.into(),
-        function: at.function.into(),
-    };
-    (
-        address,
-        ze_pci_speed_ext_t {
-            genVersion: speed.genVersion,
-            width: speed.width,
-            maxBandwidth: speed.maxBandwidth,
-        },
-    )
 }

@@ -31,7 +31,6 @@ impl Api {
         out: Properties<ze_fabric_vertex_exp_properties_t>,
     ) -> Result<()> {
         let facts = &vertex.device.spec;
-        let at = vertex.device.card.spec.pci;
         out.set(ze_fabric_vertex_exp_properties_t {
             uuid: ze_uuid_t { id: facts.uuid.0 },
             r#type: if facts.is_subdevice {
@@ -39,12 +38,7 @@ impl Api {
             } else {
                 ZE_FABRIC_VERTEX_EXP_TYPE_DEVICE
             },
-            address: ze_fabric_vertex_pci_exp_address_t {
-                domain: at.domain.into(),
-                bus: at.bus.into(),
-                device: at.device.into(),
-                function: at.function.into(),
-            },
+            address: super::pci::address(&vertex.device.card),
             ..Default::default()
         })
     }

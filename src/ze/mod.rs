@@ -20,6 +20,7 @@ mod memory;
 mod memory_links;
 mod module;
 mod mutable;
+pub mod pci;
 mod queue;
 mod virtual_memory;
 mod visit;

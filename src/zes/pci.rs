@@ -1,6 +1,6 @@
 //! A card's link to the host.
 
-use zemock_topology::{KernelDriver, SysmanFeature};
+use zemock_topology::{Bar, KernelDriver, SysmanFeature};
 
 use super::SysmanDevice;
 use crate::ffi::prelude::*;
@@ -14,14 +14,13 @@ impl Api {
         SysmanDevice(card): SysmanDevice,
         out: Properties<zes_pci_properties_t>,
     ) -> Result<()> {
-        let ze_pci_address_ext_t { domain, bus, device, function } = crate::ze::device::pci(card).0;
         let downgrade = out.extend(|more: &mut zes_pci_link_speed_downgrade_ext_properties_t| {
             (more.pciLinkSpeedUpdateCapable, more.maxPciGenSupported) = (0, -1);
         });
         refuse_other_chains(card, &out, downgrade.is_some())?;
         let has_counters = card.sysman().has(SysmanFeature::PciCounters).into();
         out.set(zes_pci_properties_t {
-            address: zes_pci_address_t { domain, bus, device, function },
+            address: crate::ze::pci::address(card),
             maxSpeed: speed(card),
             haveBandwidthCounters: has_counters,
             havePacketCounters: has_counters,
@@ -48,23 +47,20 @@ impl Api {
         })
     }
 
-    /// The registers, and a window on all of the card's own memory. Nothing is behind their addresses.
     pub fn zesDevicePciGetBars(
         SysmanDevice(card): SysmanDevice,
         count: Out<u32>,
         bars: OutList<zes_pci_bar_properties_t>,
     ) -> Result<()> {
-        let memory = (card.spec.memory * u64::from(card.spec.tiles)).next_power_of_two();
-        let all = [(ZES_PCI_BAR_TYPE_MMIO, 0, 16 << 20), (ZES_PCI_BAR_TYPE_MEM, 2, memory)];
-        let own = &all[..1 + usize::from(!card.spec.is_integrated())];
-        bars.fill_properties(count, own, |out, &(kind, index, size)| {
-            let base = (card.index as u64 + 1) << 48 | u64::from(index) << 46;
+        let own = card.node().topology.bars(card.index);
+        bars.fill_properties(count, &own, |out, &Bar { index, base, size, is_memory }| {
+            let kind = if is_memory { ZES_PCI_BAR_TYPE_MEM } else { ZES_PCI_BAR_TYPE_MMIO };
             out.chain().change(|more: &mut zes_pci_bar_properties_1_2_t| {
                 (more.r#type, more.index, more.base, more.size) = (kind, index, base, size);
                 // Intel's driver says of each BAR whether the card can resize any.
                 let can_resize = own.len() > 1 && !card.hides_from_caller();
                 more.resizableBarSupported = can_resize.into();
-                more.resizableBarEnabled = (can_resize && kind == ZES_PCI_BAR_TYPE_MEM).into();
+                more.resizableBarEnabled = (can_resize && is_memory).into();
             });
             out.set(zes_pci_bar_properties_t {
                 r#type: kind,

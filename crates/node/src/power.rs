@@ -67,9 +67,7 @@ impl Node {
 
     /// The lowest and highest frequency that the hardware has, in MHz.
     pub fn frequency_limits(&self, tile: Tile) -> [u32; 2] {
-        let card = self.card_spec(tile);
-        let highest = card.properties.coreClockRate.max(1);
-        [card.sysman.min_frequency.min(highest), highest]
+        self.card_spec(tile).frequency_limits()
     }
 
     /// The part of [`Self::frequency_limits`] that the user allows.

@@ -6,7 +6,7 @@ use std::fmt;
 use zemock_abi::*;
 
 use crate::reader::{Entry, Result};
-use crate::{Family, MatrixUnits, PciAddress, PciSpeed, Properties, Stage, Sysman};
+use crate::{Family, KernelDriver, MatrixUnits, PciAddress, PciSpeed, Properties, Stage, Sysman};
 
 /// One PCI device. Its tiles are all alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +16,10 @@ pub struct Card {
     pub family: Family,
     pub pci: PciAddress,
     pub pci_speed: PciSpeed,
+    /// The PCI base class, sub-class and programming interface, a byte each.
+    pub pci_class: u32,
+    /// The CPU socket that its PCI link leads to, if the topology says.
+    pub socket: Option<u32>,
     pub peers: Peers,
     /// Bytes per nanosecond of one Xe Link between two tiles, or 0 if that is not known.
     pub link_bandwidth: u32,
@@ -44,6 +48,23 @@ impl Card {
     /// Whether the card's memory is the host's.
     pub fn is_integrated(&self) -> bool {
         self.properties.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED != 0
+    }
+
+    /// Its lowest and highest clock in MHz.
+    pub fn frequency_limits(&self) -> [u32; 2] {
+        let highest = self.properties.coreClockRate.max(1);
+        [self.sysman.min_frequency.min(highest), highest]
+    }
+
+    /// The driver that Linux binds to a GPU: the one that the topology names, or else the family's.
+    pub fn kernel_driver(&self) -> Option<KernelDriver> {
+        let usual = match self.family {
+            Family::XeLp | Family::XeHpg => KernelDriver::I915,
+            Family::XeHpc => KernelDriver::I915Prelim,
+            Family::Xe2 => KernelDriver::Xe,
+            Family::Npu => return None,
+        };
+        self.sysman.support.kernel_driver.or(Some(usual))
     }
 
     /// Intel's layout for a card without a readable chip id: its PCI identity, then its PCI address.

@@ -48,7 +48,7 @@ pub use glob::glob_matches;
 pub use kernel::KernelRule;
 pub use matrix::{Combination, MatrixElement, MatrixUnits};
 pub use notation::size_text;
-pub use pci::{PciAddress, PciSpeed};
+pub use pci::{Bar, PciAddress, PciSpeed};
 pub use preset::{DEFAULT_PRESET, PRESETS, Preset};
 pub use properties::{GRAPH_FLAGS, MUTABLE_COMMAND_FLAGS, Properties};
 pub use schema::Schema;
@@ -60,6 +60,8 @@ pub use view::{Device, DeviceId, View, VisibleDriver};
 
 /// Most cards in one node, and so most drivers.
 pub const MAX_CARDS: u32 = 256;
+/// Most CPU sockets in one node.
+pub const MAX_SOCKETS: u32 = 64;
 /// Most tiles on one card.
 pub const MAX_TILES: u32 = 16;
 /// Most c-slices on one tile.

@@ -1,4 +1,4 @@
-//! Where a card sits on the PCI bus, and how fast its link is.
+//! Where a card sits on the PCI bus, how fast its link is, and which addresses it answers to.
 
 use std::fmt;
 
@@ -47,6 +47,16 @@ impl fmt::Display for PciAddress {
     }
 }
 
+/// For each generation: millions of transfers a second, and the share of them that the line code leaves for data.
+const LANES: [(i64, i64, i64); 6] = [
+    (2_500, 8, 10),
+    (5_000, 8, 10),
+    (8_000, 128, 130),
+    (16_000, 128, 130),
+    (32_000, 128, 130),
+    (64_000, 242, 256),
+];
+
 /// The fields of `ze_pci_speed_ext_t`, where -1 means unknown.
 #[allow(non_snake_case)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,16 +70,12 @@ pub struct PciSpeed {
 impl PciSpeed {
     pub(crate) const UNKNOWN: Self = Self { genVersion: -1, width: -1, maxBandwidth: -1 };
 
+    /// Millions of transfers a second on one lane, if that is known.
+    pub fn transfer_rate(self) -> Option<i64> {
+        Some(LANES.get(usize::try_from(self.genVersion - 1).ok()?)?.0)
+    }
+
     pub(crate) fn read(entry: Entry) -> Result<Self> {
-        // Per generation: millions of transfers a second, and the share of them that the line code leaves for data.
-        const LANES: [(i64, i64, i64); 6] = [
-            (2_500, 8, 10),
-            (5_000, 8, 10),
-            (8_000, 128, 130),
-            (16_000, 128, 130),
-            (32_000, 128, 130),
-            (64_000, 242, 256),
-        ];
         let table = entry.table(&["genVersion", "width"])?;
         let generation = table.require("genVersion")?.integer(1..=LANES.len())?;
         let width = table.require("width")?.integer(1..=32)?;
@@ -77,4 +83,15 @@ impl PciSpeed {
         let lane = transfers * 1_000_000 / 8 * data / all;
         Ok(Self { genVersion: generation as i32, width, maxBandwidth: lane * i64::from(width) })
     }
+}
+
+/// A base address register: a range of bus addresses that a card answers to. Nothing is behind them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bar {
+    /// Each is 64 bits wide, and so takes two numbers.
+    pub index: u32,
+    pub base: u64,
+    pub size: u64,
+    /// Whether it is the window on the card's own memory, and not that on its registers.
+    pub is_memory: bool,
 }

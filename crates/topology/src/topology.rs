@@ -2,7 +2,7 @@
 
 use zemock_abi::*;
 
-use crate::{Card, FaultRule, KernelRule, Peers, Uuid, glob_matches};
+use crate::{Bar, Card, FaultRule, KernelRule, Peers, Uuid, glob_matches};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topology {
@@ -39,6 +39,23 @@ impl Topology {
     /// The first rule that matches the name of an application's kernel.
     pub fn kernel_rule(&self, kernel: &str) -> Option<&KernelRule> {
         self.kernels.iter().find(|rule| glob_matches(&rule.pattern, kernel))
+    }
+
+    /// How many CPU sockets the node has. It is 0 if no card has one.
+    pub fn sockets(&self) -> usize {
+        self.cards.iter().filter_map(|card| card.socket).max().map_or(0, |last| last as usize + 1)
+    }
+
+    /// The registers of the card with this index, and a window on all of its own memory.
+    pub fn bars(&self, card: usize) -> Vec<Bar> {
+        let bar = |index, size, is_memory| {
+            let base = (card as u64 + 1) << 48 | u64::from(index) << 46;
+            Bar { index, base, size, is_memory }
+        };
+        let spec = &self.cards[card];
+        let memory = (spec.memory * u64::from(spec.tiles)).next_power_of_two();
+        let window = (!spec.is_integrated()).then(|| bar(2, memory, true));
+        [bar(0, 16 << 20, false)].into_iter().chain(window).collect()
     }
 
     /// What a device on the card `from` may do to memory on the card `to`. Both are indices into `cards`.

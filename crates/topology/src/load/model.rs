@@ -13,12 +13,14 @@ const KEYS: &[&str] = &[
     "model",
     "count",
     "pci",
+    "socket",
     "family",
     "tiles",
     "cslices",
     "memory",
     "outOfMemory",
     "pcie",
+    "pciClass",
     "peers",
     "planes",
     "linkBandwidth",
@@ -46,10 +48,19 @@ pub(crate) fn device_table(entry: Entry) -> Result<Table> {
     entry.table_with(KEYS, proper_table)
 }
 
+/// What one card of a model is connected to.
+pub(crate) struct Wiring {
+    pub socket: Option<u32>,
+    /// The Xe Link plane of each tile.
+    pub planes: Vec<u32>,
+}
+
 /// A card that has no place in a node yet.
 pub(crate) struct Model {
     family: Family,
     pci_speed: PciSpeed,
+    /// It follows the family unless it is given.
+    pci_class: Option<u32>,
     peers: Peers,
     link_bandwidth: u32,
     pub tiles: u32,
@@ -84,6 +95,7 @@ impl Model {
         let sysman = table.read("sysman", |entry| sysman.read(entry))?.unwrap_or(sysman);
         let out_of_memory = table.read("outOfMemory", Stage::read)?.unwrap_or(Stage::Allocation);
         let pci_speed = table.read("pcie", PciSpeed::read)?.or(base.map(|base| base.pci_speed));
+        let pci_class = table.read("pciClass", |entry| entry.integer(0..=0xff_ffff))?;
         let link_bandwidth = table.read("linkBandwidth", |entry| entry.integer(0..=1_000_000))?;
         let link_bandwidth = link_bandwidth.or(base.map(|base| base.link_bandwidth));
 
@@ -117,6 +129,7 @@ impl Model {
         let model = Self {
             family,
             pci_speed: pci_speed.unwrap_or(PciSpeed::UNKNOWN),
+            pci_class: pci_class.or(base.and_then(|base| base.pci_class)),
             peers,
             link_bandwidth: link_bandwidth.unwrap_or(0),
             tiles,
@@ -205,7 +218,8 @@ impl Model {
         self.family == Family::Npu
     }
 
-    pub fn card(&self, driver: usize, pci: PciAddress, planes: Vec<u32>) -> Card {
+    pub fn card(&self, driver: usize, pci: PciAddress, wiring: Wiring) -> Card {
+        let Wiring { socket, planes } = wiring;
         let Self { family, pci_speed, peers, link_bandwidth, tiles, cslices, memory, .. } = *self;
         let capacity = self.capacity();
         let within_capacity = |size: Option<u64>| size.map_or(capacity, |size| size.min(capacity));
@@ -222,6 +236,8 @@ impl Model {
             family,
             pci,
             pci_speed,
+            pci_class: self.pci_class.unwrap_or(family.usual_pci_class()),
+            socket,
             peers,
             link_bandwidth,
             planes,

@@ -1,18 +1,18 @@
-//! Makes cards of a device table: as many as it asks for, each with a PCI address and Xe Link planes.
+//! Makes cards of a device table: as many as it asks for, each with a PCI address, a socket and Xe Link planes.
 
 use std::collections::BTreeSet;
 
-use super::model::Model;
+use super::model::{Model, Wiring};
 use crate::reader::{Entry, Result, Table};
-use crate::{Card, MAX_CARDS, MAX_TILES, PciAddress};
+use crate::{Card, MAX_CARDS, MAX_SOCKETS, MAX_TILES, PciAddress};
 
 /// Collects the cards of a file. Those without an address get theirs last, so that none takes a listed one.
 #[derive(Default)]
 pub struct Bus {
     cards: Vec<Card>,
     taken: BTreeSet<PciAddress>,
-    /// A driver, a model, and the planes of each card of it.
-    unplaced: Vec<(usize, Model, Vec<Vec<u32>>)>,
+    /// A driver, a model, and the wiring of each card of it.
+    unplaced: Vec<(usize, Model, Vec<Wiring>)>,
     total: usize,
 }
 
@@ -29,8 +29,11 @@ impl Bus {
             )));
         }
         let planes = planes(device.get("planes"), count, model.tiles)?;
+        let sockets = sockets(device.get("socket"), count)?;
+        let wiring =
+            sockets.into_iter().zip(planes).map(|(socket, planes)| Wiring { socket, planes });
         let Some(listed) = listed else {
-            self.unplaced.push((driver, model, planes));
+            self.unplaced.push((driver, model, wiring.collect()));
             return Ok(());
         };
         if listed.items().len() != count {
@@ -39,12 +42,12 @@ impl Bus {
                 "must list one address for each card: it has {addresses}, and count is {count}"
             )));
         }
-        for (item, planes) in listed.items().zip(planes) {
+        for (item, wiring) in listed.items().zip(wiring) {
             let address = PciAddress::read(item)?;
             if !self.taken.insert(address) {
                 return Err(item.error(format_args!("gives {address} to a second card")));
             }
-            self.cards.push(model.card(driver, address, planes));
+            self.cards.push(model.card(driver, address, wiring));
         }
         Ok(())
     }
@@ -52,15 +55,28 @@ impl Bus {
     /// All the cards, in physical order.
     pub fn into_cards(mut self) -> Vec<Card> {
         let mut slots = PciAddress::default_addresses();
-        for (driver, model, planes) in self.unplaced {
+        for (driver, model, wiring) in self.unplaced {
             let candidates = model.usual_address.into_iter().chain(slots.by_ref());
             let free = candidates.filter(|&address| self.taken.insert(address));
-            for (planes, address) in planes.into_iter().zip(free) {
-                self.cards.push(model.card(driver, address, planes));
+            for (wiring, address) in wiring.into_iter().zip(free) {
+                self.cards.push(model.card(driver, address, wiring));
             }
         }
         self.cards.sort_by_key(|card| (card.rank(), card.pci));
         self.cards
+    }
+}
+
+/// The key `socket`: one for each of `count` cards, or one for them all.
+fn sockets(entry: Option<Entry>, count: usize) -> Result<Vec<Option<u32>>> {
+    let Some(entry) = entry else { return Ok(vec![None; count]) };
+    let read = |item: Entry| item.integer(0..=MAX_SOCKETS - 1).map(Some);
+    match entry.items().len() {
+        1 => Ok(vec![read(entry.first())?; count]),
+        listed if listed == count => entry.items().map(read).collect(),
+        listed => Err(entry.error(format_args!(
+            "must be one number, or list one for each card: it has {listed}, and count is {count}"
+        ))),
     }
 }
 
