@@ -15,7 +15,7 @@ impl Capture {
     pub fn run(&self) -> Result<()> {
         hardware_option::ensure_built("capture")?;
         let preload = environment::get("LD_PRELOAD").unwrap_or_default();
-        let is_preloaded = preload.to_string_lossy().contains(crate::library::FILE_NAME);
+        let is_preloaded = preload.to_string_lossy().contains(crate::library::DRIVER.file_name);
         ensure!(!is_preloaded, "zemock is in LD_PRELOAD, and would capture itself");
         let _loader = self.hardware.choice()?.other();
         #[cfg(feature = "hardware")]

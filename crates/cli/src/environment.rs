@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
 use zemock_config::Variable;
@@ -17,12 +18,25 @@ pub fn get(name: &str) -> Option<OsString> {
 
 /// Each builds on its present value, and applying them twice changes nothing.
 pub fn for_library() -> Result<[(&'static str, OsString); 2]> {
-    let library = library::install()?;
+    let library = library::install(&library::DRIVER)?;
     let present = |name| std::env::var_os(name).unwrap_or_default().into_vec();
     Ok([
         ("LD_PRELOAD", OsString::from_vec(preload(&present("LD_PRELOAD"), &library))),
         ("ASAN_OPTIONS", OsString::from_vec(sanitizer_options(&present("ASAN_OPTIONS")))),
     ])
+}
+
+/// Adds the library that redirects paths to a `command` that has the variables of [`for_library`].
+pub fn preload_redirection(command: &mut Command) -> Result<()> {
+    let library = library::install(&library::REDIRECTION)?;
+    let present =
+        command.get_envs().find_map(|(name, value)| value.filter(|_| name == "LD_PRELOAD"));
+    let mut entries =
+        Vec::from_iter(present.unwrap_or_default().as_bytes().split(|&byte| byte == b':'));
+    entries.insert(entries.len() - 1, library.as_os_str().as_bytes());
+    let value = OsString::from_vec(entries.join(&b':'));
+    command.env("LD_PRELOAD", value);
+    Ok(())
 }
 
 /// The output of `zemock env`.
@@ -40,9 +54,13 @@ fn export_line(name: &OsStr, value: &OsStr) -> Result<Vec<u8>> {
     Ok([b"export ", name.as_bytes(), b"=", &value, b"\n"].concat())
 }
 
-/// The user's libraries stay in front, where a sanitizer or a tracer must be. Another zemock there would win, so it goes.
+/// The user's libraries stay in front, where a sanitizer or a tracer must be. Another zemock there would win,
+/// so it goes, and with it the tree of an enclosing run.
 fn preload(present: &[u8], library: &Path) -> Vec<u8> {
-    let is_zemock = |entry| Path::new(OsStr::from_bytes(entry)).ends_with(library::FILE_NAME);
+    let is_zemock = |entry| {
+        let path = Path::new(OsStr::from_bytes(entry));
+        [&library::DRIVER, &library::REDIRECTION].iter().any(|it| path.ends_with(it.file_name))
+    };
     let kept = present
         .split(|byte| b" :".contains(byte))
         .filter(|&entry| !entry.is_empty() && !is_zemock(entry));

@@ -1,4 +1,4 @@
-//! Puts the embedded library where the dynamic linker can preload it.
+//! Puts the embedded libraries where the dynamic linker can preload them.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::Write;
@@ -10,19 +10,27 @@ use anyhow::{Result, bail, ensure};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use zemock_config::{cache_folder, folder_named_by};
 
-pub const FILE_NAME: &str = "libzemock.so";
+pub struct Embedded {
+    pub file_name: &'static str,
+    /// Its bytes and their hash.
+    contents: (&'static [u8], &'static str),
+}
 
-/// The library's bytes and their hash.
-static EMBEDDED: (&[u8], &str) = zemock_embed::cdylib!(zemock);
+/// The Level Zero API.
+pub static DRIVER: Embedded =
+    Embedded { file_name: "libzemock.so", contents: zemock_embed::cdylib!(zemock) };
+/// What shows the cards in `/sys` and `/dev`.
+pub static REDIRECTION: Embedded =
+    Embedded { file_name: "libzemock-sysfs.so", contents: zemock_redirect::LIBRARY };
 
 /// The path of a copy that has just been seen to load.
 ///
 /// This matters because ld.so only warns about a preload that it cannot use, and then runs the program without it.
-pub fn install() -> Result<PathBuf> {
+pub fn install(library: &Embedded) -> Result<PathBuf> {
     let user = zemock_os::process::effective_user();
     let mut failures = String::new();
     for folder in folders(user) {
-        match install_in(&folder, user) {
+        match install_in(library, &folder, user) {
             Ok(path) => return Ok(path),
             Err(error) => failures += &format!("\n  {}: {error:#}", folder.display()),
         }
@@ -42,8 +50,8 @@ fn folders(user: u32) -> impl Iterator<Item = PathBuf> {
     own.chain(shared.map(move |folder| folder.join(format!("zemock-{user}"))))
 }
 
-fn install_in(folder: &Path, user: u32) -> Result<PathBuf> {
-    let (bytes, hash) = EMBEDDED;
+fn install_in(library: &Embedded, folder: &Path, user: u32) -> Result<PathBuf> {
+    let (bytes, hash) = library.contents;
     // ld.so splits LD_PRELOAD at spaces and colons, expands `$`, and knows no escape.
     let special = folder.as_os_str().as_bytes().iter().find(|byte| b" :$".contains(byte));
     if let Some(&byte) = special {
@@ -58,7 +66,7 @@ fn install_in(folder: &Path, user: u32) -> Result<PathBuf> {
     );
 
     let version = folder.join(hash);
-    let path = version.join(FILE_NAME);
+    let path = version.join(library.file_name);
     if fs::metadata(&path).is_ok_and(|file| file.len() == bytes.len() as u64) && load(&path).is_ok()
     {
         return Ok(path);

@@ -1,8 +1,8 @@
 //! The `zemock` command.
 //!
 //! Most subcommands have a module of their name. The options that several share are in the modules
-//! `*_option` and `run_options`. The command contains the library, and `library` puts that where a
-//! program can preload it.
+//! `*_option` and `run_options`. The command contains two libraries, and `library` puts them where a
+//! program can preload them.
 
 mod capture;
 mod console;
@@ -20,6 +20,7 @@ mod run_node;
 mod run_options;
 mod status;
 mod sweep;
+mod sysfs;
 mod topologies;
 mod topology_option;
 
@@ -72,6 +73,8 @@ enum Command {
         #[arg(long, conflicts_with = "name")]
         schema: bool,
     },
+    /// Write the files that show a node in /sys and /dev to a folder, for bind mounts or HWLOC_FSROOT
+    Sysfs(sysfs::Sysfs),
     /// Show the memory, load and processes of each tile of a running node
     Status(status::Status),
     /// Apply a fault to a running node
@@ -103,6 +106,7 @@ impl Command {
             Self::Sweep(sweep) => return sweep.run(),
             Self::Doctor(doctor) => return doctor.run(),
             Self::Status(status) => status.run()?,
+            Self::Sysfs(sysfs) => sysfs.run()?,
             Self::Inject(inject) => inject.run()?,
             Self::Capture(capture) => capture.run()?,
             Self::Man { folder } => manual::write_pages(Arguments::command(), &folder)?,

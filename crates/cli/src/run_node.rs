@@ -1,5 +1,6 @@
 //! Starts or joins the node that a program is to run on, and leads the program to it.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -19,6 +20,8 @@ pub struct RunNode {
     pub node: Arc<Node>,
     /// Where the program finds the node. This also names the command in the journal.
     pub inherited: Option<InheritedFile>,
+    /// The preset's name, or the file's absolute path.
+    pub topology_name: OsString,
     /// None for a preset.
     pub topology_file: Option<PathBuf>,
     /// The texts of this command's fault rules.
@@ -79,8 +82,8 @@ impl RunNode {
                 node.apply_once(rule)?;
             }
         }
-        let topology_file = Some(PathBuf::from(shared.name)).filter(|path| path.is_absolute());
-        Ok(Self { node, inherited, topology_file, rules })
+        let topology_file = Some(PathBuf::from(&shared.name)).filter(|path| path.is_absolute());
+        Ok(Self { node, inherited, topology_name: shared.name, topology_file, rules })
     }
 
     /// Called once the program has ended.

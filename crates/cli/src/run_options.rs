@@ -14,7 +14,7 @@ use crate::node_option::NodeOption;
 use crate::topology_option::TopologyOption;
 
 /// The options that go to the program as they are. The node and the output files pass themselves
-/// on, and it is the command that prints the summary.
+/// on, and it is the command that prints the tables and shows the tree.
 const PASSED_ON: [Variable; 4] =
     [Variable::NODE, Variable::FAULT, Variable::SUPPRESS, Variable::SHUFFLE];
 
@@ -39,12 +39,18 @@ pub struct RunOptions {
     /// At the end, print which process used which tile
     #[arg(long)]
     summary: bool,
+    /// At the end, print each rank's tiles, c-slices, CPUs and socket, and point out poor choices
+    #[arg(long)]
+    placement: bool,
     /// Write a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// Delay and reorder commands as far as the API allows
     #[arg(long, value_name = "SEED")]
     shuffle: Option<u64>,
+    /// Do not show the cards in /sys and /dev
+    #[arg(long)]
+    no_sysfs: bool,
     #[command(flatten)]
     hardware: HardwareOption,
 }
@@ -77,6 +83,7 @@ impl RunOptions {
             ),
             (Variable::REPORT, self.report.clone().map(Into::into)),
             (Variable::SUMMARY, switch(self.summary)),
+            (Variable::PLACEMENT, switch(self.placement)),
             (Variable::TRACE, self.trace.clone().map(Into::into)),
             (Variable::SHUFFLE, self.shuffle.map(|seed| seed.to_string().into())),
         ];
@@ -101,6 +108,9 @@ impl RunOptions {
                 bail!("{option} cannot work on real hardware; nothing was run");
             }
             variables.set(variable, value);
+        }
+        if self.no_sysfs || is_for_hardware {
+            variables.set(Variable::SYSFS, "0".into());
         }
         Ok(Config::parse(&variables)?)
     }

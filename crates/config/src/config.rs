@@ -25,6 +25,9 @@ pub struct Config {
     pub suppress: Vec<Suppression>,
     pub report: Option<PathBuf>,
     pub summary: bool,
+    pub placement: bool,
+    /// Whether `zemock run` shows the cards in `/sys` and `/dev`.
+    pub sysfs: bool,
     pub trace: Option<PathBuf>,
     /// The seed for delaying and reordering commands.
     pub shuffle: Option<u64>,
@@ -58,6 +61,8 @@ impl Config {
             suppress: Suppression::parse_all(&suppressions).map_err(Error::BadSuppression)?,
             report: path(Variable::REPORT),
             summary: variables.switch(Variable::SUMMARY)?.unwrap_or(false),
+            placement: variables.switch(Variable::PLACEMENT)?.unwrap_or(false),
+            sysfs: variables.switch(Variable::SYSFS)?.unwrap_or(true),
             trace: path(Variable::TRACE),
             shuffle: variables.parse(Variable::SHUFFLE)?,
             log: variables.parse_with(Variable::LOG, log_pattern)?.flatten(),

@@ -25,6 +25,8 @@ variables! {
     REPORT,
     SHUFFLE,
     SUMMARY,
+    PLACEMENT,
+    SYSFS,
     TRACE,
     LOG,
     HARDWARE,
@@ -37,6 +39,8 @@ variables! {
     INTERNAL_REPORT,
     /// Where they find its trace file.
     INTERNAL_TRACE,
+    /// Where they find its tree of `/sys` and `/dev`.
+    INTERNAL_SYSFS,
     /// Set by `zemock sweep`, to learn where the program's calls come from.
     INTERNAL_CALL_SITES,
 }

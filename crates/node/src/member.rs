@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use zemock_os::HostTime;
-use zemock_report::{EngineUsage, Record, Report, TileUsage, Usage};
+use zemock_report::{Binding, EngineUsage, Record, Report, TileUsage, Usage};
 use zemock_topology::Tile;
 
 use crate::error::Error;
@@ -110,12 +110,16 @@ impl<'a> Process<'a> {
     pub fn usage(self) -> Usage {
         let tiles = self.node.topology.select_tiles(None, None).map(|tile| self.usage_of(tile));
         let tiles = tiles.filter(TileUsage::is_used).collect();
-        Usage { pid: self.pid(), name: self.name(), tiles }
+        Usage { pid: self.pid(), name: self.name(), tiles, binding: None }
     }
 
     /// What the journal is to hold once it has ended.
     pub fn end_record(self) -> Record {
         Record::ProcessEnded { joined: self.state().joined.load(SeqCst), usage: self.usage() }
+    }
+
+    pub fn binding_record(self, binding: Binding) -> Record {
+        Record::ProcessBound { pid: self.pid(), joined: self.state().joined.load(SeqCst), binding }
     }
 
     pub fn usage_of(self, tile: Tile) -> TileUsage {

@@ -12,7 +12,8 @@
 //! | memory | [`mapping`], [`sparse`], [`relocate`], [`address_space`], [`host_memory`], [`valgrind`] |
 //! | threads and signals | [`thread`], [`futex`], [`eventfd`], [`signal`], [`page_fault`], [`DefaultFloatMode`] |
 //! | this process | [`process`], [`exit_status`], [`dynamic_linker`], [`LoadedFile`], [`HostTime`] |
-//! | child processes, for the command | [`child`], [`startup`] |
+//! | child processes, for the command | [`child`], [`keeper`], [`startup`] |
+//! | the host | [`cpus`] |
 //!
 //! Calls go through `rustix` where it has them, and otherwise through `libc`, as do the few beside a
 //! signal call that only `libc` has. `memmap2` cannot replace a part of a mapping, which the arena needs.
@@ -20,6 +21,7 @@
 pub mod address_space;
 pub mod c_stdout;
 pub mod child;
+pub mod cpus;
 pub mod descriptor;
 pub mod dynamic_linker;
 pub mod eventfd;
@@ -28,6 +30,7 @@ pub mod file_lock;
 pub mod futex;
 pub mod hidden_child;
 pub mod host_memory;
+pub mod keeper;
 pub mod mapping;
 pub mod memfd;
 pub mod page_fault;

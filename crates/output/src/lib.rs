@@ -5,13 +5,17 @@
 //!
 //! Opening takes two steps, so that a run which is refused destroys nothing: [`OutputPaths::new`]
 //! checks the paths, and [`OutputPaths::open`] creates or truncates the files.
+//!
+//! The [`Tables`] of `--summary` and `--placement` are here too, since both print those alike.
 
 #![forbid(unsafe_code)]
 
 mod error;
 mod overwrite_guard;
+mod placement;
 mod report_file;
 mod shared_file;
+mod tables;
 mod trace_file;
 
 use std::io;
@@ -24,6 +28,7 @@ use zemock_config::{Config, InheritedOutput, Variable};
 pub use error::WriteError;
 pub use report_file::ReportFile;
 use shared_file::{Destination, SharedFile, WriteMode};
+pub use tables::Tables;
 pub use trace_file::TraceFile;
 
 /// Where the outputs are to go. No file has been changed yet.

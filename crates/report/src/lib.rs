@@ -21,8 +21,8 @@ pub use record::{CallSite, Record};
 pub use report::Report;
 pub use rule_history::RuleHistory;
 pub use suppression::Suppression;
-pub use text::{bytes_text, table};
-pub use usage::{EngineUsage, TileUsage, Usage, engine_name};
+pub use text::{bytes_text, numbered, ranges_text, table};
+pub use usage::{Binding, EngineUsage, TileUsage, Usage, engine_name};
 
 /// The exit status after an error that `--check` found, or a fault rule that never fired.
 pub const ERROR_EXIT_STATUS: u8 = 66;

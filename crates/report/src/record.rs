@@ -2,13 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Finding, Usage};
+use crate::{Binding, Finding, Usage};
 
 /// A fault rule is named by its text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Record {
     /// A process has made its first init call.
     Initialized,
+    /// A process under a nested `zemock run` has read the cards in `/sys` or `/dev`.
+    TreeRead,
     /// A process has put this rule in force.
     RuleArmed(String),
     RuleFired(String),
@@ -23,6 +25,12 @@ pub enum Record {
     ProcessEnded {
         joined: u64,
         usage: Usage,
+    },
+    /// Where the launcher has put a process, as of its first init call and again as of its exit.
+    ProcessBound {
+        pid: u32,
+        joined: u64,
+        binding: Binding,
     },
     /// A process's findings are numbered from 0.
     Finding {

@@ -15,7 +15,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(records: &[Record]) -> Self {
-        let mut ended = HashSet::new();
+        let (mut ended, mut bindings) = (HashSet::new(), HashMap::new());
         let (mut findings, mut indices, mut processes) = (Vec::new(), HashMap::new(), Vec::new());
         for record in records {
             match record {
@@ -32,14 +32,26 @@ impl Report {
                 Record::ProcessEnded { joined, usage }
                     if usage.pid != 0 && ended.insert((usage.pid, joined)) =>
                 {
-                    processes.push(usage.clone())
+                    processes.push((usage, joined))
+                }
+                Record::ProcessBound { pid, joined, binding } => {
+                    bindings.insert((*pid, joined), binding);
                 }
                 _ => {}
             }
         }
+        let with_binding = |(usage, joined): (&Usage, _)| Usage {
+            binding: bindings.get(&(usage.pid, joined)).copied().cloned(),
+            ..usage.clone()
+        };
+        let mut processes = Vec::from_iter(processes.into_iter().map(with_binding));
         processes
             .sort_by_key(|usage| (usage.tiles.first().map(|it| (it.card, it.tile)), usage.pid));
         Self { version: 1, findings: merge_across_processes(findings), processes }
+    }
+
+    pub fn processes(&self) -> &[Usage] {
+        &self.processes
     }
 
     pub fn count(&self, severity: Severity) -> usize {

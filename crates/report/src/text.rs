@@ -33,3 +33,22 @@ pub fn bytes_text(bytes: u64) -> String {
         }
     }
 }
+
+/// Ascending numbers as Linux lists CPUs, as in `0-3,8`.
+pub fn ranges_text(numbers: impl IntoIterator<Item = usize>) -> String {
+    let numbers = Vec::from_iter(numbers);
+    let range = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    numbers.chunk_by(|one, next| one + 1 == *next).map(range).collect::<Vec<_>>().join(",")
+}
+
+/// As in `no card`, `card 1` and `cards 0-2`.
+pub fn numbered(noun: &str, numbers: impl IntoIterator<Item = usize>) -> String {
+    match Vec::from_iter(numbers) {
+        none if none.is_empty() => format!("no {noun}"),
+        one if one.len() == 1 => format!("{noun} {}", one[0]),
+        several => format!("{noun}s {}", ranges_text(several)),
+    }
+}

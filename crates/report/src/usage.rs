@@ -8,6 +8,19 @@ pub struct Usage {
     pub name: String,
     /// Only those that it used.
     pub tiles: Vec<TileUsage>,
+    /// Older reports have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binding: Option<Binding>,
+}
+
+/// What a launcher and a binding script have given a process.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Binding {
+    pub rank: Option<usize>,
+    /// Those that its main thread may run on, as in `0-3,8`.
+    pub cpus: String,
+    /// The card and the tile of each tile that its environment leaves visible.
+    pub visible: Vec<(usize, u32)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

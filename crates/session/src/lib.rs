@@ -8,6 +8,7 @@
 pub mod fork;
 pub mod pooling;
 
+mod binding;
 mod dump;
 mod membership;
 mod outputs;
@@ -23,13 +24,13 @@ use zemock_check::{Argument, CallLog, CallSites, Checks, FanOut, Findings, Trace
 use zemock_config::{Config, Variable, Variables, recover_variables};
 use zemock_exec::builtin;
 use zemock_os::HostTime;
-use zemock_output::OutputPaths;
+use zemock_output::{OutputPaths, Tables};
 use zemock_report::Record;
 use zemock_runtime::message::say;
 use zemock_runtime::module::opencl_c::Compiler;
 use zemock_runtime::observer::Observer;
 use zemock_runtime::{Error, Options, Result, Runtime, ensure, error};
-use zemock_topology::{Description, Environment, FaultRule, Preset, Topology};
+use zemock_topology::{Description, Environment, FaultRule, Preset, Topology, View};
 
 use membership::Run;
 use outputs::Outputs;
@@ -83,7 +84,11 @@ impl Session {
         let dumps = config.dump.as_deref().map(dump::open).transpose()?;
         let member = membership::join(run.as_ref(), config.node.as_ref(), &description, &topology)?;
         let files = paths.open(say).map_err(init_error)?;
-        let outputs = Arc::new(Outputs::new(files, config.summary, member.clone(), run.as_ref()));
+        let environment = Environment::of_this_process();
+        let binding = binding::of_this_process(&View::new(&topology, &environment));
+        let tables = Tables::of(&config);
+        let outputs = Arc::new(Outputs::new(files, tables, binding, member.clone(), run.as_ref()));
+        outputs.record_binding();
         let checks = config.check.then(|| {
             pooling::turn_off();
             Checks::new(Findings::new(outputs.clone(), config.suppress))
@@ -104,7 +109,7 @@ impl Session {
         let on_this_host = config.node.map(|_| with_host_serial(&topology));
         let runtime = Arc::new(Runtime::new(
             on_this_host.as_ref().unwrap_or(&topology),
-            &Environment::of_this_process(),
+            &environment,
             member,
             outputs.journal.clone(),
             options,

@@ -8,15 +8,17 @@ use std::sync::{Arc, Once};
 use zemock_check::FindingSink;
 use zemock_node::{Journal, Member, NodeFile};
 use zemock_os::{InheritedFile, exit_status};
-use zemock_output::{OutputFiles, ReportFile, TraceFile};
-use zemock_report::{ERROR_EXIT_STATUS, Finding, Record, Report, RuleHistory, Severity};
+use zemock_output::{OutputFiles, ReportFile, Tables, TraceFile};
+use zemock_report::{Binding, ERROR_EXIT_STATUS, Finding, Record, Report, RuleHistory, Severity};
 use zemock_runtime::message::{say, say_all};
 
+use crate::binding;
 use crate::membership::Run;
 
 pub struct Outputs {
     files: OutputFiles,
-    prints_summary: bool,
+    tables: Tables,
+    binding: Binding,
     member: Member,
     /// The run's, or else that of this process's node.
     pub journal: Journal,
@@ -28,13 +30,15 @@ pub struct Outputs {
 impl Outputs {
     pub fn new(
         files: OutputFiles,
-        prints_summary: bool,
+        tables: Tables,
+        binding: Binding,
         member: Member,
         run: Option<&Run>,
     ) -> Self {
         Self {
             files,
-            prints_summary,
+            tables,
+            binding,
             journal: run.map_or_else(|| member.node().journal(), |run| run.journal.clone()),
             member,
             run_node: run.map(|run| run.node),
@@ -61,6 +65,13 @@ impl Outputs {
         }
     }
 
+    /// Only the placement table misses it if this fails, and shows that.
+    pub fn record_binding(&self) {
+        let binding = Binding { cpus: binding::present_cpus(), ..self.binding.clone() };
+        let record = self.member.process().binding_record(binding);
+        let _ = self.with_journal(|file| file.append(&record));
+    }
+
     fn report(&self) -> io::Result<Report> {
         self.member.node().report(Some(&self.member), &self.journal)
     }
@@ -74,6 +85,7 @@ impl Outputs {
 
     pub fn close(&self) {
         let node = self.member.node();
+        self.record_binding();
         // On the journal's own node, whoever frees this process's slot writes the record.
         if !self.journal.is_in(&node.file) {
             self.record(&self.member.process().end_record());
@@ -106,9 +118,7 @@ impl Outputs {
         {
             say(totals);
         }
-        if self.prints_summary {
-            report.summary().lines().for_each(say);
-        }
+        self.tables.text(&report, &self.member.node().topology).lines().for_each(say);
     }
 
     /// Says whether a `zemock run` is still there, and has been told to fail.

@@ -49,7 +49,7 @@ impl Doctor {
             Some(_) => problems.extend(loader::problems()),
             None => notes.extend(loader::problems()),
         }
-        problems.extend(library::install().err().map(|why| format!("{why:#}")));
+        problems.extend(library::install(&library::DRIVER).err().map(|why| format!("{why:#}")));
 
         let mut text = String::new();
         text.extend(problems.iter().map(|problem| format!("problem: {problem}\n")));

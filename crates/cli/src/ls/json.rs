@@ -6,13 +6,14 @@ use zemock_topology::{Card, DeviceId, Driver, KernelRule, QueueGroup, VisibleDri
 use super::Listing;
 
 pub fn document(listing: &Listing) -> Value {
-    let Listing { name, topology, environment, view } = listing;
+    let Listing { name, topology, sockets, environment, view } = listing;
     let visible = |one: &VisibleDriver| json!({ "driver": one.driver, "devices": devices(listing, &one.devices) });
     json!({
         "version": 1,
         "topology": name,
         "drivers": Value::from_iter(topology.drivers.iter().map(driver)),
         "cards": Value::from_iter(topology.cards.iter().map(card)),
+        "sockets": Value::from_iter(sockets.iter().map(|cpus| json!({ "cpus": Vec::from_iter(cpus.iter()) }))),
         "kernels": Value::from_iter(topology.kernels.iter().map(kernel)),
         "environment": Map::from_iter(environment.variables().map(|(name, value)| (name.to_owned(), value.into()))),
         "hierarchy": view.hierarchy.to_string(),
@@ -30,6 +31,7 @@ fn card(card: &Card) -> Value {
         "driver": card.driver,
         "name": card.properties.name,
         "pci": card.pci.to_string(),
+        "socket": card.socket,
         "uuid": card.uuid().to_string(),
         "tiles": card.tiles,
         "cslices": card.cslices,

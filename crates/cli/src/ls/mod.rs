@@ -4,6 +4,7 @@ mod json;
 mod tree;
 
 use anyhow::Result;
+use zemock_os::cpus::{CpuSet, HostCpus};
 use zemock_topology::{Environment, Topology, View};
 
 use crate::topology_option::TopologyOption;
@@ -12,6 +13,8 @@ use crate::topology_option::TopologyOption;
 struct Listing {
     name: String,
     topology: Topology,
+    /// This host's CPUs that stand for each socket.
+    sockets: Vec<CpuSet>,
     environment: Environment,
     view: View,
 }
@@ -20,7 +23,8 @@ pub fn describe(option: &TopologyOption, as_json: bool) -> Result<String> {
     let topology = option.load()?;
     let environment = Environment::of_this_process();
     let view = View::new(&topology, &environment);
-    let listing =
-        Listing { name: option.name().to_string_lossy().into_owned(), topology, environment, view };
+    let sockets = HostCpus::read().divide(topology.sockets());
+    let name = option.name().to_string_lossy().into_owned();
+    let listing = Listing { name, topology, sockets, environment, view };
     Ok(if as_json { format!("{:#}\n", json::document(&listing)) } else { tree::draw(&listing) })
 }

@@ -1,12 +1,13 @@
 //! The output of `zemock ls`, drawn as trees.
 
 use termtree::Tree;
+use zemock_report::numbered;
 use zemock_topology::{Card, DeviceId, size_text};
 
 use super::Listing;
 
 pub fn draw(listing: &Listing) -> String {
-    let Listing { name, topology, environment, view } = listing;
+    let Listing { name, topology, sockets, environment, view } = listing;
     let mut text = format!("Node {name}\n");
     for (index, driver) in topology.drivers.iter().enumerate() {
         let cards = topology.cards.iter().enumerate().filter(|(_, card)| card.driver == index);
@@ -14,6 +15,12 @@ pub fn draw(listing: &Listing) -> String {
             format!("driver {index}: version {}, API {}", driver.version_string, driver.api_text());
         text +=
             &Tree::new(title).with_leaves(cards.map(|(index, one)| card(index, one))).to_string();
+    }
+    for (socket, cpus) in sockets.iter().enumerate() {
+        let is_near = |card: &usize| topology.cards[*card].socket == Some(socket as u32);
+        let cards = numbered("card", (0..topology.cards.len()).filter(is_near));
+        let cpus = numbered("CPU", cpus.iter());
+        text += &format!("socket {socket}: {cards}, with {cpus} of this host\n");
     }
     for rule in &topology.kernels {
         let duration = rule.duration.map(|time| format!(" for {time:?}")).unwrap_or_default();
@@ -39,8 +46,9 @@ pub fn draw(listing: &Listing) -> String {
 fn card(index: usize, card: &Card) -> String {
     let (name, tiles, cslices) =
         (&card.properties.name, counted(card.tiles, "tile"), counted(card.cslices, "c-slice"));
+    let socket = card.socket.map(|socket| format!(" on socket {socket}")).unwrap_or_default();
     format!(
-        "card {index}: {name} at {}, {tiles} of {} and {cslices}",
+        "card {index}: {name} at {}{socket}, {tiles} of {} and {cslices}",
         card.pci,
         size_text(card.memory)
     )

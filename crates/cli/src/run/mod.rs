@@ -1,6 +1,7 @@
 //! `zemock run`: starts a node, runs a program on it, and sums up what happened.
 
 mod outputs;
+mod sysfs;
 
 use std::ffi::OsString;
 use std::io;
@@ -10,7 +11,7 @@ use anyhow::{Context, Result};
 use zemock_config::Variables;
 use zemock_node::NodeFile;
 use zemock_os::child::{self, Child};
-use zemock_output::OutputPaths;
+use zemock_output::{OutputPaths, Tables};
 use zemock_report::{ERROR_EXIT_STATUS, Record};
 use zemock_topology::Topology;
 
@@ -19,6 +20,7 @@ use crate::run_node::{RunEnd, RunNode};
 use crate::run_options::RunOptions;
 use crate::{doctor, program};
 use outputs::Outputs;
+use sysfs::ShownTree;
 
 /// Why a program never reached the node, when `doctor` knows no cause.
 const GUESS: &str = "no process initialised Level Zero through zemock. It may have chosen another backend (see \
@@ -32,8 +34,8 @@ const STATUSES: &str = "\
 The exit status is the program's. If that is 0, it is 66 after an error or a fault rule that never fired. It is 125 if zemock \
 itself failed, 126 if the program cannot be executed, and 127 if it was not found.
 
-An option --name can also be given as the variable ZEMOCK_NAME. ZEMOCK_LOG=1 prints each call, and ZEMOCK_NATIVE=0 keeps \
-kernels on the interpreter. The ZE_* variables of Intel's driver work as on a card.";
+An option --name can also be given as the variable ZEMOCK_NAME, and --no-sysfs as ZEMOCK_SYSFS=0. ZEMOCK_LOG=1 prints \
+each call, and ZEMOCK_NATIVE=0 keeps kernels on the interpreter. The ZE_* variables of Intel's driver work as on a card.";
 
 #[derive(clap::Args)]
 #[command(after_long_help = STATUSES)]
@@ -77,7 +79,8 @@ impl Run {
         if let Err(error) = executable {
             return Ok(self.cannot_run(&error));
         }
-        let outputs = Outputs::open(paths, node, config.summary, &mut command)?;
+        let outputs = Outputs::open(paths, node, Tables::of(&config), &mut command)?;
+        let tree = config.sysfs.then(|| show_tree(&run_node, &mut command)).flatten();
         zemock_config::save_variables(&mut command)?;
         let journal = node.journal().skip_existing()?;
 
@@ -88,13 +91,15 @@ impl Run {
         let status = child.wait().with_context(|| format!("cannot wait for {program:?}"))?;
 
         let records = journal.read()?;
+        let has_read_tree = tree.is_some_and(|tree| tree.was_read())
+            || records.iter().any(|record| matches!(record, Record::TreeRead));
         let has_initialized = records.iter().any(|record| matches!(record, Record::Initialized));
-        self.explain_missing_devices(has_initialized, status, &node.topology);
+        self.explain_missing_devices(has_initialized, has_read_tree, status, &node.topology);
         let own_id = run_node.inherited.map(|file| file.to_string());
         let has_errors = records
             .iter()
             .any(|record| matches!(record, Record::RunFailed(id) if Some(id) == own_id.as_ref()));
-        tell_outer_run(has_initialized, has_errors)?;
+        tell_outer_run(has_initialized, has_read_tree, has_errors)?;
 
         let RunEnd { is_last, never_fired } = run_node.leave()?;
         never_fired.iter().for_each(say);
@@ -122,6 +127,7 @@ impl Run {
     fn explain_missing_devices(
         &self,
         has_initialized: bool,
+        has_read_tree: bool,
         status: ExitStatus,
         topology: &Topology,
     ) {
@@ -138,20 +144,29 @@ impl Run {
         } else {
             let causes = doctor::causes(topology, program);
             let why = if causes.is_empty() { GUESS.into() } else { causes.join("; ") };
-            // A crash may have come first.
-            if status.code().is_some() || !causes.is_empty() {
+            // A crash may have come first, and a tool such as lspci needs only the tree.
+            if status.code().is_some() && !has_read_tree || !causes.is_empty() {
                 say(format_args!("{program:?} never reached the virtual GPUs: {why}"));
             }
         }
     }
 }
 
+/// Most programs never look at the tree, so the run goes on if there can be none.
+fn show_tree(run: &RunNode, command: &mut Command) -> Option<ShownTree> {
+    let tree = ShownTree::start(&run.node.topology, &run.topology_name, command);
+    tree.map_err(|why| say(format_args!("/sys and /dev show no virtual cards: {why:#}"))).ok()
+}
+
 /// Passes the results on to the `zemock run` that started this one, if any.
-fn tell_outer_run(has_initialized: bool, has_errors: bool) -> io::Result<()> {
+fn tell_outer_run(has_initialized: bool, has_read_tree: bool, has_errors: bool) -> io::Result<()> {
     let Some(inherited) = Variables::from_environment().run_node() else { return Ok(()) };
     let Some(outer) = NodeFile::open_inherited(inherited) else { return Ok(()) };
     if has_initialized {
         outer.append(&Record::Initialized)?;
+    }
+    if has_read_tree {
+        outer.append(&Record::TreeRead)?;
     }
     if has_errors {
         outer.append(&Record::RunFailed(inherited.to_string()))?;

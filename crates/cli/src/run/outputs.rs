@@ -1,18 +1,18 @@
-//! What `zemock run` writes besides the program's own output: the report, the trace and the summary.
+//! What `zemock run` writes besides the program's own output: the report, the trace and the tables.
 
 use std::process::Command;
 
 use anyhow::Result;
 use zemock_node::Node;
 use zemock_os::child;
-use zemock_output::{OutputFiles, OutputPaths};
+use zemock_output::{OutputFiles, OutputPaths, Tables};
 
 use crate::console::say;
 
 pub struct Outputs<'a> {
     files: OutputFiles,
     node: &'a Node,
-    prints_summary: bool,
+    tables: Tables,
 }
 
 impl<'a> Outputs<'a> {
@@ -20,10 +20,10 @@ impl<'a> Outputs<'a> {
     pub fn open(
         paths: OutputPaths,
         node: &'a Node,
-        prints_summary: bool,
+        tables: Tables,
         command: &mut Command,
     ) -> Result<Self> {
-        let outputs = Self { files: paths.open(say)?, node, prints_summary };
+        let outputs = Self { files: paths.open(say)?, node, tables };
         outputs.files.pass_to(command)?;
         outputs.write_report()?;
         Ok(outputs)
@@ -38,9 +38,7 @@ impl<'a> Outputs<'a> {
         let trace_closed = self.files.trace.as_ref().map_or(Ok(()), |trace| trace.close());
         if is_last {
             let report = self.node.report(None, &self.node.journal())?;
-            if self.prints_summary {
-                report.summary().lines().for_each(say);
-            }
+            self.tables.text(&report, &self.node.topology).lines().for_each(say);
             if let Some(totals) = report.totals() {
                 say(totals);
             }

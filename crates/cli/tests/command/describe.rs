@@ -46,6 +46,22 @@ fn ls_explains_an_empty_view() {
 }
 
 #[test]
+fn ls_draws_sockets() {
+    let user = User::new();
+    let listing = printed(&mut user.zemock(&["ls", "-t", "aurora"]));
+    assert!(
+        listing.contains("at 0001:18:00.0 on socket 1,")
+            && listing.contains("\nsocket 1: cards 3-5, with CPU"),
+        "{listing}"
+    );
+    let listing: Value =
+        serde_json::from_str(&printed(&mut user.zemock(&["ls", "--json", "-t", "aurora"])))
+            .unwrap();
+    assert_eq!([&listing["cards"][2]["socket"], &listing["cards"][3]["socket"]], [0, 1]);
+    assert!(listing["sockets"][1]["cpus"][0].is_u64());
+}
+
+#[test]
 fn ls_speaks_json() {
     let user = User::new();
     user.write("pair.toml", PAIR);

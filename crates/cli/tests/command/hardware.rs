@@ -63,6 +63,29 @@ fn the_machine_and_its_capture_give_the_same_answers() {
     assert_eq!(mocked, real(&["run", "--hardware", "./queries", "all"]));
 }
 
+/// An enclosing run plays the machine, so the capture loses only the main library.
+#[test]
+fn a_capture_reads_sockets_and_classes_from_sysfs_and_a_run_on_hardware_shows_no_tree() {
+    let Some(current) = or_skip(oneapi("lib")) else { return };
+    let user = User::new();
+    let on_machine = |script: &str| {
+        let mut command =
+            on_stand_in(user.zemock(&["run", "sh", "-c", script]), "aurora", Some(&current));
+        outcome(&mut command).stdout
+    };
+    let file = on_machine(r#"LD_PRELOAD=${LD_PRELOAD%:*} "$ZEMOCK" capture"#);
+    let host = zemock_os::cpus::HostCpus::read();
+    let sockets = [0, 0, 0, 1, 1, 1].map(|socket| host.package_of(&host.divide(2)[socket]));
+    let listed = sockets
+        .into_iter()
+        .collect::<Option<Vec<_>>>()
+        .map(|sockets| format!("socket = {sockets:?}"));
+    assert_eq!(file.lines().find(|line| line.starts_with("socket")), listed.as_deref(), "{file}");
+    assert!(file.contains("pciClass = 0x038000"), "{file}");
+    let real = printed(&mut user.shell("ls /sys/bus/pci/devices"));
+    assert_eq!(on_machine(r#""$ZEMOCK" run --hardware ls /sys/bus/pci/devices"#), real);
+}
+
 #[test]
 fn calls_are_logged_traced_and_failed_once() {
     let Some(user) = User::new().with_program(&["cc"], &[], "crates/cli/tests/command/worker.c")

@@ -11,6 +11,7 @@ mod outputs;
 mod run;
 mod statuses;
 mod survive;
+mod sysfs;
 mod watching;
 
 use std::path::{Path, PathBuf};

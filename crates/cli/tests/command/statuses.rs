@@ -91,7 +91,7 @@ fn an_error_reaches_the_command_from_a_pid_namespace() {
 fn an_error_reaches_the_command_from_another_user() {
     let nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups";
     let Some(user) = with_ending().filter(|user| allows(user, nobody)) else { return };
-    let share = "mkdir all; cp ending $LD_PRELOAD all; chmod -R a+rx all .";
+    let share = "mkdir all; cp ending ${LD_PRELOAD##*:} all; chmod -R a+rx all .";
     let script = format!("{share}; LD_PRELOAD=$PWD/all/libzemock.so {nobody} all/ending err");
     assert_reaches_the_command(&user, &script);
 }

@@ -2,6 +2,7 @@
 
 mod device_table;
 mod probe;
+mod sysfs;
 
 use std::collections::BTreeSet;
 
@@ -36,6 +37,8 @@ pub fn capture(loader: &Loader) -> Result<String> {
                 let addresses: Vec<_> =
                     alike.iter().filter_map(|(_, card, _)| address(card)).collect();
                 file += &format!("pci = {addresses:?}\n");
+                let ids = alike.iter().map(|(_, card, _)| card.device.deviceId);
+                file += &sysfs::keys(addresses.iter().zip(ids));
             }
             if alike.iter().any(|(_, card, _)| card.links.iter().any(Option::is_some)) {
                 file += &format!(

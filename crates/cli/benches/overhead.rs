@@ -1,0 +1,58 @@
+//! Measures what `zemock run` costs programs that use no GPU, with the tree in `/sys` and without.
+//!
+//!     cargo bench -p zemock --bench overhead
+#![allow(clippy::print_stdout)]
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+const ROUNDS: usize = 31;
+/// Each is a shell script, which finds the repository in `$0`.
+const WORKLOADS: [(&str, &str); 4] = [
+    ("`cc -O2` on 250 lines", r#"cc -O2 -c "$0/crates/cli/tests/command/paths.c" -o out"#),
+    ("`c++` on the standard headers", "echo '#include <regex>' | c++ -x c++ -c - -o out"),
+    (
+        "a shell that tests and reads files",
+        "i=0; while [ $i -lt 30000 ]; do [ -e none$i ] || read line </etc/passwd >/dev/null; i=$((i + 1)); done",
+    ),
+    (
+        "a shell that only starts `cat`",
+        "i=0; while [ $i -lt 300 ]; do cat /etc/passwd; i=$((i + 1)); done",
+    ),
+];
+
+fn main() {
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let with_tree = [env!("CARGO_BIN_EXE_zemock"), "run", "-t", "aurora", "sh"];
+    let without_tree = [with_tree[0], "run", "-t", "aurora", "--no-sysfs", "sh"];
+    println!(
+        "| Workload | Alone | With `--no-sysfs` | With the tree | Tree against `--no-sysfs` |"
+    );
+    println!("|---|--:|--:|--:|--:|");
+    for (name, script) in WORKLOADS {
+        let seconds = |start: &[&str]| {
+            let mut command = Command::new(start[0]);
+            command.args(&start[1..]).args(["-c", script]).arg(&repository).current_dir(&folder);
+            command.env_remove("LD_LIBRARY_PATH").stdout(Stdio::null()).stderr(Stdio::null());
+            let began = Instant::now();
+            assert!(command.status().expect("it starts").success(), "{command:?}");
+            began.elapsed().as_secs_f64()
+        };
+        // In turns, so that a busy machine slows them alike.
+        let rounds = [(); ROUNDS].map(|()| [&["sh"][..], &without_tree, &with_tree].map(seconds));
+        let median = |value: fn([f64; 3]) -> f64| {
+            let mut values = rounds.map(value);
+            values.sort_by(f64::total_cmp);
+            values[ROUNDS / 2]
+        };
+        println!(
+            "| {name} | {:.0} ms | {:.3} | {:.3} | {:.3} |",
+            median(|[alone, ..]| alone * 1e3),
+            median(|[alone, without, _]| without / alone),
+            median(|[alone, _, with]| with / alone),
+            median(|[_, without, with]| with / without),
+        );
+    }
+}
