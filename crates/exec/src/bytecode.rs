@@ -77,7 +77,9 @@ pub struct Block {
 /// Fills in the two fields about spin loops.
 pub fn mark_spin_loops(blocks: &mut [Block]) {
     let edges = blocks.iter().flat_map(|block| block.terminator.edges());
-    let headers = Vec::from_iter(edges.filter(|edge| edge.polls).filter_map(|edge| edge.target));
+    let headers = Vec::from_iter(
+        edges.filter(|edge| edge.polling == Polling::Yes).filter_map(|edge| edge.target),
+    );
     for (header, number) in headers.into_iter().zip((0..64).cycle()) {
         blocks[header].spin_loop = Some(number);
     }
