@@ -16,7 +16,6 @@ export! {
     #[unsafe(no_mangle)] fn zelTracerSetPrologues(hTracer: zel_tracer_handle_t, pCoreCbs: *mut ze_callbacks_t) -> ze_result_t;
     #[unsafe(no_mangle)] fn zelTracerSetEpilogues(hTracer: zel_tracer_handle_t, pCoreCbs: *mut ze_callbacks_t) -> ze_result_t;
     #[unsafe(no_mangle)] fn zelTracerSetEnabled(hTracer: zel_tracer_handle_t, enable: ze_bool_t) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelTracerResetAllCallbacks(hTracer: zel_tracer_handle_t) -> ze_result_t;
     #[unsafe(no_mangle)] fn zelGetTracerApiProcAddrTable(version: ze_api_version_t, pDdiTable: *mut c_void) -> ze_result_t;
     #[unsafe(no_mangle)] fn zeLoaderGetTracingHandle() -> *mut c_void;
 }
@@ -111,10 +110,6 @@ impl Api {
 
     fn zelTracerSetEnabled(tracer: Arc<ApiTracer>, enable: ze_bool_t) -> Result<()> {
         tracer.set_enabled(enable != 0)
-    }
-
-    fn zelTracerResetAllCallbacks(tracer: Arc<ApiTracer>) -> Result<()> {
-        tracer.change_callbacks(|callbacks| callbacks.clear())
     }
 
     /// A client that has the loader's static library calls these five through the table.

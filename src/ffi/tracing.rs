@@ -45,10 +45,6 @@ impl Callbacks {
     pub fn set(&mut self, function: FunctionId, phase: Phase, callback: Callback) {
         self.by_function[function as usize][phase as usize] = callback;
     }
-
-    pub fn clear(&mut self) {
-        self.by_function.fill([None; 2]);
-    }
 }
 
 /// Whether the layer is on and has an enabled tracer. This is all that a call reads otherwise.

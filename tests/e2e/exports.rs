@@ -54,8 +54,6 @@ fn nothing_else_but_what_is_interposed() -> Result<()> {
             "clGetPlatformIDs",
             "dlopen",
             "dlsym",
-            // The loader's header declares it, although no loader has it.
-            "zelTracerResetAllCallbacks"
         ]
     );
     Ok(())

@@ -12,7 +12,6 @@
 #define zelEnableTracingLayer LATER(zelEnableTracingLayer, void)
 #define zelDisableTracingLayer LATER(zelDisableTracingLayer, void)
 #define zelGetTracingLayerState LATER(zelGetTracingLayerState, bool *)
-#define zelTracerResetAllCallbacks LATER(zelTracerResetAllCallbacks, zel_tracer_handle_t)
 #define REGISTER(name, tracer, phase, callback) \
     LATER(zelTracer##name##RegisterCallback, zel_tracer_handle_t, zel_tracer_reg_t, void *)(tracer, ZEL_REGISTER_##phase, callback)
 
@@ -127,17 +126,6 @@ CASE(a_table_sets_only_the_callbacks_of_the_first_api, "via=preload", "via=curre
     OK(zeVirtualMemQueryPageSize(context, device, MIB, &(size_t){0}));
     OK(zeDeviceSynchronize(device));
     EQUAL(calls, 5);
-}
-
-/* Real loaders declare this function, and lack it. */
-CASE(all_callbacks_can_be_reset) {
-    start_tracing();
-    zel_tracer_handle_t tracer = counter();
-    FAILS(INVALID_ARGUMENT, "is enabled", zelTracerResetAllCallbacks(tracer));
-    OK(zelTracerSetEnabled(tracer, false));
-    OK(zelTracerResetAllCallbacks(tracer));
-    OK(zelTracerSetEnabled(tracer, true));
-    EQUAL(times_traced(), 0);
 }
 
 static void note_context(void *, ze_context_handle_t result, void *seen, void **) { *(ze_context_handle_t *)seen = result; }
