@@ -150,8 +150,10 @@ impl Api {
         signal: SignalEvent,
     ) -> Result<()> {
         // SAFETY: the caller's contract.
-        let waits = unsafe { check_older_form([to, from], chain, count, waits) }?;
-        Self::zeCommandListAppendMemoryCopy(list, to, from, size, signal, count, waits)
+        let waits = unsafe { check_older_form([to, from], count, waits) }?;
+        Self::zeCommandListAppendMemoryCopyWithParameters(
+            list, to, from, size, chain, signal, count, waits,
+        )
     }
 
     /// # Safety
@@ -169,8 +171,18 @@ impl Api {
     ) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe {
-            let waits = check_older_form([to, Address(pattern as u64)], chain, count, waits)?;
-            fill(&list, to, pattern, pattern_size, size, Dependencies { signal, waits })
+            let waits = check_older_form([to, Address(pattern as u64)], count, waits)?;
+            Self::zeCommandListAppendMemoryFillWithParameters(
+                list,
+                to,
+                pattern,
+                pattern_size,
+                size,
+                chain,
+                signal,
+                count,
+                waits,
+            )
         }
     }
 
@@ -198,7 +210,6 @@ impl Api {
 /// `waits` is null, or has `count` handles.
 unsafe fn check_older_form(
     pointers: [Address; 2],
-    chain: Chain,
     count: u32,
     waits: *mut ze_event_handle_t,
 ) -> Result<WaitEvents> {
@@ -208,7 +219,6 @@ unsafe fn check_older_form(
         "the source or the destination is null"
     );
     card_rule!(count == 0 || !waits.is_null(), InvalidSize, "phWaitEvents is null");
-    ensure_no_link(chain)?;
     // SAFETY: the caller's contract.
     unsafe { Decode::decode(waits, Parameter { name: "phWaitEvents", length: count as usize }) }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, Item, Table};
-use zemock_topology::{DEFAULT_PRESET, PRESETS, Preset, SYSMAN_GAP_KEYS};
+use zemock_topology::{DEFAULT_PRESET, PRESETS, Preset, SysmanSupport};
 
 pub fn list() -> String {
     let section = |title: &str, is_model| {
@@ -26,10 +26,11 @@ fn expanded(name: &str) -> Result<DocumentMut> {
         if let Some(model) = device.remove("model") {
             let mut model = expanded(model.as_str().context("a model is named by text")?)?;
             let mut settings = devices(&mut model).next().context("a model has a device")?.clone();
-            let complete = device.get("sysman").and_then(|sysman| sysman.get("complete"));
-            if complete.and_then(Item::as_bool) == Some(true) {
-                let sysman = settings["sysman"].as_table_mut().context("a model has sysman")?;
-                sysman.retain(|key, _| !SYSMAN_GAP_KEYS.contains(&key));
+            if let Some(sysman) = settings.get_mut("sysman").and_then(Item::as_table_mut) {
+                let own = |key: &str| device.get("sysman")?.get(key)?.as_bool();
+                sysman.retain(|key, _| {
+                    SysmanSupport::is_inherited(key, |key| own(key) == Some(true))
+                });
             }
             overlay(&mut settings, device);
             *device = settings;

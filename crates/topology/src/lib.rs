@@ -53,7 +53,7 @@ pub use preset::{DEFAULT_PRESET, PRESETS, Preset};
 pub use properties::{GRAPH_FLAGS, MUTABLE_COMMAND_FLAGS, Properties};
 pub use schema::Schema;
 pub use stage::Stage;
-pub use sysman::{Pinned, SYSMAN_GAP_KEYS, Sysman};
+pub use sysman::{Pinned, Sysman};
 pub use sysman_support::{KernelDriver, SysmanFeature, SysmanSupport};
 pub use topology::{Driver, Topology};
 pub use view::{Device, DeviceId, View, VisibleDriver};

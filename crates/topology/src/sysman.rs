@@ -3,28 +3,10 @@
 use crate::reader::{Entry, Result};
 use crate::sysman_support::SysmanSupport;
 
-pub(crate) const KEYS: &[&str] = &[
-    "powerLimit",
-    "idlePower",
-    "minFrequency",
-    "ecc",
-    "privileged",
-    "pinned",
-    "complete",
-    "kernelDriver",
-    "features",
-    "sensors",
-    "powerLevels",
-    "peakUnit",
-    "powerInterval",
-    "maxTemperature",
-    "mediaFrequency",
-    "busWidth",
-    "numChannels",
-];
-
-/// The keys whose values `complete` takes the place of, where they come from a model.
-pub const SYSMAN_GAP_KEYS: &[&str] = KEYS.split_at(7).1;
+pub(crate) fn keys() -> Vec<&'static str> {
+    let own = ["powerLimit", "idlePower", "minFrequency", "ecc", "privileged", "pinned"];
+    own.into_iter().chain(SysmanSupport::keys()).collect()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sysman {
@@ -66,7 +48,7 @@ impl Sysman {
     };
 
     pub(crate) fn read(self, entry: Entry) -> Result<Self> {
-        let table = entry.table(KEYS)?;
+        let table = entry.table(&keys())?;
         let number = |key, model, least| {
             table.read_or(key, Some(model), |entry| entry.integer(least..=100_000))
         };

@@ -48,6 +48,22 @@ pub struct SysmanSupport {
     pub channels: Option<u32>,
 }
 
+/// With this key true, a device starts from [`SysmanSupport::COMPLETE`], and not from its model.
+const COMPLETE_KEY: &str = "complete";
+/// The keys that say what a card has and lacks.
+const SUPPORT_KEYS: [&str; 10] = [
+    "kernelDriver",
+    "features",
+    "sensors",
+    "powerLevels",
+    "peakUnit",
+    "powerInterval",
+    "maxTemperature",
+    "mediaFrequency",
+    "busWidth",
+    "numChannels",
+];
+
 const KERNEL_DRIVERS: [(&str, KernelDriver); 3] = [
     ("i915", KernelDriver::I915),
     ("i915-prelim", KernelDriver::I915Prelim),
@@ -113,9 +129,19 @@ impl SysmanSupport {
         self.power_levels.members().map(zes_power_level_t)
     }
 
+    /// Whether a device takes this key of the table `sysman` from its model. `is_true` looks up a
+    /// key in the device's own table.
+    pub fn is_inherited(key: &str, is_true: impl Fn(&str) -> bool) -> bool {
+        !(is_true(COMPLETE_KEY) && SUPPORT_KEYS.contains(&key))
+    }
+
+    pub(crate) fn keys() -> impl Iterator<Item = &'static str> {
+        [COMPLETE_KEY].into_iter().chain(SUPPORT_KEYS)
+    }
+
     /// Changes the model's support by the keys of a table `sysman`.
     pub(crate) fn read(self, table: &Table) -> Result<Self> {
-        let is_complete = table.read("complete", Entry::boolean)?.unwrap_or(false);
+        let is_complete = table.read(COMPLETE_KEY, Entry::boolean)?.unwrap_or(false);
         let base = if is_complete { Self::COMPLETE } else { self };
         let set =
             |key, base, names| table.read_or(key, Some(base), |entry| Set::read(entry, names));

@@ -37,7 +37,7 @@ pub(crate) fn proper_table(key: &str) -> Option<&'static str> {
         Some("directly under [[driver.device]]")
     } else if among(&["device"]) {
         Some("in a driver: write [[driver.device]]")
-    } else if among(sysman::KEYS) {
+    } else if among(&sysman::keys()) {
         Some("in the device table \"sysman\"")
     } else {
         among(properties::KEYS).then_some("in the device table \"properties\"")
