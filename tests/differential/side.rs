@@ -118,6 +118,13 @@ impl Side {
             let said = String::from_utf8_lossy(&ended.stderr);
             assert!(transcript.0.len() > first_run, "{command:?}: {}\n{said}", ended.status);
             assert!(!said.contains("panicked at"), "{said}");
+            // Only a crash in a call is compared, so one between two calls must not pass unseen.
+            let is_in_a_call = Transcript::ends_in_a_call(&path);
+            assert!(
+                ended.status.success() || is_in_a_call,
+                "{command:?}: {}\n{said}",
+                ended.status
+            );
         }
         transcript
     }

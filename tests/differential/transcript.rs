@@ -57,6 +57,11 @@ impl Transcript {
         }
         Self(runs.into_iter().collect())
     }
+
+    pub fn ends_in_a_call(path: &Path) -> bool {
+        let text = std::fs::read_to_string(path).unwrap_or_default();
+        text.lines().next_back().is_some_and(|last| last.starts_with("call\t"))
+    }
 }
 
 pub struct Writer(File);

@@ -23,9 +23,10 @@ pub const AREA: Area = Area {
         (Simulation, "zeMemGetAllocProperties(*): card ERROR_UNSUPPORTED_ENUMERATION, *"),
         (Simulation, "zexMemGetIpcHandles(*): count: card 0, *"),
         (Simulation, "ze*MemOpenIpcHandle*(*): card ERROR_INVALID_ARGUMENT, zemock SUCCESS*"),
+        // It is the kernel driver that refuses these.
+        (Simulation, "zeMemAlloc*(*): card SUCCESS, *not the start of a page*"),
         // The importer would see only the card's own copy of the bytes.
         (Stricter, "ze*MemGetIpcHandle*(*ptr=shared*): card SUCCESS, *"),
-        (Unspecified, "zeMemGetAllocProperties(*ptr=shared*): pageSize: card 2097152, *"),
         (Unspecified, "ze*Properties*(*): id: *"),
         // The driver may give a new allocation the attributes of a freed one.
         (
@@ -96,12 +97,21 @@ fn allocate(c: &Client) -> Option<(*mut c_void, usize)> {
         1 => c.make_range("device", size, |out| {
             c.zeMemAllocDevice(context, &near, size, alignment, c.device, out)
         }),
-        _ => c.make_range("shared", size, |out| {
-            c.zeMemAllocShared(context, &near, &far, size, alignment, device, out)
-        }),
+        _ => c
+            .make_range("shared", size, |out| {
+                c.zeMemAllocShared(context, &near, &far, size, alignment, device, out)
+            })
+            .inspect(|&start| move_to_host(start)),
     }?;
     c.fact("is aligned", start.addr().is_multiple_of(alignment.max(64)));
     Some((start, size))
+}
+
+/// Intel's driver protects the pages of shared memory that starts on the card, and leaves them so at a
+/// free. The simulation has them from `malloc`, which would then crash in some later call.
+fn move_to_host(shared: *mut c_void) {
+    // SAFETY: the host can read shared memory.
+    unsafe { shared.cast::<u8>().read_volatile() };
 }
 
 fn allocations(c: &Client) {
