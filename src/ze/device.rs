@@ -161,6 +161,9 @@ impl Api {
         count: Out<u32>,
         groups: OutList<ze_command_queue_group_properties_t>,
     ) -> Result<()> {
+        // Intel's driver crashes.
+        let room = count.get();
+        ensure!(room == 0 || !groups.is_null(), NullPointer, "the array of {room} is null");
         groups.fill_properties(count, &device.spec.queue_groups, |out, group| {
             out.set(copied!(ze_command_queue_group_properties_t from group { flags, maxMemoryFillPatternSize, numQueues }))
         })

@@ -40,9 +40,9 @@ impl Api {
                 Backing::Buffer(Address(pitched.ptr as u64), pitch.filter(|&pitch| pitch > 0))
             }
             _ => {
-                let is_buffer = desc.r#type == ZE_IMAGE_TYPE_BUFFER;
+                // To be exported or imported, a buffer image must be able to have memory of its own.
                 card_rule!(
-                    !is_buffer,
+                    desc.r#type != ZE_IMAGE_TYPE_BUFFER || device.properties.externalImages,
                     InvalidArgument,
                     "a buffer image needs an allocation to lie in"
                 );

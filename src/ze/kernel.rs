@@ -202,7 +202,7 @@ impl Api {
                 r#type: match allocation.placement {
                     Placement::Host => ZE_MEMORY_TYPE_HOST,
                     Placement::Device(_) => ZE_MEMORY_TYPE_DEVICE,
-                    Placement::Shared(_) => ZE_MEMORY_TYPE_SHARED,
+                    Placement::Shared(_) | Placement::SharedByCards => ZE_MEMORY_TYPE_SHARED,
                 },
                 argIndex: index.unwrap_or(u32::MAX),
                 ..Default::default()

@@ -18,7 +18,7 @@ impl Api {
         out: Out<*mut c_void>,
     ) -> Result<()> {
         // Intel's driver reads only the flags of the host's descriptor.
-        let (chain, placement) = (device_desc.chain, Placement::Shared(device.cloned()));
+        let (chain, placement) = (device_desc.chain, context.shared_placement(device));
         allocate(&context, placement, chain, host_desc.flags, [size, alignment], out)
     }
 
@@ -151,7 +151,7 @@ impl Api {
             r#type: match found.placement {
                 Placement::Host => ZE_MEMORY_TYPE_HOST,
                 Placement::Device(_) => ZE_MEMORY_TYPE_DEVICE,
-                Placement::Shared(_) => ZE_MEMORY_TYPE_SHARED,
+                Placement::Shared(_) | Placement::SharedByCards => ZE_MEMORY_TYPE_SHARED,
             },
             id: found.id,
             pageSize: context.page_size_of(&found),
@@ -209,8 +209,7 @@ impl Api {
 }
 
 fn shared_allocation(context: &Context, address: Address) -> Result<Arc<Allocation>> {
-    let found =
-        context.find(address).filter(|found| matches!(found.placement, Placement::Shared(_)));
+    let found = context.find(address).filter(|found| found.placement.is_shared());
     found.ok_or_else(|| {
         error!(InvalidArgument, "{address} is not in a shared allocation").as_on_a_card()
     })

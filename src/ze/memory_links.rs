@@ -113,7 +113,9 @@ unsafe fn sub_allocations(
     // SAFETY: the caller's contract, for all of this block.
     let (count, array): (Out<u32>, OutList<_>) = unsafe {
         let count = Out::decode(link.pCount, parameter)?;
-        let room = Parameter { length: count.get() as usize, ..parameter };
+        // Intel's driver takes a count of 0 to mean that there is room for all.
+        let length = if count.get() == 0 { parts.len() } else { count.get() as usize };
+        let room = Parameter { length, ..parameter };
         (count, Decode::decode(link.pSubAllocations, room)?)
     };
     array.fill(count, parts, |(base, size)| {

@@ -74,6 +74,15 @@ impl Context {
         device.card.status()
     }
 
+    /// Where Intel's driver puts shared memory.
+    pub fn shared_placement(&self, device: Option<&Arc<Device>>) -> Placement {
+        let is_on_another_card = |it: &Arc<Device>| it.card.index != self.first_device().card.index;
+        match device {
+            None if self.devices.iter().any(is_on_another_card) => Placement::SharedByCards,
+            device => Placement::Shared(device.cloned()),
+        }
+    }
+
     pub fn allocate(&self, request: Request) -> Result<Address> {
         self.check_limits(&request)?;
         Ok(self.publish(self.create_allocation(request, Owner::Application)?).keep())
@@ -170,16 +179,13 @@ impl Context {
     pub fn page_size_of(&self, allocation: &Allocation) -> u64 {
         let is_large =
             allocation.size >= memory::HUGE_PAGE && !self.first_device().card.spec.is_integrated();
-        let has_several_cards =
-            self.devices.iter().any(|it| it.card.index != self.first_device().card.index);
-        let is_on_host = match allocation.placement {
-            Placement::Shared(None) => has_several_cards,
-            ref other => matches!(other, Placement::Host),
-        };
-        match is_on_host {
-            true if is_large || allocation.owner == Owner::Mapping => memory::HUGE_PAGE,
-            true => memory::PAGE,
-            false => allocation.placement.page_size(),
+        match &allocation.placement {
+            Placement::Device(_) => allocation.placement.page_size(),
+            Placement::Shared(device) => {
+                device.as_ref().unwrap_or(self.first_device()).properties.sharedPageSize
+            }
+            _ if is_large || allocation.owner == Owner::Mapping => memory::HUGE_PAGE,
+            Placement::Host | Placement::SharedByCards => memory::PAGE,
         }
     }
 

@@ -305,10 +305,9 @@ impl AllocationInfo {
         address.0.wrapping_sub(self.address.0) < self.mapped_size()
     }
 
-    /// From its first byte to the end of its last page. The application's own memory may start anywhere.
+    /// From its first byte to the end of its last page.
     pub fn mapped_size(&self) -> u64 {
-        let skipped = self.address.0 % PAGE;
-        (skipped + self.size).next_multiple_of(PAGE) - skipped
+        self.size.next_multiple_of(PAGE)
     }
 }
 

@@ -141,6 +141,8 @@ properties! {
     /// What the driver reports. It follows both policies either way.
     freePolicies [all(ze_driver_memory_free_policy_ext_flag_t::NAMES)]: ze_driver_memory_free_policy_ext_flags_t =
         |entry| flags(entry, "ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_", ze_driver_memory_free_policy_ext_flag_t::NAMES),
+    /// The `pageSize` that the driver reports for shared memory.
+    sharedPageSize [if family == Family::XeHpg { 2 << 20 } else { 64 << 10 }]: u64 = size,
     /// Whether the driver hands freed device memory out again without clearing it.
     recyclesMemory [false]: bool = Entry::boolean,
     /// Up to these sizes, the driver copies between ordinary and device memory with the CPU, before

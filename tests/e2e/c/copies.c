@@ -174,3 +174,21 @@ CASE(a_small_copy_does_not_wait_for_its_own_thread, "on=max1550") {
     OK(finish(list));
     EQUAL(seen, 7);
 }
+
+/* The second group of a Max 1550's tile is a copy engine. */
+CASE(only_a_copy_engine_packs_rows_with_a_pitch_of_0) {
+    start();
+    char *from = strcpy(on_host(7), "aabbcc");
+    ze_copy_region_t rows = {.width = 2, .height = 3};
+    for (uint32_t ordinal = 0; ordinal < 2; ordinal++) {
+        ze_command_list_handle_t list = immediate(.ordinal = ordinal, .mode = ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
+        char *to = memset(on_host(7), 0, 7);
+        OK(zeCommandListAppendMemoryCopyRegion(list, to, &rows, 2, 0, from, &rows, 0, 0, NO_EVENTS));
+        CHECK(!strcmp(to, ordinal ? "aabbcc" : "aaaaaa"));
+        memset(to, 0, 7);
+        OK(zeCommandListAppendMemoryCopyRegion(list, to, &rows, 0, 0, from, &rows, 0, 0, NO_EVENTS));
+        CHECK(!strcmp(to, ordinal ? "aabbcc" : "aa"));
+    }
+    FAILS(INVALID_ARGUMENT, "slice pitch of 6 has no row pitch",
+          zeCommandListAppendMemoryCopyRegion(synchronous(), on_host(7), &rows, 0, 6, from, &rows, 2, 0, NO_EVENTS));
+}

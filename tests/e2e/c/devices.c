@@ -127,6 +127,7 @@ CASE(queue_groups, "ZEX_NUMBER_OF_CCS=0:4") {
     uint32_t count = 2;
     OK(zeDeviceGetCommandQueueGroupProperties(device, &count, groups));
     CHECK(count == 2 && groups[2].numQueues == 0);
+    FAILS(INVALID_NULL_POINTER, "the array of 2 is null", zeDeviceGetCommandQueueGroupProperties(device, &count, NULL));
     count = 5;
     OK(zeDeviceGetCommandQueueGroupProperties(device, &count, groups));
     EQUAL(count, 3);

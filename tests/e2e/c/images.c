@@ -3,6 +3,7 @@
 
 #define ZE_STRUCTURE_TYPE_IMAGE_FORMAT_SUPPORT_EXT_PROPERTIES 0x10014
 #define ZE_STRUCTURE_TYPE_PITCHED_IMAGE_EXP_DESC 0x2001f
+#define ZE_STRUCTURE_TYPE_CUSTOM_PITCH_EXP_DESC 0x20042
 #define SWIZZLE(a, b, c, d) \
     ZE_IMAGE_FORMAT_SWIZZLE_##a, ZE_IMAGE_FORMAT_SWIZZLE_##b, ZE_IMAGE_FORMAT_SWIZZLE_##c, ZE_IMAGE_FORMAT_SWIZZLE_##d
 #define FORMAT(layout, type) \
@@ -150,9 +151,10 @@ CASE(copies_take_what_a_card_takes, "on=arc-a770") {
     CHECK(!memcmp(bytes_of(square), (uint8_t[]){0, 1, 2, 1, 2, 9}, 6));
 }
 
-CASE(a_descriptor_shares_an_image, "on=all-features") {
+CASE(a_descriptor_shares_an_image, "on=all-features TYPE=2d", "on=all-features TYPE=buffer") {
     start();
     ze_image_desc_t desc = flat(FORMAT(8, UINT), 16, 16);
+    if (is_set("TYPE", "buffer")) desc = shape(ZE_IMAGE_TYPE_BUFFER, desc.format, 256, 0, 0);
     ze_external_memory_type_flags_t type = ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF;
     ze_external_memory_export_desc_t wanted = {TAG(EXTERNAL_MEMORY_EXPORT_DESC), .flags = type};
     ze_external_memory_export_fd_t out = {TAG(EXTERNAL_MEMORY_EXPORT_FD), .flags = type};
@@ -230,6 +232,33 @@ CASE(a_buffer_image_lies_in_its_buffer, "on=arc-a770 with=images.cl") {
     CHECK(!memcmp(buffer, (uint16_t[]){1, 4, 6, 8, 10}, 10));
     OK(zeMemFree(context, buffer));
     FAILS(INVALID_ARGUMENT, "now freed", zeCommandListAppendImageCopyFromMemory(regular(), line, ramp(), NULL, NO_EVENTS));
+}
+
+CASE(a_2d_image_lies_in_pitched_rows, "on=arc-a770 with=images.cl PITCH=driver", "on=arc-a770 with=images.cl PITCH=own") {
+    start();
+    size_t pitch = 24;
+    struct { HEADER; size_t row, slice; } own = {TAG(CUSTOM_PITCH_EXP_DESC), .row = pitch};
+    int is_own = is_set("PITCH", "own");
+    if (!is_own) {
+        OK(BY_NAME(zeMemGetPitchFor2dImage, ze_context_handle_t, ze_device_handle_t, size_t, size_t, unsigned, size_t *)(
+            context, device, 4, 2, 4, &pitch));
+        EQUAL(pitch, 128);
+    }
+    uint8_t *rows = memset(shared(2 * pitch), 99, 2 * pitch);
+    tagged_u64 lent = {TAG(PITCHED_IMAGE_EXP_DESC), .pNext = is_own ? &own : NULL, .value = (uintptr_t)rows};
+    image picture = create(chained(flat(FORMAT(8_8_8_8, UINT), 4, 2), &lent), ramp());
+    run(KERNEL(kernels(), "double_image2d_t", ARG(picture), ARG(picture)), 8);
+    for (size_t i = 0; i < 2 * pitch; i++) EQUAL(rows[i], i % pitch < 16 ? 2 * (i / pitch * 16 + i % pitch) : 99);
+    const uint8_t *packed = bytes_of(picture);
+    for (int i = 0; i < 32; i++) EQUAL(packed[i], 2 * i);
+
+    FAILS(INVALID_ARGUMENT, "no allocation has", try_create(chained(flat(FORMAT(8_8_8_8, UINT), 4, 3), &lent)));
+    FAILS(INVALID_ARGUMENT, "cannot lie in an allocation",
+          try_create(chained(shape(ZE_IMAGE_TYPE_3D, FORMAT(8, UINT), 1, 1, 1), &lent)));
+    if (is_own) FAILS(INVALID_ARGUMENT, "a pitch of 24", try_create(chained(flat(FORMAT(8_8_8_8, UINT), 7, 1), &lent)));
+    OK(zeImageDestroy(picture));
+    EQUAL(rows[1], 2);
+    OK(zeMemFree(context, rows));
 }
 
 CASE(samplers_address_and_filter, "on=arc-a770 with=images.cl") {

@@ -98,6 +98,49 @@ CASE(both_sides_see_the_same_memory, "BY=bytes", "BY=descriptor", "BY=descriptor
     EQUAL(*local, 8);
 }
 
+#define zexMemGetIpcHandles BY_NAME(zexMemGetIpcHandles, ze_context_handle_t, void *, uint32_t *, ze_ipc_mem_handle_t *)
+#define zexMemOpenIpcHandles \
+    BY_NAME(zexMemOpenIpcHandles, ze_context_handle_t, ze_device_handle_t, uint32_t, ze_ipc_mem_handle_t *, uint32_t, int **)
+/* The index of the last number in 4 MiB. */
+#define LAST (MIB - 1)
+
+static void swaps_the_ends_of_both_tiles(void) {
+    ze_ipc_mem_handle_t handles[2];
+    int *memory;
+    pass(handles[0].data, 0);
+    pass(handles[1].data, 0);
+    OK(zexMemOpenIpcHandles(context, device, 2, handles, 0, &memory));
+    int first = load(memory);
+    store(memory, load(memory + LAST));
+    store(memory + LAST, first);
+    OK(zeMemCloseIpcHandle(context, memory));
+}
+
+CASE(a_whole_card_has_a_handle_for_each_tile, "BY=bytes", "BY=descriptor", "BY=descriptor-alone") {
+    needs_mock();
+    setenv("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE", 1);
+    pid_t child = peer(swaps_the_ends_of_both_tiles);
+    int *memory = on_device(4 * MIB);
+    store(memory, 1);
+    store(memory + LAST, 2);
+    ze_ipc_mem_handle_t handles[2];
+    uint32_t count = 0;
+    OK(zexMemGetIpcHandles(context, memory, &count, NULL));
+    EQUAL(count, 2);
+    OK(zexMemGetIpcHandles(context, memory, &count, handles));
+    CHECK(memcmp(handles[0].data, handles[1].data, sizeof(int)));
+    pass(handles[0].data, 1);
+    pass(handles[1].data, 1);
+    join(child);
+    CHECK(load(memory) == 2 && load(memory + LAST) == 1);
+
+    OK(zeMemPutIpcHandle(context, handles[1]));
+    handles[1] = offer(on_device(MIB), 0);
+    FAILS(INVALID_ARGUMENT, "different allocations", zexMemOpenIpcHandles(context, device, 2, handles, 0, &memory));
+    handles[0] = offer(on_host(MIB), 0);
+    FAILS(INVALID_ARGUMENT, "only device memory", zexMemOpenIpcHandles(context, device, 1, handles, 0, &memory));
+}
+
 static void reads_after_the_free(void) {
     int *memory = open_next();
     meet();

@@ -29,19 +29,30 @@ pub enum Placement {
     Host,
     Device(Arc<Device>),
     Shared(Option<Arc<Device>>),
+    /// Shared memory of no device, in a context of several cards. It stays in the host's memory.
+    SharedByCards,
 }
 
 impl Placement {
     pub fn device(&self) -> Option<&Arc<Device>> {
         match self {
-            Self::Host => None,
+            Self::Host | Self::SharedByCards => None,
             Self::Device(device) => Some(device),
             Self::Shared(device) => device.as_ref(),
         }
     }
 
+    pub fn is_shared(&self) -> bool {
+        self.kind() == MemoryKind::Shared
+    }
+
+    /// Whether a card always reaches the memory over the bus.
+    pub(super) fn stays_on_host(&self) -> bool {
+        matches!(self, Self::Host | Self::SharedByCards)
+    }
+
     pub fn page_size(&self) -> u64 {
-        if matches!(self, Self::Host) { PAGE } else { DEVICE_PAGE }
+        if self.stays_on_host() { PAGE } else { DEVICE_PAGE }
     }
 
     /// Whether the memory is on a card, out of the host's reach.
@@ -53,7 +64,7 @@ impl Placement {
         match self {
             Self::Host => MemoryKind::Host,
             Self::Device(_) => MemoryKind::Device,
-            Self::Shared(_) => MemoryKind::Shared,
+            Self::Shared(_) | Self::SharedByCards => MemoryKind::Shared,
         }
     }
 }
@@ -268,7 +279,7 @@ impl Allocation {
     pub(crate) fn is_reachable_from(&self, device: &Device) -> bool {
         match &self.placement {
             Placement::Device(home) => device.can_access(home),
-            Placement::Host | Placement::Shared(_) => true,
+            Placement::Host | Placement::Shared(_) | Placement::SharedByCards => true,
         }
     }
 

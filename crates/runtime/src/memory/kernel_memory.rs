@@ -12,7 +12,7 @@ use zemock_os::mapping::PAGE;
 use super::allocation::Allocation;
 use super::manager::MemoryManager;
 use crate::device::Device;
-use crate::observer::{ExecutionObserver, MemoryKind};
+use crate::observer::ExecutionObserver;
 
 /// The address space as one device sees it.
 pub struct DeviceView {
@@ -30,7 +30,7 @@ impl DeviceView {
     fn limit(&self, region: Region, allocation: &Allocation) -> Region {
         let on_host = self.device.properties.hostAllocCapabilities;
         let has_atomics = on_host & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC != 0;
-        region.with_atomics(has_atomics || allocation.kind != MemoryKind::Host)
+        region.with_atomics(has_atomics || !allocation.placement.stays_on_host())
     }
 }
 

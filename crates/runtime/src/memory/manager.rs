@@ -153,7 +153,7 @@ impl MemoryManager {
             Source::Fresh => {
                 let block = Block::new(&self.arena, size, alignment, visibility);
                 // An export must not replace pages that the kernel or a child may be using.
-                let is_exportable = !matches!(placement, Placement::Shared(_));
+                let is_exportable = !placement.is_shared();
                 let needs_file = is_exportable && visibility == Visibility::HostToo;
                 match needs_file.then(|| self.host_files.take()).flatten() {
                     Some(permit) => block.and_then(|block| block.settle(permit)),
@@ -163,24 +163,32 @@ impl MemoryManager {
             }
             Source::ForExport => Block::in_own_file(size, alignment).map_err(refused),
             Source::Descriptor(descriptor) => export::import(descriptor, size, alignment),
-            Source::Borrowed(start) => {
-                let is_visible = !matches!(placement, Placement::Device(_));
-                ensure!(
-                    is_visible,
+            Source::Borrowed(start) => self.borrow(start, size, placement),
+        }
+    }
+
+    fn borrow(&self, start: Address, size: u64, placement: &Placement) -> Result<Block> {
+        // Intel's driver hands the address to the kernel driver, which takes only whole pages.
+        let is_aligned = start.0.is_multiple_of(PAGE);
+        match placement {
+            Placement::Host => {
+                card_rule!(is_aligned, OutOfHostMemory, "{start} is not the start of a page");
+            }
+            Placement::Shared(_) | Placement::SharedByCards => {
+                card_rule!(is_aligned, OutOfDeviceMemory, "{start} is not the start of a page");
+            }
+            Placement::Device(_) => {
+                return Err(error!(
                     InvalidArgument,
                     "device memory cannot be made of system memory"
-                );
-                let is_its_own = self.is_system_memory(start)
-                    && !self.table.overlaps(start, size)
-                    && address_space::looks_mapped(start.0, size);
-                ensure!(
-                    is_its_own,
-                    InvalidArgument,
-                    "{size} bytes at {start} are not plain mapped memory"
-                );
-                Ok(Block::borrowed(start.0, size))
+                ));
             }
         }
+        let is_its_own = self.is_system_memory(start)
+            && !self.table.overlaps(start, size)
+            && address_space::looks_mapped(start.0, size);
+        ensure!(is_its_own, InvalidArgument, "{size} bytes at {start} are not plain mapped memory");
+        Ok(Block::borrowed(start.0, size))
     }
 
     /// Another process's memory, as `device` sees it. It stays on its exporter's account.
@@ -221,7 +229,7 @@ impl MemoryManager {
         let content = match allocation.placement {
             Placement::Host => Content::HostMemory,
             Placement::Device(_) => Content::DeviceMemory { home: allocation.homes[0] },
-            Placement::Shared(_) => {
+            Placement::Shared(_) | Placement::SharedByCards => {
                 return Err(error!(
                     UnsupportedFeature,
                     "{allocation} cannot be exported: only host and device memory can"
@@ -309,7 +317,9 @@ impl MemoryManager {
             return Ok(Span::empty(address));
         }
         ensure!(address.0 != 0, NullPointer, "the {role} is null");
-        if let Some(first) = self.table.find(address) {
+        // What follows the application's own memory on its last page is still plain memory.
+        let found = self.table.find(address).filter(|it| it.holds(address, 1) || !it.is_borrowed());
+        if let Some(first) = found {
             return Span::in_allocations(&self.table, first, address, size, role);
         }
         let on_device = Address(address.0 | DEVICE_TAG);
