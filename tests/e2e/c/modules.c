@@ -62,6 +62,15 @@ CASE(a_wild_access_loses_the_device, "with=scalar.cl") {
     GIVES(DEVICE_LOST, launch(synchronous(), KERNEL(scalar(), "axpy", ARG(1.f), ARG(x), ARG(y), ARG(16385ul)), 32768));
 }
 
+CASE(the_rest_of_a_page_keeps_what_is_written, "with=scalar.cl") {
+    start();
+    float *ones = shared(64 * KIB), *small = on_device(4), *seen = shared(64 * KIB);
+    for (int i = 0; i < 16384; i++) ones[i] = 1;
+    run(KERNEL(scalar(), "axpy", ARG(2.f), ARG(ones), ARG(small), ARG(16384ul)), 16384);
+    run(KERNEL(scalar(), "axpy", ARG(1.f), ARG(small), ARG(seen), ARG(16384ul)), 16384);
+    for (int i = 0; i < 16384; i++) CHECK(seen[i] == 2);
+}
+
 /* oneMKL's gemm depends on this. */
 CASE(a_read_just_past_the_end_gives_zero, "with=scalar.cl") {
     start();

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::Deref;
 use std::os::fd::RawFd;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use zemock_abi::*;
@@ -129,6 +129,8 @@ pub struct Allocation {
     /// The host has been given its own address for this device memory.
     pub(super) is_mapped_to_host: AtomicBool,
     storage: Storage,
+    /// The bytes of [`Self::padding`], once a kernel has reached them.
+    padding: OnceLock<Box<[AtomicU64]>>,
     access: Mutex<ze_memory_access_attribute_t>,
     /// Its share of each tile's capacity. None while its device has had no room for it.
     charges: Mutex<Option<Vec<Charge>>>,
@@ -189,6 +191,7 @@ impl Allocation {
             on_free: Mutex::default(),
             is_mapped_to_host: false.into(),
             storage,
+            padding: OnceLock::new(),
             access: Mutex::new(ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE),
             charges: Mutex::new(Some(Vec::new())),
             is_freed: false.into(),
@@ -220,6 +223,23 @@ impl Allocation {
     /// All its pages.
     pub(crate) fn region(self: &Arc<Self>) -> Region {
         self.region_of(self.mapped_size())
+    }
+
+    /// Its size in the pages of a card, which may be larger than the host's.
+    pub(super) fn padded_size(&self) -> u64 {
+        self.size.next_multiple_of(self.placement.page_size())
+    }
+
+    /// What a card maps after the last of the host's pages. Its bytes are kept apart from the block,
+    /// so that only an allocation that a kernel overruns pays for them.
+    pub(super) fn padding(self: &Arc<Self>) -> Region {
+        let (start, end) = (self.mapped_size(), self.padded_size());
+        let zeros = || (start..end).step_by(size_of::<u64>()).map(|_| AtomicU64::new(0)).collect();
+        let host = self.padding.get_or_init(zeros).as_ptr().cast::<u8>().cast_mut();
+        // SAFETY: the allocation owns these bytes, and atomics may be written through a shared reference.
+        unsafe {
+            Region::new(Address(self.address.0 + start), end - start, host, true, self.clone())
+        }
     }
 
     /// Just the bytes that were asked for.

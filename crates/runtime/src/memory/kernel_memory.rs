@@ -39,6 +39,8 @@ pub struct KernelMemory {
     pub view: Arc<DeviceView>,
     /// What the pointer arguments led to when the launch was appended. It keeps these alive.
     pub named: SmallVec<[Arc<Allocation>; 4]>,
+    /// Whether the kernel may use an allocation's padding. zemock's own kernels and the host's may not.
+    pub reaches_padding: bool,
 }
 
 impl KernelMemory {
@@ -51,10 +53,9 @@ impl KernelMemory {
         let named = self.named.iter().find(|named| named.maps(address));
         named.cloned().or_else(|| self.view.memory.table().find(address))
     }
-}
 
-impl Memory for KernelMemory {
-    fn region(&self, address: Address) -> Option<Region> {
+    /// The pages of an allocation, or of the application's own memory.
+    fn pages(&self, address: Address) -> Option<Region> {
         if let Some(found) = self.allocation(address) {
             let is_open = found.access() != ZE_MEMORY_ACCESS_ATTRIBUTE_NONE;
             return (is_open && self.view.can_reach(&found))
@@ -75,14 +76,27 @@ impl Memory for KernelMemory {
         Some(region.with_atomics(capabilities & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC != 0))
     }
 
+    fn padding(&self, address: Address) -> Option<Region> {
+        let below = self.view.memory.table().below(address)?;
+        let padding = below.mapped_size()..below.padded_size();
+        let is_inside = padding.contains(&(address.0 - below.address.0));
+        (self.reaches_padding && is_inside && self.view.can_reach(&below)).then(|| below.padding())
+    }
+}
+
+impl Memory for KernelMemory {
+    fn region(&self, address: Address) -> Option<Region> {
+        self.pages(address).or_else(|| self.padding(address))
+    }
+
     /// A card maps the whole of an allocation's last page, which in device memory is larger than
     /// the host's. And it lets oneMKL's gemm load one step further, which then drops the values.
     fn tolerates(&self, stray: &Fault) -> bool {
         let is_read = stray.access() == Some(Access::Read);
         let Some(address) = stray.address() else { return false };
         let Some(below) = self.view.memory.table().below(address) else { return false };
-        let mapped = below.size.next_multiple_of(below.placement.page_size());
-        let is_in_padding = address.0 - below.address.0 < mapped + if is_read { PAGE } else { 0 };
+        let reach = below.padded_size() + if is_read { PAGE } else { 0 };
+        let is_in_padding = address.0 - below.address.0 < reach;
         let is_allowed = match below.access() {
             ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE => true,
             ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY => is_read,
@@ -110,7 +124,7 @@ struct ObservedMemory {
 
 impl Memory for ObservedMemory {
     fn region(&self, address: Address) -> Option<Region> {
-        let pages = self.memory.region(address)?;
+        let pages = self.memory.pages(address)?;
         match self.memory.allocation(address) {
             Some(found) => found
                 .holds(address, 1)
@@ -122,7 +136,7 @@ impl Memory for ObservedMemory {
     /// The launch goes on wherever it would have without an observer.
     fn tolerates(&self, stray: &Fault) -> bool {
         let allows = |pages: Region| pages.is_writable() || stray.access() == Some(Access::Read);
-        let pages = stray.address().and_then(|address| self.memory.region(address));
+        let pages = stray.address().and_then(|address| self.memory.pages(address));
         let is_harmless = pages.is_some_and(allows) || self.memory.tolerates(stray);
         if is_harmless {
             self.observer.non_fatal_fault(stray.clone());

@@ -123,6 +123,10 @@ impl Kernel {
         })
     }
 
+    pub(crate) fn is_spirv(&self) -> bool {
+        matches!(self.body, Body::Spirv { .. })
+    }
+
     pub(super) fn is_deferred(&self) -> bool {
         matches!(&self.body, Body::Spirv { compiled, .. } if compiled.get().is_none())
     }

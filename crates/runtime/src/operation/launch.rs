@@ -103,7 +103,11 @@ impl LaunchKernel {
         let addresses = || kernel.addresses(&settings.arguments).map(|(_, address)| address);
         let named = addresses().filter_map(|address| view.memory.table().find(address));
         let named = named.filter(|found| view.can_reach(found)).collect();
-        let memory = Arc::new(KernelMemory { view: view.clone(), named });
+        let memory = Arc::new(KernelMemory {
+            view: view.clone(),
+            named,
+            reaches_padding: kernel.is_spirv(),
+        });
         let out_of_reach = match kernel.has_stateful_buffers() {
             true => OutOfReach::new(&memory.named, &Vec::from_iter(addresses())),
             false => OutOfReach::default(),
