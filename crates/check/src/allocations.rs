@@ -50,6 +50,11 @@ impl Allocations {
         containing(&self.live.read(), address).cloned()
     }
 
+    /// The same, without the stacks.
+    pub fn info_at(&self, address: Address) -> Option<AllocationInfo> {
+        containing(&self.live.read(), address).map(|it| it.info)
+    }
+
     /// Whether `address` is in a live allocation on a discrete card. This never waits or allocates.
     pub fn is_remote(&self, address: Address) -> bool {
         self.live

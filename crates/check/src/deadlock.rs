@@ -13,6 +13,7 @@ use zemock_runtime::observer::{Observer, PendingWait, WaitObserver};
 use zemock_runtime::scheduler::{Scheduler, Stream, StreamState};
 
 use crate::CheckState;
+use crate::event_reset::EventResets;
 use crate::host_access::HostAccesses;
 use crate::stack::Stack;
 
@@ -25,6 +26,7 @@ const MAX_LINKS: usize = 64;
 pub struct Deadlocks {
     state: Arc<CheckState>,
     host_accesses: Arc<HostAccesses>,
+    resets: Arc<EventResets>,
     blocked: Arc<Mutex<Vec<BlockedThread>>>,
 }
 
@@ -51,8 +53,12 @@ struct Snapshot {
 }
 
 impl Deadlocks {
-    pub fn new(state: Arc<CheckState>, host_accesses: Arc<HostAccesses>) -> Self {
-        Self { state, host_accesses, blocked: Arc::default() }
+    pub fn new(
+        state: Arc<CheckState>,
+        host_accesses: Arc<HostAccesses>,
+        resets: Arc<EventResets>,
+    ) -> Self {
+        Self { state, host_accesses, resets, blocked: Arc::default() }
     }
 
     /// None if anything can still move.
@@ -91,8 +97,12 @@ impl WaitObserver for Detector {
                 let stack = Stack::here();
                 let finding =
                     || Finding { stack: stack.describe(), ..explain(self.wait.clone(), &streams) };
-                if since.elapsed() > STILL && findings.report(Kind::Deadlock, finding) {
-                    findings.terminate();
+                if since.elapsed() > STILL {
+                    // One of those may be the cause.
+                    self.check.resets.finish();
+                    if findings.report(Kind::Deadlock, finding) {
+                        findings.terminate();
+                    }
                 }
             }
             (now, _) => self.first_seen = now.map(|now| (Instant::now(), now)),

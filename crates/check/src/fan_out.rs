@@ -18,6 +18,26 @@ impl Observer for FanOut<Arc<dyn Observer>> {
         self.0.iter().for_each(|it| it.deallocated(allocation));
     }
 
+    fn allocated_in(&self, allocation: &AllocationInfo, context: &Arc<ContextInfo>) {
+        self.0.iter().for_each(|it| it.allocated_in(allocation, context));
+    }
+
+    fn exposed(&self, allocation: &AllocationInfo) {
+        self.0.iter().for_each(|it| it.exposed(allocation));
+    }
+
+    fn made_resident(&self, allocation: &AllocationInfo, card: usize) {
+        self.0.iter().for_each(|it| it.made_resident(allocation, card));
+    }
+
+    fn context_obtained(&self, context: &ContextInfo) {
+        self.0.iter().for_each(|it| it.context_obtained(context));
+    }
+
+    fn queue_created(&self, progress: &SignalInfo, context: &Arc<ContextInfo>) {
+        self.0.iter().for_each(|it| it.queue_created(progress, context));
+    }
+
     fn module_created(&self, module: &ModuleInfo) {
         self.0.iter().for_each(|it| it.module_created(module));
     }
@@ -84,6 +104,18 @@ impl zemock_exec::Observer for FanOut<Arc<dyn ExecutionObserver>> {
 impl ExecutionObserver for FanOut<Arc<dyn ExecutionObserver>> {
     fn synchronised_outside(&self, how: SyncAccess) {
         self.0.iter().for_each(|it| it.synchronised_outside(how));
+    }
+
+    fn spun(&self) {
+        self.0.iter().for_each(|it| it.spun());
+    }
+
+    fn resets(&self, signal: &SignalInfo) {
+        self.0.iter().for_each(|it| it.resets(signal));
+    }
+
+    fn overflowed_offset(&self, fault: &Fault) -> bool {
+        self.0.iter().filter(|it| it.overflowed_offset(fault)).count() > 0
     }
 
     fn failed(&self, fault: &Fault, lacks_peer_access: bool) -> bool {

@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use zemock_exec::AccessRange;
 use zemock_report::{Finding, Location, Severity, Suppression, demangle};
 use zemock_runtime::message::say;
 use zemock_runtime::observer::{CommandInfo, CommandKind};
@@ -105,6 +106,11 @@ impl Findings {
         self.flush();
         self.sink.terminate();
     }
+}
+
+/// As `file:line`.
+pub(crate) fn source_of(access: &AccessRange) -> Option<String> {
+    access.source.as_ref().map(|(file, line)| format!("{file}:{line}"))
 }
 
 /// Names a command's kernel and tile in a finding.

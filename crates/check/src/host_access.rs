@@ -85,7 +85,7 @@ impl HostAccesses {
 
     fn report(&self, HostAccess { address, is_write, instruction, frames }: HostAccess) {
         let Some(memory) = self.state.allocations.meant_for(address) else { return };
-        let stack = Stack::from(frames).interrupted_at(instruction);
+        let stack = Stack::from(frames).interrupted_at(instruction, instruction);
         self.state.findings.report(&stack, || {
             let verb = if is_write { "wrote" } else { "read" };
             let message = format!("the host {verb} device memory, {}", memory.locate(address));

@@ -17,6 +17,9 @@ use crate::findings::with_command;
 use crate::race::Races;
 use crate::stack::Stack;
 
+/// What mends any finding of this kind.
+pub const WAIT_FIRST: &str = "wait for the command's event or its queue first";
+
 type Index = Mutex<BTreeMap<(Resource, CommandId), CommandInfo>>;
 
 pub struct InUse {
@@ -45,23 +48,27 @@ impl InUse {
         Self { state, races, pending: Arc::default() }
     }
 
-    /// The oldest command that has this need. Those of a lost card will never run.
     fn oldest(&self, need: Resource) -> Option<CommandInfo> {
+        self.oldest_on(None, need)
+    }
+
+    /// The oldest command that has this need, on one card or on any. Those of a lost card will never run.
+    fn oldest_on(&self, card: Option<usize>, need: Resource) -> Option<CommandInfo> {
         let pending = self.pending.lock();
         let mut all = pending.range((need, CommandId(0))..=(need, CommandId(u64::MAX)));
-        all.find(|(_, command)| !self.is_lost(command)).map(|(_, command)| command.clone())
+        all.find(|(_, command)| self.counts(command, card)).map(|(_, command)| command.clone())
     }
 
-    fn is_lost(&self, command: &CommandInfo) -> bool {
-        self.state.runtime().is_none_or(|it| it.cards()[command.engine.tile.card].is_lost())
+    fn counts(&self, command: &CommandInfo, card: Option<usize>) -> bool {
+        card.is_none_or(|card| card == command.engine.tile.card) && !self.state.is_lost(command)
     }
 
-    fn releasing_memory(&self, what: &str, allocation: &AllocationInfo) {
-        if let Some(command) = self.oldest(Resource::Allocation(allocation.id)) {
+    fn releasing_memory(&self, what: &str, allocation: &AllocationInfo, card: Option<usize>) {
+        if let Some(command) = self.oldest_on(card, Resource::Allocation(allocation.id)) {
             return self.report(what, &command, "has yet to finish with it", Some(allocation));
         }
-        // A wait for a lost card fails, and is still a wait.
-        if let Some(command) = self.races.last_unawaited(allocation).filter(|it| !self.is_lost(it))
+        if let Some(command) =
+            self.races.last_unawaited(allocation).filter(|it| self.counts(it, card))
         {
             self.report(
                 what,
@@ -88,7 +95,9 @@ impl InUse {
         self.state.findings.report((Kind::InUse, &stack), || {
             let finding =
                 Finding::new(Kind::InUse, format!("{what}, though {} {why}", command.kind));
-            let finding = with_command(command, Finding { stack: stack.describe(), ..finding });
+            let notes = vec![WAIT_FIRST.into()];
+            let finding =
+                with_command(command, Finding { stack: stack.describe(), notes, ..finding });
             with_allocation(
                 memory.and_then(|it| self.state.allocations.at(it.address)).as_ref(),
                 finding,
@@ -99,8 +108,9 @@ impl InUse {
 
 impl Observer for InUse {
     fn submitted(&self, submission: &Submission) -> Option<Box<dyn CommandObserver>> {
-        let &Submission { id, ref command, operation, waits, signal, progress, allocations } =
-            submission;
+        let &Submission {
+            id, ref command, operation, waits, signal, progress, allocations, ..
+        } = submission;
         let mut needs: SmallVec<_> =
             waits.iter().map(|&it| Resource::Awaits(address(it))).collect();
         needs.extend(signal.map(|it| Resource::Raises(address(it))));
@@ -119,11 +129,15 @@ impl Observer for InUse {
         const UNFINISHED: &str = "has yet to finish";
         let (what, command, why) = match object {
             Release::Memory(allocation) => {
-                return self.releasing_memory("memory is freed", allocation);
+                return self.releasing_memory("memory is freed", allocation, None);
             }
             Release::Mapping(mapping) => {
-                return self.releasing_memory("memory is unmapped", mapping);
+                return self.releasing_memory("memory is unmapped", mapping, None);
             }
+            Release::Residency(allocation, card) => {
+                return self.releasing_memory("memory is evicted", allocation, Some(card));
+            }
+            Release::Signal(_) => return,
             Release::Event(signal) => {
                 let needs = [Resource::Awaits(address(signal)), Resource::Raises(address(signal))];
                 let command = needs.into_iter().find_map(|need| self.oldest(need));

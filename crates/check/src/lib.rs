@@ -7,6 +7,7 @@
 mod allocations;
 mod calls;
 mod deadlock;
+mod event_reset;
 mod fan_out;
 mod findings;
 mod host_access;
@@ -14,6 +15,7 @@ mod in_use;
 mod kernel;
 mod leak;
 mod race;
+mod reach;
 mod refusal;
 mod stack;
 mod trace;
@@ -22,19 +24,23 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
 
 use zemock_runtime::memory::DebugOptions;
-use zemock_runtime::observer::Observer;
+use zemock_runtime::observer::{CommandInfo, Observer};
 use zemock_runtime::{Error, Runtime};
 
 use allocations::Allocations;
 pub use calls::{Argument, CallLog, CallSites};
+use event_reset::EventResets;
 pub use fan_out::FanOut;
 pub use findings::{FindingSink, Findings};
 use race::Races;
 pub use trace::Tracer;
 
 /// How the checks need memory to behave. The byte makes huge numbers, as an integer and as a float.
-pub const MEMORY_OPTIONS: DebugOptions =
-    DebugOptions { poison: Some(0x7f), quarantine: allocations::MAX_FREED };
+pub const MEMORY_OPTIONS: DebugOptions = DebugOptions {
+    poison: Some(0x7f),
+    quarantine: allocations::MAX_FREED,
+    maps_shared_twice: true,
+};
 
 /// What all the checks share.
 struct CheckState {
@@ -47,12 +53,18 @@ impl CheckState {
     fn runtime(&self) -> Option<Arc<Runtime>> {
         self.runtime.get()?.upgrade()
     }
+
+    /// Whether a command's card is lost. A wait for it then fails, and is still a wait.
+    fn is_lost(&self, command: &CommandInfo) -> bool {
+        self.runtime().is_none_or(|it| it.cards()[command.engine.tile.card].is_lost())
+    }
 }
 
 /// All the checks of one runtime.
 pub struct Checks {
     state: Arc<CheckState>,
     races: Arc<Races>,
+    resets: Arc<EventResets>,
     observers: Vec<Arc<dyn Observer>>,
 }
 
@@ -64,6 +76,7 @@ impl Checks {
             runtime: OnceLock::new(),
         });
         let races = Races::new(state.clone());
+        let resets = EventResets::new(state.clone(), races.clone());
         let host_accesses = host_access::HostAccesses::new(state.clone());
         let observers: Vec<Arc<dyn Observer>> = vec![
             state.allocations.clone(),
@@ -71,9 +84,11 @@ impl Checks {
             host_accesses.clone(),
             Arc::new(kernel::KernelFaults::new(state.clone())),
             Arc::new(in_use::InUse::new(state.clone(), races.clone())),
-            Arc::new(deadlock::Deadlocks::new(state.clone(), host_accesses)),
+            Arc::new(reach::Reach::new(state.clone())),
+            resets.clone(),
+            Arc::new(deadlock::Deadlocks::new(state.clone(), host_accesses, resets.clone())),
         ];
-        Self { state, races, observers }
+        Self { state, races, resets, observers }
     }
 
     /// What the runtime is to tell.
@@ -94,6 +109,7 @@ impl Checks {
     /// The process is ending. `handles` counts, by their kind, those that were never destroyed.
     pub fn finish(&self, handles: &BTreeMap<&str, usize>) {
         self.races.finish();
+        self.resets.finish();
         leak::report(&self.state, handles);
         self.state.findings.flush();
     }

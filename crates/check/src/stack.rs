@@ -49,9 +49,9 @@ impl Stack {
         Frames::here().into()
     }
 
-    /// The frame at `instruction` was interrupted there, and is not waiting for a call.
-    pub fn interrupted_at(&self, instruction: usize) -> Self {
-        let frames = self.frames().skip_while(|&address| address != instruction).skip(1);
+    /// The frame that goes on at `next` was interrupted for `instruction`, and is not waiting for a call.
+    pub fn interrupted_at(&self, instruction: usize, next: usize) -> Self {
+        let frames = self.frames().skip_while(|&address| address != next).skip(1);
         Self([instruction + 1].into_iter().chain(frames).collect())
     }
 
@@ -59,14 +59,28 @@ impl Stack {
         self.0.iter().copied()
     }
 
-    /// The frames that are neither zemock's nor a runtime's, innermost first.
-    fn client_frames(&self) -> impl Iterator<Item = (usize, LoadedFile)> {
+    /// The frames that are neither zemock's nor in files whose names start so, innermost first.
+    fn frames_outside(&self, files: &[&str]) -> impl Iterator<Item = (usize, LoadedFile)> {
         let own = LoadedFile::containing(Self::here as fn() -> Self as usize).map(|file| file.base);
-        let is_clients = move |file: &LoadedFile| {
-            Some(file.base) != own && !RUNTIME_FILES.iter().any(|it| file.name.starts_with(it))
+        let is_wanted = move |file: &LoadedFile| {
+            Some(file.base) != own && !files.iter().any(|it| file.name.starts_with(it))
         };
         self.frames()
-            .filter_map(move |it| Some((it, LoadedFile::containing(it).filter(is_clients)?)))
+            .filter_map(move |it| Some((it, LoadedFile::containing(it).filter(is_wanted)?)))
+    }
+
+    fn client_frames(&self) -> impl Iterator<Item = (usize, LoadedFile)> {
+        self.frames_outside(RUNTIME_FILES)
+    }
+
+    /// The file that called Level Zero itself.
+    pub fn direct_caller(&self) -> Option<LoadedFile> {
+        self.frames_outside(&["libze_"]).next().map(|(_, file)| file)
+    }
+
+    /// Whether that is an adapter of SYCL's runtime.
+    pub fn is_from_sycl(&self) -> bool {
+        self.direct_caller().is_some_and(|file| file.name.starts_with("libur_"))
     }
 
     /// The name of the file whose code made the call, directly or through a runtime.
@@ -88,7 +102,7 @@ impl Stack {
 
     /// The application's innermost frames.
     pub fn describe(&self) -> Vec<String> {
-        let names = |(address, LoadedFile { name, base })| {
+        let names = |(address, LoadedFile { name, base, .. })| {
             name_frames(address, format!("{name}+{:#x}", address - base))
         };
         self.client_frames().flat_map(names).take(SHOWN_FRAMES).collect()

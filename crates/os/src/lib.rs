@@ -10,7 +10,7 @@
 //! | descriptors | [`descriptor`], [`CheckedFd`], [`InheritedFile`], [`procfs`], [`c_stdout`] |
 //! | files | [`memfd`], [`shared_file`], [`file_lock`], [`FileLimit`] |
 //! | memory | [`mapping`], [`sparse`], [`relocate`], [`address_space`], [`host_memory`], [`valgrind`] |
-//! | threads and signals | [`thread`], [`futex`], [`eventfd`], [`signal`], [`page_fault`], [`DefaultFloatMode`] |
+//! | threads and signals | [`thread`], [`futex`], [`eventfd`], [`signal`], [`page_fault`], [`watchpoint`], [`DefaultFloatMode`] |
 //! | this process | [`process`], [`exit_status`], [`dynamic_linker`], [`LoadedFile`], [`HostTime`] |
 //! | child processes, for the command | [`child`], [`keeper`], [`startup`] |
 //! | the host | [`cpus`] |
@@ -43,11 +43,13 @@ pub mod sparse;
 pub mod startup;
 pub mod thread;
 pub mod valgrind;
+pub mod watchpoint;
 
 mod checked_fd;
 mod clock;
 mod file_limit;
 mod float_mode;
+mod imports;
 mod inherited_file;
 mod loaded_file;
 

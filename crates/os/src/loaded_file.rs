@@ -8,6 +8,7 @@ pub struct LoadedFile {
     pub name: String,
     /// What the file's own addresses are relative to.
     pub base: usize,
+    pub is_program: bool,
 }
 
 impl LoadedFile {
@@ -40,7 +41,8 @@ impl LoadedFile {
                     let path = if is_program { program_invocation_name } else { info.dlpi_name };
                     let path = CStr::from_ptr(path).to_string_lossy();
                     let name = path.rsplit('/').next().unwrap_or_default().to_owned();
-                    search.result = Some(LoadedFile { name, base: info.dlpi_addr as usize });
+                    search.result =
+                        Some(LoadedFile { name, base: info.dlpi_addr as usize, is_program });
                 }
                 holds.into()
             }

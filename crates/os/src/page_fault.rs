@@ -1,4 +1,4 @@
-//! Looks at page faults before the application's own SIGSEGV handler does.
+//! Looks at page faults before the application's own SIGSEGV handler does, and steps over them.
 //!
 //! A handler is never removed, because a thread that has just faulted may be about to enter it.
 //! The application may meanwhile have put its own on top, and may call ours from there. So each
@@ -8,9 +8,14 @@ use std::ffi::{c_int, c_void};
 use std::io;
 use std::sync::{Mutex, OnceLock};
 
+use crate::signal::{SYNCHRONOUS, SignalSet};
+
 /// In the error code that the processor gives.
 const WRITE_BIT: i64 = 2;
+/// In the processor's flags. It raises SIGTRAP after the next instruction.
+const TRAP_FLAG: i64 = 0x100;
 
+#[derive(Clone, Copy)]
 pub struct PageFault {
     pub address: u64,
     pub is_write: bool,
@@ -21,6 +26,8 @@ pub struct PageFault {
 pub enum Disposition {
     /// The cause is gone, so the instruction runs again.
     Retry,
+    /// The same, and then the function that [`intercept_steps`] was given.
+    Step,
     /// The fault goes to the handler that was there before, or ends the process.
     PassOn,
 }
@@ -28,14 +35,23 @@ pub enum Disposition {
 /// Runs in a signal handler, so it must not allocate or take a lock that the thread may hold.
 pub type Filter = fn(&PageFault) -> Disposition;
 
+/// Gets the address of the next instruction. It runs in a signal handler, on the thread's own stack.
+pub type Stepped = fn(usize);
+
+#[derive(Clone, Copy)]
+enum Hook {
+    Fault(Filter),
+    Step(Stepped),
+}
+
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 struct Installation {
-    filter: Filter,
+    hook: Hook,
     replaced: libc::sigaction,
 }
 
-const HANDLERS: [Handler; 8] = [
+const HANDLERS: [Handler; 12] = [
     handle::<0>,
     handle::<1>,
     handle::<2>,
@@ -44,40 +60,90 @@ const HANDLERS: [Handler; 8] = [
     handle::<5>,
     handle::<6>,
     handle::<7>,
+    handle::<8>,
+    handle::<9>,
+    handle::<10>,
+    handle::<11>,
 ];
 static INSTALLATIONS: [OnceLock<Installation>; HANDLERS.len()] = [const { OnceLock::new() }; _];
 
-/// Makes `filter` the first to see each page fault, unless it is already.
+/// Makes `filter` see each page fault before the application does, unless it does already.
 pub fn intercept(filter: Filter) -> io::Result<()> {
+    install(Hook::Fault(filter))
+}
+
+/// Has `stepped` called after each instruction for which a filter has said [`Disposition::Step`].
+pub fn intercept_steps(stepped: Stepped) -> io::Result<()> {
+    install(Hook::Step(stepped))
+}
+
+fn install(hook: Hook) -> io::Result<()> {
     static INSTALLING: Mutex<()> = Mutex::new(());
     let _installing = INSTALLING.lock();
+    let signal = if matches!(hook, Hook::Fault(_)) { libc::SIGSEGV } else { libc::SIGTRAP };
     // SAFETY: the structure is plain data, and the call only fills it in.
     let current = unsafe {
         let mut current = std::mem::zeroed::<libc::sigaction>();
-        libc::sigaction(libc::SIGSEGV, std::ptr::null(), &mut current);
+        libc::sigaction(signal, std::ptr::null(), &mut current);
         current
     };
+    let ours = |action: &libc::sigaction| {
+        let slot = HANDLERS.iter().position(|&handler| handler as usize == action.sa_sigaction)?;
+        INSTALLATIONS[slot].get()
+    };
+    if std::iter::successors(ours(&current), |it| ours(&it.replaced)).any(|it| it.hook.is(hook)) {
+        return Ok(());
+    }
     for (slot, handler) in INSTALLATIONS.iter().zip(HANDLERS) {
-        let installation = slot.get_or_init(|| Installation { filter, replaced: current });
-        if !std::ptr::fn_addr_eq(installation.filter, filter) {
-            continue;
-        }
-        if current.sa_sigaction == handler as usize {
-            return Ok(());
-        }
-        if installation.replaced.sa_sigaction == current.sa_sigaction {
+        let installation = slot.get_or_init(|| Installation { hook, replaced: current });
+        if installation.hook.is(hook) && installation.replaced.sa_sigaction == current.sa_sigaction
+        {
             // The application's handler gets the mask and the stack that it asked for.
-            let action = libc::sigaction {
+            let mut action = libc::sigaction {
                 sa_sigaction: handler as usize,
                 sa_flags: current.sa_flags & !libc::SA_RESETHAND | libc::SA_SIGINFO,
                 ..current
             };
+            if let Hook::Step(_) = hook {
+                action.sa_flags &= !libc::SA_ONSTACK;
+                action.sa_mask = SignalSet::all_except(&SYNCHRONOUS).0;
+            }
             // SAFETY: the handler has the type that the flags say, and is never unloaded.
-            unsafe { libc::sigaction(libc::SIGSEGV, &action, std::ptr::null_mut()) };
+            unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
             return Ok(());
         }
     }
     Err(io::Error::other("the program has replaced its SIGSEGV handler too many times"))
+}
+
+impl Hook {
+    fn is(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Fault(one), Self::Fault(other)) => std::ptr::fn_addr_eq(one, other),
+            (Self::Step(one), Self::Step(other)) => std::ptr::fn_addr_eq(one, other),
+            _ => false,
+        }
+    }
+
+    /// Says whether it has dealt with a signal that the processor raised, with `code` and `address`.
+    fn run(self, code: c_int, address: u64, registers: &mut [libc::greg_t]) -> bool {
+        let instruction = registers[libc::REG_RIP as usize] as usize;
+        let is_write = registers[libc::REG_ERR as usize] & WRITE_BIT != 0;
+        let flags = &mut registers[libc::REG_EFL as usize];
+        match self {
+            Self::Fault(filter) => match filter(&PageFault { address, is_write, instruction }) {
+                Disposition::Retry => {}
+                Disposition::Step => *flags |= TRAP_FLAG,
+                Disposition::PassOn => return false,
+            },
+            Self::Step(stepped) if code == libc::TRAP_TRACE => {
+                *flags &= !TRAP_FLAG;
+                stepped(instruction);
+            }
+            Self::Step(_) => return false,
+        }
+        true
+    }
 }
 
 extern "C" fn handle<const SLOT: usize>(
@@ -85,23 +151,18 @@ extern "C" fn handle<const SLOT: usize>(
     info: *mut libc::siginfo_t,
     context: *mut c_void,
 ) {
-    let Some(Installation { filter, replaced }) = INSTALLATIONS[SLOT].get() else { return };
+    let Some(Installation { hook, replaced }) = INSTALLATIONS[SLOT].get() else { return };
     // SAFETY: the kernel passes both structures, and the replaced handler has the type that its
     // flags say.
     unsafe {
         // Otherwise a process has sent the signal.
         let is_fault = (*info).si_code > 0;
         if is_fault {
-            let registers = &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
-            let fault = PageFault {
-                address: (*info).si_addr() as u64,
-                is_write: registers[libc::REG_ERR as usize] & WRITE_BIT != 0,
-                instruction: registers[libc::REG_RIP as usize] as usize,
-            };
+            let registers = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
             let errno = *libc::__errno_location();
-            let disposition = filter(&fault);
+            let is_dealt_with = hook.run((*info).si_code, (*info).si_addr() as u64, registers);
             *libc::__errno_location() = errno;
-            if let Disposition::Retry = disposition {
+            if is_dealt_with {
                 return;
             }
         }
@@ -111,9 +172,9 @@ extern "C" fn handle<const SLOT: usize>(
         match replaced.sa_sigaction {
             libc::SIG_IGN if !is_fault => {}
             libc::SIG_DFL | libc::SIG_IGN => {
-                // A fault comes again when this returns.
+                // A page fault comes again when this returns.
                 libc::signal(signal, libc::SIG_DFL);
-                if !is_fault {
+                if !is_fault || signal != libc::SIGSEGV {
                     libc::raise(signal);
                 }
             }

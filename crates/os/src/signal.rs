@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::{mem, ptr};
 
 /// The signals that a thread's own instructions raise. Blocking one would make it fatal.
-const SYNCHRONOUS: [c_int; 5] =
+pub(crate) const SYNCHRONOUS: [c_int; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP];
 
 /// Runs `work` with all signals blocked but those that a thread's own instructions raise.

@@ -12,7 +12,7 @@ use crate::memory::{
     self, Allocation, IpcHandle, MemoryManager, PhysicalMemory, Placement, Published, Request,
     Source,
 };
-use crate::observer::{CommandKind, Order, Owner, Release};
+use crate::observer::{CommandKind, ContextInfo, Order, Owner, Release};
 use crate::scheduler::{Command, Execution, Failure, Operation, Remaining, Timeout};
 use crate::services::Services;
 
@@ -23,6 +23,7 @@ pub struct Context {
     /// It is the driver's own, which the application cannot destroy.
     pub is_default: bool,
     pub(crate) services: Arc<Services>,
+    pub(crate) info: Arc<ContextInfo>,
     /// Never empty.
     devices: Vec<Arc<Device>>,
 }
@@ -49,7 +50,12 @@ impl Context {
         ensure!(are_its_own, InvalidArgument, "one of the devices belongs to another driver");
         let devices = if devices.is_empty() { driver.devices.clone() } else { devices };
         let (handle, driver) = (HandleCell::new(), driver.clone());
-        Ok(Self { handle, driver, is_default: false, services, devices })
+        Ok(Self { handle, driver, is_default: false, services, info: Arc::default(), devices })
+    }
+
+    /// The application is about to get its handle.
+    pub(crate) fn announce(&self) {
+        self.services.observer().into_iter().for_each(|it| it.context_obtained(&self.info));
     }
 
     pub fn memory(&self) -> &Arc<MemoryManager> {
@@ -85,7 +91,15 @@ impl Context {
 
     pub fn allocate(&self, request: Request) -> Result<Address> {
         self.check_limits(&request)?;
-        Ok(self.publish(self.create_allocation(request, Owner::Application)?).keep())
+        let is_fresh = request.source.is_fresh();
+        let allocation = self.publish(self.create_allocation(request, Owner::Application)?);
+        if let Some(observer) = self.services.observer() {
+            observer.allocated_in(&allocation, &self.info);
+            if !is_fresh {
+                observer.exposed(&allocation);
+            }
+        }
+        Ok(allocation.keep())
     }
 
     pub fn physical_memory(
@@ -251,20 +265,21 @@ impl Context {
     pub fn make_resident(&self, device: &Device, address: Address, size: u64) -> Result<()> {
         self.check_residency(device, address, size)?;
         self.services.faults.at_stage(Stage::Residency, device)?;
-        match self.find(address) {
-            Some(found) if device.card.spec.out_of_memory == Stage::Residency => {
-                found.make_resident()
-            }
-            _ => Ok(()),
+        let Some(found) = self.find(address) else { return Ok(()) };
+        if device.card.spec.out_of_memory == Stage::Residency {
+            found.make_resident()?;
         }
+        if let Some(observer) = self.services.observer() {
+            observer.made_resident(&found, device.card.index);
+        }
+        Ok(())
     }
 
     /// Nothing is ever evicted, but the request can still be wrong.
     pub fn evict(&self, device: &Device, address: Address, size: u64) -> Result<()> {
         self.check_residency(device, address, size)?;
-        if let Some(found) = self.find(address)
-            && let Placement::Device(home) = &found.placement
-        {
+        let Some(found) = self.find(address) else { return Ok(()) };
+        if let Placement::Device(home) = &found.placement {
             let (card, is_its_own) = (device.card.index, home.card.index == device.card.index);
             card_rule!(
                 is_its_own,
@@ -272,6 +287,7 @@ impl Context {
                 "card {card} cannot evict {found}, which is another's"
             );
         }
+        self.services.release(Release::Residency(&found, device.card.index));
         Ok(())
     }
 

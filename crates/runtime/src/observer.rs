@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use zemock_exec::{Address, Fault, SyncAccess};
+use zemock_exec::{Address, Argument, Fault, SyncAccess};
 use zemock_node::{EngineId, HostTime};
 use zemock_os::mapping::PAGE;
 use zemock_report::{demangle, engine_name};
@@ -21,6 +21,20 @@ pub trait Observer: Send + Sync {
 
     /// It has left again. Commands that were submitted earlier may still use its bytes.
     fn deallocated(&self, _allocation: &AllocationInfo) {}
+
+    /// The application has asked for a new allocation in this context.
+    fn allocated_in(&self, _allocation: &AllocationInfo, _context: &Arc<ContextInfo>) {}
+
+    /// Other processes, or the host through another address, may now use an allocation.
+    fn exposed(&self, _allocation: &AllocationInfo) {}
+
+    fn made_resident(&self, _allocation: &AllocationInfo, _card: usize) {}
+
+    /// The application has created a context, or asked for the driver's own.
+    fn context_obtained(&self, _context: &ContextInfo) {}
+
+    /// `progress` stands for the queue's stream.
+    fn queue_created(&self, _progress: &SignalInfo, _context: &Arc<ContextInfo>) {}
 
     fn module_created(&self, _module: &ModuleInfo) {}
 
@@ -72,7 +86,19 @@ pub trait ExecutionObserver: zemock_exec::Observer {
     /// code, or another process.
     fn synchronised_outside(&self, _access: SyncAccess) {}
 
-    /// A fault ends the launch. Says whether the user has been told of it.
+    /// It has spent a time slice waiting for memory to change.
+    fn spun(&self) {}
+
+    /// It resets an event that is signalled.
+    fn resets(&self, _signal: &SignalInfo) {}
+
+    /// A fault ends the launch because its offset needs more than 32 bits. Says whether the user has
+    /// been told of it.
+    fn overflowed_offset(&self, _fault: &Fault) -> bool {
+        false
+    }
+
+    /// Any other fault ends the launch. Says whether the user has been told of it.
     fn failed(&self, _fault: &Fault, _lacks_peer_access: bool) -> bool {
         false
     }
@@ -94,7 +120,11 @@ pub trait WaitObserver {
 pub enum Release<'a> {
     Memory(&'a AllocationInfo),
     Mapping(&'a AllocationInfo),
+    /// Memory is evicted from a card.
+    Residency(&'a AllocationInfo, usize),
     Event(&'a SignalInfo),
+    /// The host resets an event that is signalled.
+    Signal(&'a SignalInfo),
     Fence(&'a SignalInfo),
     Module(&'a ModuleInfo),
     Queue {
@@ -134,6 +164,22 @@ pub struct Submission<'a> {
     pub progress: &'a SignalInfo,
     /// Those that it names. A kernel may reach others through pointers.
     pub allocations: &'a [&'a AllocationInfo],
+    pub launch: Option<LaunchInfo<'a>>,
+}
+
+/// What a kernel was given when it was appended.
+#[derive(Clone, Copy)]
+pub struct LaunchInfo<'a> {
+    pub arguments: &'a [Argument],
+    pub indirect: IndirectAccess,
+}
+
+/// The kinds of memory that a kernel may reach through pointers, with no call to make them resident.
+#[derive(Clone, Copy)]
+pub struct IndirectAccess {
+    pub host: bool,
+    pub device: bool,
+    pub shared: bool,
 }
 
 pub struct Completion<'a> {
@@ -226,6 +272,11 @@ impl fmt::Display for CommandInfo {
 }
 
 #[derive(Default)]
+pub struct ContextInfo {
+    pub attachments: Attachments,
+}
+
+#[derive(Default)]
 pub struct ModuleInfo {
     pub attachments: Attachments,
 }
@@ -289,11 +340,21 @@ pub struct AllocationInfo {
     pub owner: Owner,
     /// It is on a discrete card, so the host faults on it.
     pub is_remote: bool,
+    /// It is shared memory that a card's driver moves, whole, to whichever side touches it. So the
+    /// host and a running kernel cannot both use it.
+    pub migrates: bool,
+    /// Commands reach it through a second mapping, so an observer may protect the host's pages.
+    pub is_mapped_twice: bool,
     /// The first tile that holds it, unless it is in the host's memory.
     pub home: Option<Tile>,
 }
 
 impl AllocationInfo {
+    /// Whether the host sees what a running command writes there, and the other way round.
+    pub fn is_coherent(&self) -> bool {
+        self.kind != MemoryKind::Device && !self.migrates
+    }
+
     /// Whether the bytes that were asked for include these.
     pub fn holds(&self, address: Address, size: u64) -> bool {
         let offset = address.0.wrapping_sub(self.address.0);

@@ -56,6 +56,9 @@ impl Queue {
         let engine = if index < group.numQueues { index } else { 0 };
         let scheduler = &context.services.scheduler;
         let stream = scheduler.create_stream(device, ordinal, engine, engine_priority)?;
+        if let Some(observer) = context.services.observer() {
+            observer.queue_created(stream.progress(), &context.info);
+        }
         Ok(Self { context, ordinal, index, flags, mode, priority, group, stream })
     }
 

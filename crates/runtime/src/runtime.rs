@@ -163,7 +163,9 @@ impl Runtime {
         driver: &Arc<Driver>,
         devices: Vec<Arc<Device>>,
     ) -> Result<Arc<Context>> {
-        Context::new(self.services.clone(), driver, devices).map(Arc::new)
+        Context::new(self.services.clone(), driver, devices)
+            .inspect(Context::announce)
+            .map(Arc::new)
     }
 
     pub fn default_context(&self, driver: &Arc<Driver>) -> Result<&Arc<Context>> {
@@ -175,6 +177,7 @@ impl Runtime {
             context.is_default = true;
             Ok(Arc::new(context))
         })
+        .inspect(|context| context.announce())
     }
 
     /// Has `function` run in place of the kernels whose names match `pattern`. With the `sizes` of

@@ -78,6 +78,13 @@ impl BrokenBarriers {
         std::mem::take(&mut self.0.lock().undecided)
     }
 
+    /// Whether one who knows of `known` has waited for something after a barrier that follows `first`.
+    pub fn may_follow(&self, known: &HappensBefore, first: CommandId) -> bool {
+        let state = self.0.lock();
+        let mut arrivals = state.barriers.range(first..).flat_map(|(_, barrier)| barrier.arrivals);
+        arrivals.any(|arrival| known.contains(arrival))
+    }
+
     /// Gives the race back with whether it is excused, or keeps it until that can be told.
     pub fn judge(&self, race: Race) -> Option<(Race, bool)> {
         let (mut state, [first, second]) = (self.0.lock(), race.ids);

@@ -57,6 +57,10 @@ impl History {
         self.0.push_back(new);
     }
 
+    pub fn uses(&self) -> impl Iterator<Item = &Use> {
+        self.0.iter()
+    }
+
     /// The last command that is not among `known`.
     pub fn last_outside(&self, known: &HappensBefore) -> Option<&CommandInfo> {
         self.0.iter().rfind(|old| !known.contains(old.id)).map(|old| &old.command)

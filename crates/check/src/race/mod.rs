@@ -1,4 +1,5 @@
 //! Finds races between commands: two use the same bytes, one writes, and neither waits for the other.
+//! In shared memory, the host may be one of the two.
 //!
 //! A race is decided by the order that the program states, so it is found however lucky the timing
 //! was. Each command, each signal and the host have a [`HappensBefore`] set. A signal carries the set
@@ -6,22 +7,27 @@
 //! compared with those of earlier commands that are not in its set.
 
 mod broken_barrier;
+mod flags;
 mod happens_before;
 mod history;
+mod host;
 mod report;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use zemock_exec::{AccessRange, Address, Fault, SyncAccess};
+use smallvec::SmallVec;
+use zemock_exec::{Access, AccessRange, Address, Fault, SyncAccess};
 use zemock_runtime::observer::*;
 
 use crate::CheckState;
 use broken_barrier::BrokenBarriers;
+use flags::{Flags, MemoryId, Running};
 use happens_before::HappensBefore;
 use history::{History, Use};
+use host::HostRaces;
 use report::Race;
 
 pub struct Races {
@@ -31,8 +37,9 @@ pub struct Races {
     commands: AtomicU64,
     /// What any thread has waited for. Threads can tell each other in ways that we cannot see.
     host: Mutex<HappensBefore>,
-    /// By the id of an allocation. All of the application's own memory is under None.
-    histories: Mutex<HashMap<Option<u64>, Arc<Mutex<History>>>>,
+    histories: Mutex<HashMap<MemoryId, Arc<Mutex<History>>>>,
+    flags: Flags,
+    host_races: HostRaces,
     broken_barriers: BrokenBarriers,
 }
 
@@ -56,20 +63,24 @@ fn order_of(signal: &SignalInfo) -> parking_lot::MutexGuard<'_, SignalOrderState
 
 impl Races {
     pub fn new(state: Arc<CheckState>) -> Arc<Self> {
-        let (commands, host, histories, broken_barriers) = Default::default();
+        let (commands, host, histories, flags, host_races, broken_barriers) = Default::default();
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             state,
             commands,
             host,
             histories,
+            flags,
+            host_races,
             broken_barriers,
         })
     }
 
     /// For one who may have learnt anything, through memory or from another process.
     fn everything(&self) -> HappensBefore {
-        HappensBefore::all(self.commands.load(SeqCst))
+        let mut all = HappensBefore::all(self.commands.load(SeqCst));
+        all.host_accesses = self.host.lock().host_accesses;
+        all
     }
 
     /// What a wait for this signal learns.
@@ -80,7 +91,13 @@ impl Races {
     /// The last command that used an allocation without the host having waited for it.
     pub fn last_unawaited(&self, allocation: &AllocationInfo) -> Option<CommandInfo> {
         let history = self.histories.lock().get(&Some(allocation.id))?.clone();
-        history.lock().last_outside(&self.host.lock()).cloned()
+        let known = self.known_to_host();
+        history.lock().last_outside(&known).cloned()
+    }
+
+    /// Whether the host has learnt of the end of this command, or of any that was submitted later.
+    pub fn has_host_got_to(&self, id: CommandId) -> bool {
+        self.known_to_host().reaches(id)
     }
 
     /// The process is ending.
@@ -92,7 +109,9 @@ impl Races {
     }
 
     /// Compares a finished command with the earlier uses of each allocation that it touched.
-    fn compare(&self, execution: &Execution) {
+    /// `before` includes what it has learnt from flags. Returns the memory that it read.
+    fn compare(&self, execution: &Execution, before: &HappensBefore) -> SmallVec<[MemoryId; 4]> {
+        let (mut read, mut shared) = (SmallVec::new(), Vec::new());
         let mut accesses = std::mem::take(&mut *execution.accesses.lock());
         accesses.sort_unstable_by_key(|access| access.addresses.start);
         let mut rest = &accesses[..];
@@ -106,19 +125,27 @@ impl Races {
             };
             let own;
             (own, rest) = rest.split_at(1 + rest[1..].iter().take_while(is_in_the_same).count());
-            let Execution { id, before, command, .. } = execution;
+            let Execution { running, command, .. } = execution;
             let new = Use {
-                id: *id,
+                id: running.id,
                 before: before.clone(),
                 command: command.clone(),
                 accesses: own.to_vec(),
             };
             let key = allocation.as_ref().map(|found| found.info.id);
+            if own.iter().any(|access| access.access == Access::Read) {
+                read.push(key);
+            }
+            shared.extend(
+                allocation.iter().map(|it| (it.info, own)).filter(|it| it.0.is_mapped_twice),
+            );
             let history = self.histories.lock().entry(key).or_default().clone();
             history
                 .lock()
                 .add(new, |conflict| self.judge(Race::new(&conflict, allocation.clone())));
         }
+        self.compare_with_host(execution, before, &shared);
+        read
     }
 
     fn judge(&self, race: Race) {
@@ -129,8 +156,18 @@ impl Races {
 }
 
 impl Observer for Races {
+    fn allocated(&self, allocation: &AllocationInfo) {
+        self.prepare_to_watch(allocation);
+    }
+
+    fn exposed(&self, allocation: &AllocationInfo) {
+        self.flags.expose(allocation);
+    }
+
     fn deallocated(&self, allocation: &AllocationInfo) {
         self.histories.lock().remove(&Some(allocation.id));
+        self.flags.forget(allocation);
+        self.host_races.forget(allocation);
     }
 
     fn submitted(&self, submission: &Submission) -> Option<Box<dyn CommandObserver>> {
@@ -144,7 +181,9 @@ impl Observer for Races {
         Some(Box::new(Submitted {
             races: self.this.upgrade()?,
             id,
-            before: self.host.lock().clone(),
+            before: self.known_to_host(),
+            named: submission.allocations.iter().map(|allocation| allocation.id).collect(),
+            watched: self.watch_what_is_given(submission),
             command: operation.map(|_| command.clone()),
             execution: None,
             ends_broken_barrier,
@@ -152,13 +191,14 @@ impl Observer for Races {
     }
 
     fn host_signals(&self, signal: &SignalInfo) {
-        let host = self.host.lock().clone();
+        let host = self.known_to_host();
         order_of(signal).released.join(&host);
     }
 
     fn host_saw(&self, signal: &SignalInfo) {
         let acquired = self.acquire(signal);
         self.host.lock().join(&acquired);
+        self.unwatch_what_is_awaited();
     }
 }
 
@@ -167,6 +207,10 @@ struct Submitted {
     races: Arc<Races>,
     id: CommandId,
     before: HappensBefore,
+    /// The ids of the allocations that it names.
+    named: SmallVec<[u64; 4]>,
+    /// The shared allocations that are watched on its account.
+    watched: SmallVec<[Address; 4]>,
     /// None for a wait or a barrier, which touches nothing.
     command: Option<CommandInfo>,
     execution: Option<Arc<Execution>>,
@@ -194,26 +238,30 @@ impl CommandObserver for Submitted {
         if order == Order::Barrier {
             inherited.insert(self.id);
         }
+        let command = self.command.take()?;
+        let named = std::mem::take(&mut self.named);
         let execution = self.execution.insert(Arc::new(Execution {
-            command: self.command.take()?,
+            command,
             races: self.races.clone(),
-            id: self.id,
-            before: self.before.clone(),
+            running: self.races.flags.start(self.id, self.before.clone(), named),
             accesses: Mutex::default(),
-            has_acquired: false.into(),
         }));
         Some(execution.clone())
     }
 
     fn finished(mut self: Box<Self>, end: &Completion) {
         let races = &self.races;
-        match &self.execution {
-            Some(execution) if execution.has_acquired.load(SeqCst) => {
-                self.before = races.everything();
-                order_of(end.progress).inherited.clone_from(&self.before);
+        if let Some(execution) = &self.execution {
+            let learnt = races.learnt_by(&execution.running);
+            // A command that waits for a flag holds up the later ones of its stream.
+            order_of(end.progress).inherited.join(&learnt);
+            self.before.join(&learnt);
+            let read = races.compare(execution, &self.before);
+            // A copy may fetch a flag for the host, which then knows what that stands for.
+            if let CommandKind::Copy = execution.command.kind {
+                self.before.join(&races.released_into(&read));
             }
-            Some(execution) => races.compare(execution),
-            None => {}
+            races.end_flags_of(&execution.running, &self.before);
         }
         if self.ends_broken_barrier {
             races
@@ -230,18 +278,17 @@ impl CommandObserver for Submitted {
                 races.host.lock().join(&self.before);
             }
         }
+        races.host_races.finished(self.id, &self.watched);
+        races.unwatch_what_is_awaited();
     }
 }
 
 /// Collects what a running command touches.
 struct Execution {
     races: Arc<Races>,
-    id: CommandId,
-    before: HappensBefore,
+    running: Arc<Running>,
     command: CommandInfo,
     accesses: Mutex<Vec<AccessRange>>,
-    /// It has read a flag, and so may have waited for anything. None of its accesses is known to race.
-    has_acquired: AtomicBool,
 }
 
 impl zemock_exec::Observer for Execution {
@@ -249,8 +296,8 @@ impl zemock_exec::Observer for Execution {
         self.accesses.lock().extend(accesses);
     }
 
-    fn synchronised(&self, how: SyncAccess, _: Address) {
-        self.synchronised_outside(how);
+    fn synchronised(&self, how: SyncAccess, address: Address) {
+        self.races.use_flag(&self.running, how, address);
     }
 
     fn non_fatal_fault(&self, _: Fault) {}
@@ -258,14 +305,10 @@ impl zemock_exec::Observer for Execution {
 
 impl ExecutionObserver for Execution {
     fn synchronised_outside(&self, how: SyncAccess) {
-        match how {
-            SyncAccess::Read => self.has_acquired.store(true, SeqCst),
-            // The host may see the flag that it writes.
-            SyncAccess::Write => {
-                let mut host = self.races.host.lock();
-                host.join(&self.before);
-                host.insert(self.id);
-            }
-        }
+        self.races.use_unseen_flag(&self.running, how);
+    }
+
+    fn spun(&self) {
+        self.running.spins.fetch_add(1, SeqCst);
     }
 }

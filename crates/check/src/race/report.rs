@@ -9,7 +9,7 @@ use zemock_runtime::observer::{CommandId, CommandInfo};
 use super::happens_before::HappensBefore;
 use super::history::Conflict;
 use crate::allocations::{AllocationRecord, with_allocation};
-use crate::findings::{Findings, with_command};
+use crate::findings::{Findings, source_of, with_command};
 
 pub struct Race {
     /// In the order of submission, as are the sides.
@@ -52,13 +52,8 @@ impl Race {
     }
 
     fn describe(&self) -> Finding {
-        let source = |access: &AccessRange| {
-            access.source.as_ref().map(|(file, line)| format!("{file}:{line}"))
-        };
         let note = |(command, access): &(CommandInfo, AccessRange)| {
-            let verb = if access.access == Access::Write { "written" } else { "read" };
-            let place = source(access).map(|it| format!(", at {it}")).unwrap_or_default();
-            format!("{verb} by {command}{place}")
+            describe_side(command, access.access, source_of(access))
         };
         let place = match &self.memory {
             Some(memory) => format!("offset {}", self.bytes.start - memory.info.address.0),
@@ -67,9 +62,19 @@ impl Race {
         let size = self.bytes.end - self.bytes.start;
         let message =
             format!("two commands use {size} bytes at {place}, and neither waits for the other");
-        let ((second, access), notes) = (&self.sides[1], self.sides.iter().map(note).collect());
+        let remedy =
+            "make the second wait for an event of the first, or put both in one in-order queue";
+        let notes = self.sides.iter().map(note).chain([remedy.into()]).collect();
+        let (second, access) = &self.sides[1];
         let finding =
-            Finding { source: source(access), notes, ..Finding::new(Kind::Race, message) };
+            Finding { source: source_of(access), notes, ..Finding::new(Kind::Race, message) };
         with_allocation(self.memory.as_ref(), with_command(second, finding))
     }
+}
+
+/// One side of a race, as a note.
+pub fn describe_side(command: &CommandInfo, access: Access, source: Option<String>) -> String {
+    let verb = if access == Access::Write { "written" } else { "read" };
+    let place = source.map(|it| format!(", at {it}")).unwrap_or_default();
+    format!("{verb} by {command}{place}")
 }

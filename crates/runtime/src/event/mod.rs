@@ -348,8 +348,11 @@ impl Event {
             let refusal = error!(UnsupportedFeature, "a counter-based event cannot be reset");
             return Err(refusal.as_on_a_card());
         };
+        // On a card, a wait for a converted event is for its command, which no reset undoes.
         if let conversion @ Conversion::Done = &mut *conversion.lock() {
             *conversion = Conversion::DoneAndReset;
+        } else if signal.value() != 0 {
+            self.context.services.release(Release::Signal(&signal.info));
         }
         signal.reset();
         Ok(())

@@ -60,6 +60,13 @@ impl Placement {
         matches!(self, Self::Device(device) if !device.card.spec.is_integrated())
     }
 
+    fn migrates(&self) -> bool {
+        let Self::Shared(Some(device)) = self else { return false };
+        let capabilities = device.properties.sharedSingleDeviceAllocCapabilities;
+        !device.card.spec.is_integrated()
+            && capabilities & ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT == 0
+    }
+
     fn kind(&self) -> MemoryKind {
         match self {
             Self::Host => MemoryKind::Host,
@@ -164,7 +171,17 @@ impl Allocation {
         let (is_remote, kind) = (placement.is_remote(), placement.kind());
         let address = Address(block.start() as u64 | if is_remote { DEVICE_TAG } else { 0 });
         let homes = placement.device().map(|device| device.tiles()).unwrap_or_default();
-        let info = AllocationInfo { id, address, size, kind, owner, is_remote, home: None };
+        let info = AllocationInfo {
+            id,
+            address,
+            size,
+            kind,
+            owner,
+            is_remote,
+            migrates: placement.migrates(),
+            is_mapped_twice: block.start_for_commands() != block.start(),
+            home: None,
+        };
         Self::of(info, placement, driver, Storage::Own(Arc::new(block))).with_homes(homes)
     }
 
@@ -255,10 +272,10 @@ impl Allocation {
         }
     }
 
-    /// Where one of its addresses is on the host.
+    /// Where commands find one of its addresses on the host.
     pub(super) fn host(&self, address: Address) -> *mut u8 {
         let (block, offset) = self.block();
-        block.start().wrapping_add((offset + (address.0 - self.address.0)) as usize)
+        block.start_for_commands().wrapping_add((offset + (address.0 - self.address.0)) as usize)
     }
 
     pub(super) fn extent(&self) -> Option<Extent> {

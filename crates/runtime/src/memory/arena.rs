@@ -49,6 +49,8 @@ struct State {
     gaps: FreeRanges,
     /// Size and file offset, by address.
     segments: BTreeMap<u64, (u64, u64)>,
+    /// Where a segment is mapped once more, by its address.
+    second_mappings: BTreeMap<u64, u64>,
     /// All zero, and holding no pages.
     free: FreeRanges,
     /// Freed blocks that still hold their pages, oldest first.
@@ -169,6 +171,24 @@ impl Arena {
         Some(Extent { file: file.clone(), offset: offset + (address - start) })
     }
 
+    /// Another address of the same byte. A whole segment is mapped again, since a process may have
+    /// more blocks than mappings. Valgrind would take that for other memory.
+    pub fn second_address(&self, address: u64) -> Option<u64> {
+        let mut state = (!valgrind::is_running()).then(|| self.state.lock())?;
+        let (&start, &(size, offset)) = state.segments.range(..=address).next_back()?;
+        if !state.second_mappings.contains_key(&start) {
+            let extent = Extent { file: state.file.clone()?, offset };
+            let second = mapping::reserve(None, size + PAGE, PAGE).ok()?;
+            // SAFETY: the range was just reserved.
+            unsafe {
+                let mapped = extent.map_unlocked(second, size, READ_WRITE);
+                mapped.inspect_err(|_| unmap_segment(second, size)).ok()?;
+            }
+            state.second_mappings.insert(start, second);
+        }
+        Some(state.second_mappings[&start] + (address - start))
+    }
+
     /// At exit, valgrind reads all memory in search of pointers, which would give every page a frame.
     pub fn hide_untouched_from_valgrind(&self) {
         let segments =
@@ -287,8 +307,10 @@ impl State {
         self.segments.retain(|&start, &mut (size, offset)| {
             let is_empty = self.free.take_whole(start, size);
             if is_empty {
-                // SAFETY: no block is left in it.
-                unsafe { unmap_segment(start, size) };
+                for start in self.second_mappings.remove(&start).into_iter().chain([start]) {
+                    // SAFETY: no block is left in it.
+                    unsafe { unmap_segment(start, size) };
+                }
             } else {
                 size_by_offset.insert(offset, size);
             }
@@ -306,8 +328,10 @@ impl State {
 impl Drop for State {
     fn drop(&mut self) {
         for (&start, &(size, _)) in &self.segments {
-            // SAFETY: each block keeps its arena alive, so none is left.
-            unsafe { unmap_segment(start, size) };
+            for start in self.second_mappings.remove(&start).into_iter().chain([start]) {
+                // SAFETY: each block keeps its arena alive, so none is left.
+                unsafe { unmap_segment(start, size) };
+            }
         }
     }
 }

@@ -21,6 +21,8 @@ const WORTH_A_DESCRIPTOR: u64 = 16 << 20;
 pub struct Block {
     start: u64,
     size: u64,
+    /// Where commands reach it, if that is not where the application does.
+    second_start: Option<u64>,
     backing: Backing,
     /// A file that holds nothing else, and has the block at its start.
     own_file: Mutex<Option<Arc<CheckedFd>>>,
@@ -162,6 +164,7 @@ impl Block {
         Self {
             start,
             size,
+            second_start: None,
             backing,
             own_file: Mutex::default(),
             permit: None,
@@ -172,6 +175,18 @@ impl Block {
 
     pub fn start(&self) -> *mut u8 {
         self.start as *mut u8
+    }
+
+    /// Gives commands a mapping of their own, if the block is in the arena and there are addresses to
+    /// spare. It must never be exported, which would move it.
+    pub(super) fn map_twice(&mut self) {
+        if let Backing::Arena(arena, _) = &self.backing {
+            self.second_start = arena.second_address(self.start);
+        }
+    }
+
+    pub(super) fn start_for_commands(&self) -> *mut u8 {
+        self.second_start.unwrap_or(self.start) as *mut u8
     }
 
     pub fn size(&self) -> u64 {

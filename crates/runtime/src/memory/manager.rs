@@ -36,6 +36,8 @@ pub struct DebugOptions {
     pub poison: Option<u8>,
     /// How many freed allocations keep their addresses out of use.
     pub quarantine: usize,
+    /// Commands reach shared memory at other addresses than the host does.
+    pub maps_shared_twice: bool,
 }
 
 /// The order of locks is: exports, commands, reservations, then those of the table and of blocks.
@@ -52,6 +54,7 @@ pub struct MemoryManager {
     /// The application's own code reaches device memory, and cannot be paused.
     has_host_users: AtomicBool,
     poison: Option<u8>,
+    maps_shared_twice: bool,
 }
 
 impl MemoryManager {
@@ -69,6 +72,7 @@ impl MemoryManager {
             commands: RwLock::default(),
             has_host_users: false.into(),
             poison: options.poison,
+            maps_shared_twice: options.maps_shared_twice,
         }
     }
 
@@ -87,6 +91,10 @@ impl MemoryManager {
 
     /// An address at which the host can touch the bytes of an allocation.
     pub fn map_to_host(&self, allocation: &Allocation) -> Address {
+        if allocation.is_mapped_twice {
+            return allocation.address;
+        }
+        self.table.observer.iter().for_each(|observer| observer.exposed(allocation));
         if allocation.is_remote {
             self.has_host_users.store(true, Relaxed);
             allocation.is_mapped_to_host.store(true, Relaxed);
@@ -115,7 +123,12 @@ impl MemoryManager {
                 charges => Some(charges?),
             };
         }
-        let block = self.obtain_block(&request, owner)?;
+        let mut block = self.obtain_block(&request, owner)?;
+        if self.maps_shared_twice
+            && matches!((&request.placement, owner), (Placement::Shared(_), Owner::Application))
+        {
+            block.map_twice();
+        }
         if let (Some(byte), Placement::Device(_)) = (self.poison, &request.placement)
             && request.source.is_fresh()
             && owner != Owner::Module
@@ -236,6 +249,7 @@ impl MemoryManager {
                 ));
             }
         };
+        self.table.observer.iter().for_each(|observer| observer.exposed(allocation));
         let (block, offset) = allocation.block();
         self.export_block(block, (offset, allocation.size), part, content)
     }

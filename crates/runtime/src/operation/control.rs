@@ -24,7 +24,10 @@ impl Operation for ResetEvent {
         CommandKind::EventReset
     }
 
-    fn start(self: Arc<Self>, _: Execution) -> Result<Remaining, Failure> {
+    fn start(self: Arc<Self>, execution: Execution) -> Result<Remaining, Failure> {
+        if let Some(observer) = execution.observer.filter(|_| self.0.value() != 0) {
+            observer.resets(&self.0.info);
+        }
         self.0.reset();
         Ok(Remaining::Nothing)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use zemock_abi::ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS;
+use zemock_abi::*;
 use zemock_exec::{Address, Fault, Launch};
 use zemock_topology::QueueGroup;
 
@@ -10,7 +10,7 @@ use super::launch_memory::{OutOfReach, add_barrier_counter};
 use crate::error;
 use crate::memory::{Allocation, DeviceView, KernelMemory, MemoryManager, Span};
 use crate::module::{Body, Kernel, LaunchSettings, Runnable};
-use crate::observer::{CommandKind, ExecutionObserver};
+use crate::observer::{CommandKind, ExecutionObserver, IndirectAccess, LaunchInfo};
 use crate::scheduler::{Execution, Failure, Operation, Remaining};
 
 /// How many groups to launch.
@@ -243,8 +243,28 @@ impl Operation for LaunchKernel {
         self.settings.indirect_access != 0 || matches!(self.kernel.body, Body::Host(_))
     }
 
+    fn launch_info(&self) -> Option<LaunchInfo<'_>> {
+        let properties = &self.memory.view.device.properties;
+        // A card that takes page faults fetches what it lacks. Unless it shares the host's page
+        // tables, it is still the driver that moves shared memory.
+        let shares_page_tables = properties.sharedSystemAllocCapabilities != 0;
+        let takes_faults =
+            shares_page_tables || properties.flags & ZE_DEVICE_PROPERTY_FLAG_ONDEMANDPAGING != 0;
+        let has = |flag| self.settings.indirect_access & flag != 0;
+        let indirect = IndirectAccess {
+            host: takes_faults || has(ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST),
+            device: takes_faults || has(ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE),
+            shared: shares_page_tables || has(ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED),
+        };
+        Some(LaunchInfo { arguments: &self.settings.arguments, indirect })
+    }
+
     fn explain(&self, fault: &Fault, observer: Option<&dyn ExecutionObserver>) -> Failure {
+        const REPORTED: &str = "the kernel could not go on";
         if fault.address().is_some_and(|address| self.out_of_reach.contains(address)) {
+            if observer.is_some_and(|observer| observer.overflowed_offset(fault)) {
+                return REPORTED.into();
+            }
             return format!(
                 "in {}, {fault}: on this card, a kernel reaches 4 GiB or more past an argument only if \
                  it is built with -ze-opt-greater-than-4GB-buffer-required",
@@ -255,7 +275,7 @@ impl Operation for LaunchKernel {
         let target = fault.address().and_then(|address| view.memory.table().find(address));
         let lacks_peer_access = target.is_some_and(|target| !view.can_reach(&target));
         if observer.is_some_and(|observer| observer.failed(fault, lacks_peer_access)) {
-            return "the kernel could not go on".into();
+            return REPORTED.into();
         }
         let place = fault.address().map(|address| format!(": {}", view.memory.describe(address)));
         format!("in {}, {fault}{}", self.kind(), place.unwrap_or_default())

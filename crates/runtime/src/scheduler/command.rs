@@ -10,7 +10,7 @@ use zemock_exec::{Fault, SyncAccess, Task};
 use super::engine::Engine;
 use super::signal::{Signal, SyncPoint};
 use crate::memory::{Allocation, MemoryManager, Span};
-use crate::observer::{CommandKind, ExecutionObserver, OperationId, Order};
+use crate::observer::{CommandKind, ExecutionObserver, LaunchInfo, OperationId, Order};
 
 /// It waits, then runs its operation, and then raises its signal.
 pub struct Command {
@@ -65,6 +65,10 @@ pub trait Operation: Any + Send + Sync {
         false
     }
 
+    fn launch_info(&self) -> Option<LaunchInfo<'_>> {
+        None
+    }
+
     /// Refuses it if it is bound to touch more memory than the host has.
     fn ensure_host_has_room(&self, _memory: &MemoryManager) -> crate::error::Result<()> {
         Ok(())
@@ -104,12 +108,9 @@ pub struct Execution<'a> {
 }
 
 impl Execution<'_> {
-    /// Tells the observer of a write that could be a flag which the host spins on: a word in host memory.
+    /// Tells the observer of a write that could be a flag which the host spins on: a word that it sees at once.
     pub(crate) fn may_write_flag(&self, to: &Span, bytes: u64) {
-        if self.observer.is_some()
-            && bytes <= 8
-            && to.allocations().any(|it| it.placement.device().is_none())
-        {
+        if self.observer.is_some() && bytes <= 8 && to.allocations().any(|it| it.is_coherent()) {
             self.writes_flag();
         }
     }

@@ -175,6 +175,10 @@ impl Stream {
                 self.scheduler.stop_card(&self.engine.device.card);
                 Ok(None)
             }
+            Ok(TaskStatus::Spin) => {
+                observer.into_iter().for_each(|observer| observer.spun());
+                Ok(Some(TaskStatus::Spin))
+            }
             other => other.map(Some).map_err(|fault| operation.explain(&fault, observer)),
         };
         self.time_slice(now, resume).flatten()

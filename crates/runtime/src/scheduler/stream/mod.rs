@@ -160,6 +160,7 @@ impl Stream {
             signal: command.signal.as_ref().map(|signal| &signal.info),
             progress: self.progress(),
             allocations: &allocations,
+            launch: command.operation.as_ref().and_then(|operation| operation.launch_info()),
         })
     }
 
