@@ -54,6 +54,7 @@ examples! {
     out_of_bounds: "out-of-bounds.cpp", "out-of-bounds.cpp:7";
     use_after_free: "use-after-free.cpp", "use-after-free.cpp:7";
     race: "race.cpp", "race.cpp:8";
+    race_with_the_host: "race.host.cpp", "race.host.cpp:8";
     host_access: "host-access.cpp", "host-access.cpp:8";
     divergent_barrier: "divergent-barrier.cpp", "25 of the 32";
     deadlock: "deadlock.c", "deadlock.c:9";
