@@ -23,6 +23,8 @@ pub const AREA: Area = Area {
         source / 8
     ],
     deliberate: &[
+        // zemock cannot tell whether Intel's compiler would refuse what clang does.
+        (Unspecified, "zeModuleCreate(*format=0x3*): both ERROR_MODULE_BUILD_FAILURE, *clang*"),
         // A card has its code and its constants in allocations of their own.
         (Unspecified, "zeKernelGetAllocationPropertiesExp(hKernel=own*): count: *"),
         // On cards with bindless buffers the driver joins the flags of a program's inputs with no
