@@ -111,6 +111,19 @@ CASE(the_host_waits_before_it_reads, "with=commands.cl IT=wrong KERNEL=over", "w
     if (IS_WRONG) CHECK(mentions("case_the_host_waits_before_it_reads"));
 }
 
+CASE(a_table_of_pointers_is_followed, "with=commands.cl IT=wrong", "with=commands.cl") {
+    begin_to_watch();
+    int *row = shared_zeros(512), **rows = on_device(8);
+    copy(rows, &row, 8);
+    ze_kernel_handle_t kernel = OURS("number_row", ARG(rows));
+    OK(zeKernelSetIndirectAccess(kernel, ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED));
+    ze_command_list_handle_t list = start_kernel(BUILTIN("sleep", ARG(100000000ul)), 1);
+    OK(launch(list, kernel, 64));
+    row[64 - IS_WRONG] = 2;
+    OK(finish(list));
+    IF_WRONG("race", "at offset 252 ");
+}
+
 CASE(the_host_may_read_an_input_but_not_refill_it, "with=commands.cl IT=wrong", "with=commands.cl") {
     begin_to_watch();
     volatile int *terms = shared_zeros(256);

@@ -16,9 +16,6 @@ use crate::page_fault::{self, Disposition, PageFault};
 use crate::signal::without_async_signals;
 use crate::thread::ThreadId;
 
-/// Each costs two of the mappings that a process may have.
-const MAX_WATCHED: usize = 4096;
-
 /// Gets an access that has just been made, and the address of the next instruction. It runs in a signal
 /// handler. That has interrupted the access and nothing else, so the listener may allocate.
 pub type Listener = fn(&PageFault, usize);
@@ -52,7 +49,8 @@ fn with_state<T>(work: impl FnOnce(&mut State) -> T) -> T {
     without_async_signals(|| work(&mut STATE.lock().unwrap_or_else(PoisonError::into_inner)))
 }
 
-fn may_be_added(address: u64) -> bool {
+/// False for most addresses that were never added.
+pub fn may_be_added(address: u64) -> bool {
     (LOWEST.load(SeqCst)..HIGHEST.load(SeqCst)).contains(&address)
 }
 
@@ -80,13 +78,12 @@ pub fn remove(start: u64) {
     with_state(|state| state.added.remove(&start));
 }
 
-/// Closes all the pages that were added from `start`, if that can be done safely.
+/// Closes all the pages that were added from `start`, if that can be done safely. That costs two of
+/// the mappings that a process may have.
 pub fn watch(start: u64) {
     calls::cover_new_files();
     with_state(|state| {
-        let has_room = state.watched.len() < MAX_WATCHED || state.watched.contains_key(&start);
-        if has_room
-            && state.added.contains_key(&start)
+        if state.added.contains_key(&start)
             && state.watched.insert(start, true) != Some(true)
             && state.suspensions == 0
             && has_handlers()

@@ -102,6 +102,13 @@ impl MemoryManager {
         Address(allocation.host(allocation.address) as u64)
     }
 
+    /// Reads bytes of an allocation for an observer, whatever commands are doing to them. Says whether
+    /// that could be done without waiting.
+    pub fn peek(&self, address: Address, bytes: &mut [u8]) -> bool {
+        let Some(_pinned) = self.commands.try_read() else { return false };
+        self.span(address, bytes.len() as u64, "range").map(|span| span.read(0, bytes)).is_ok()
+    }
+
     /// Called as the process ends.
     pub fn hide_untouched_from_valgrind(&self) {
         self.arena.hide_untouched_from_valgrind();

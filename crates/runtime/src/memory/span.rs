@@ -175,11 +175,15 @@ impl Span {
 
     pub fn read_u32(&self, offset: u64) -> u32 {
         let mut bytes = [0; 4];
-        self.each(offset, 4, |_, from, done, size| {
+        self.read(offset, &mut bytes);
+        u32::from_ne_bytes(bytes)
+    }
+
+    pub(super) fn read(&self, offset: u64, bytes: &mut [u8]) {
+        self.each(offset, bytes.len() as u64, |_, from, done, size| {
             // SAFETY: the range is checked, and `bytes` is our own memory.
             unsafe { from.copy_to_nonoverlapping(bytes[done..].as_mut_ptr(), size) }
         });
-        u32::from_ne_bytes(bytes)
     }
 
     /// Hands `part` each run of host bytes in a range: its piece, its start, the bytes before it,

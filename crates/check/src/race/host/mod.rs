@@ -6,6 +6,7 @@
 
 mod budget;
 mod footprint;
+mod given;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use zemock_exec::{Access, AccessRange, Address, Argument};
+use zemock_exec::{Access, AccessRange, Address};
 use zemock_os::mapping::PAGE;
 use zemock_os::page_fault::PageFault;
 use zemock_os::watchpoint;
@@ -28,6 +29,8 @@ use crate::stack::Stack;
 use budget::Budget;
 use footprint::{Conflict, Footprint, HostAccess};
 
+/// Each wait and each end of a command looks at them all.
+const MAX_WATCHED: usize = 1024;
 /// For each allocation: the finished commands, and the accesses that wait for unfinished ones.
 const MAX_FOOTPRINTS: usize = 32;
 const MAX_KEPT: usize = 4096;
@@ -67,12 +70,15 @@ struct Watched {
 }
 
 impl State {
-    fn watch(&mut self, &allocation: &AllocationInfo) -> &mut Watched {
+    fn watch(&mut self, &allocation: &AllocationInfo) -> Option<&mut Watched> {
+        if self.watched.len() == MAX_WATCHED && !self.watched.contains_key(&allocation.address) {
+            return None;
+        }
         watchpoint::watch(allocation.address.0);
-        self.watched.entry(allocation.address).or_insert_with(|| {
+        Some(self.watched.entry(allocation.address).or_insert_with(|| {
             let (pending, kept, under_kernels, footprints) = Default::default();
             Watched { allocation, pending, kept, under_kernels, footprints }
-        })
+        }))
     }
 }
 
@@ -109,27 +115,17 @@ impl Races {
         }
     }
 
-    /// Watches the shared allocations that a command names, or that a structure among its arguments
-    /// points to. Returns their addresses.
+    /// Watches the shared allocations that a command may use. Returns their addresses.
     pub(super) fn watch_what_is_given(&self, command: &Submission) -> SmallVec<[Address; 4]> {
-        let mut given = SmallVec::new();
         if ACTIVE.get().is_none() || !command.command.kind.is_work() {
-            return given;
+            return SmallVec::new();
         }
-        let values = command.launch.iter().flat_map(|launch| launch.arguments);
-        let words = values.flat_map(|argument| match argument {
-            Argument::Bytes(bytes) => bytes.as_chunks().0,
-            _ => &[],
-        });
-        let pointed_to = words
-            .filter_map(|&word| self.state.allocations.info_at(Address(u64::from_ne_bytes(word))));
-        for allocation in command.allocations.iter().map(|&&named| named).chain(pointed_to) {
-            if allocation.is_mapped_twice && !given.contains(&allocation.address) {
-                given.push(allocation.address);
-                self.host_races.0.lock().watch(&allocation).pending.insert(command.id);
-            }
-        }
-        given
+        let watch = |allocation: &AllocationInfo| {
+            self.host_races.0.lock().watch(allocation)?.pending.insert(command.id);
+            Some(allocation.address)
+        };
+        let given = given::allocations(&self.state, command);
+        given.iter().filter(|allocation| allocation.is_mapped_twice).filter_map(watch).collect()
     }
 
     pub(super) fn unwatch_what_is_awaited(&self) {
@@ -163,7 +159,7 @@ impl Races {
             if self.state.allocations.info_at(allocation.address).is_none() {
                 continue;
             }
-            let watched = state.watch(&allocation);
+            let Some(watched) = state.watch(&allocation) else { continue };
             let under = watched.under_kernels.get(&footprint.id).map(|it| footprint.under(it));
             let conflict = footprint.first_conflict(&watched.kept).or(under);
             if conflict.is_some_and(|conflict| self.report_host_race(&conflict)) {
