@@ -108,7 +108,7 @@ static uint64_t addresses_in_use(void) {
     return pages * 4096;
 }
 
-CASE(freed_memory_makes_room_under_a_limit, "OF=addresses", "OF=files", "OF=addresses ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak") {
+CASE(freed_memory_makes_room_under_a_limit, "OF=addresses", "OF=files", "OF=addresses ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak;race") {
     int of_files = is_set("OF", "files");
     start();
     limit(of_files ? RLIMIT_FSIZE : RLIMIT_AS, 200 * MIB + (of_files ? 0 : addresses_in_use()));

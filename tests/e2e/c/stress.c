@@ -19,7 +19,7 @@ static unsigned lines_with(const char *path, const char *part) {
 
 /* The checks have found the mistakes that the model makes, and no others. */
 static void review_messages(void) {
-    const char *expected[] = {"error[stale-handle]", "error[out-of-bounds]", "error[use-after-free]"};
+    const char *expected[] = {"error[stale-handle]", "error[out-of-bounds]", "error[use-after-free]", "error[peer-access]"};
     unsigned found = 0;
     for (size_t i = 0; i < COUNT(expected); i++) found += lines_with("messages", expected[i]);
     EQUAL(found > 0, getenv("ZEMOCK_CHECK") != NULL);
