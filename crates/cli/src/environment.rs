@@ -26,6 +26,19 @@ pub fn for_library() -> Result<[(&'static str, OsString); 2]> {
     ])
 }
 
+/// What MPI libraries need on a virtual node, unless the user has chosen otherwise.
+pub fn for_mpi() -> impl Iterator<Item = (&'static str, &'static str)> {
+    [
+        // By default MPICH shares memory through ioctls on a render node.
+        ("MPIR_CVAR_CH4_IPC_ZE_SHAREABLE_HANDLE", "pidfd"),
+        // This algorithm of Intel MPI crashes unless its launcher has pinned the ranks to GPUs. That
+        // happens only on an Intel CPU, and only if the launcher is under the run too.
+        ("I_MPI_OFFLOAD_ALLREDUCE_KERNEL_MDFI_AWARE", "0"),
+    ]
+    .into_iter()
+    .filter(|(name, _)| get(name).is_none())
+}
+
 /// Adds the library that redirects paths to a `command` that has the variables of [`for_library`].
 pub fn preload_redirection(command: &mut Command) -> Result<()> {
     let library = library::install(&library::REDIRECTION)?;

@@ -18,6 +18,7 @@ mod program;
 mod run;
 mod run_node;
 mod run_options;
+mod shown_tree;
 mod status;
 mod sweep;
 mod sysfs;

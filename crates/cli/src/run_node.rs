@@ -1,6 +1,5 @@
 //! Starts or joins the node that a program is to run on, and leads the program to it.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -12,7 +11,9 @@ use zemock_os::InheritedFile;
 use zemock_report::{Record, RuleHistory};
 use zemock_topology::{Description, FaultRule};
 
+use crate::console::say;
 use crate::environment;
+use crate::shown_tree::ShownTree;
 use crate::topology_option::SharedTopology;
 
 /// A node that this command keeps running for its program.
@@ -20,8 +21,8 @@ pub struct RunNode {
     pub node: Arc<Node>,
     /// Where the program finds the node. This also names the command in the journal.
     pub inherited: Option<InheritedFile>,
-    /// The preset's name, or the file's absolute path.
-    pub topology_name: OsString,
+    /// Its cards in `/sys` and `/dev`, unless that is turned off.
+    pub tree: Option<ShownTree>,
     /// None for a preset.
     pub topology_file: Option<PathBuf>,
     /// The texts of this command's fault rules.
@@ -49,7 +50,7 @@ impl RunNode {
             Some(node) => SharedTopology::parse(node.description()?)?,
             None => SharedTopology::load(config.topology_or_default())?,
         };
-        command.env(Variable::TOPOLOGY, &topology.name);
+        command.env(Variable::TOPOLOGY, &topology.name).envs(environment::for_mpi());
         Self::open(config, topology, command)
     }
 
@@ -62,6 +63,13 @@ impl RunNode {
         let (description, topology) = (&shared.description, &Arc::new(shared.topology));
         let given_rules = FaultRule::parse_all(&config.fault, topology)?;
         command.envs(environment::for_library()?);
+        // Most programs never look at the tree, so the run goes on if there can be none.
+        let tree =
+            config.sysfs.then(|| ShownTree::start(topology, &shared.name, command)).transpose();
+        let tree = tree.unwrap_or_else(|why| {
+            say(format_args!("/sys and /dev show no virtual cards: {why:#}"));
+            None
+        });
 
         let node = match &config.node {
             Some(name) => Node::named(name, description, topology)?,
@@ -82,8 +90,8 @@ impl RunNode {
                 node.apply_once(rule)?;
             }
         }
-        let topology_file = Some(PathBuf::from(&shared.name)).filter(|path| path.is_absolute());
-        Ok(Self { node, inherited, topology_name: shared.name, topology_file, rules })
+        let topology_file = Some(PathBuf::from(shared.name)).filter(|path| path.is_absolute());
+        Ok(Self { node, inherited, tree, topology_file, rules })
     }
 
     /// Called once the program has ended.

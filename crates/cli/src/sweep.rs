@@ -123,7 +123,7 @@ impl Sweep {
         let program = &self.command[0];
         let mut command = Command::new(program);
         command.args(&self.command[1..]).env(Variable::INTERNAL_CALL_SITES, "1");
-        let node = RunNode::start(config, &mut command)?.node;
+        let run = RunNode::start(config, &mut command)?;
         zemock_config::save_variables(isolate(&mut command))?;
         let status = command.status().with_context(|| format!("cannot run {program:?}"))?;
         ensure!(
@@ -133,7 +133,7 @@ impl Sweep {
 
         // A rule holds for every process, so two that make the same call need one trial.
         let (mut trials, mut seen) = (Vec::new(), HashSet::new());
-        for record in node.journal().read()? {
+        for record in run.node.journal().read()? {
             if let Record::CallSite(site) = record
                 && let Some(result) = failure_of(&site.function)
                 && seen.insert((site.function.clone(), site.nth))

@@ -59,7 +59,7 @@ impl FromIterator<usize> for CpuSet {
     }
 }
 
-/// The CPUs that are online. Each list of groups covers them all, in the order of the first CPU.
+/// The CPUs that the host or the container has. Each list of groups covers them all, in the order of the first CPU.
 #[derive(Clone, Debug)]
 pub struct HostCpus {
     pub all: CpuSet,
@@ -76,7 +76,13 @@ impl HostCpus {
     pub fn read() -> Self {
         let system = Path::new("/sys/devices/system");
         let list = |file: &str| CpuSet::parse(&fs::read_to_string(system.join(file)).ok()?);
-        let all = list("cpu/online").or_else(CpuSet::of_this_process);
+        // The root of the control groups has all CPUs that are online, or in a container, its share.
+        let lists = [
+            "/sys/fs/cgroup/cpuset.cpus.effective",
+            "/sys/fs/cgroup/cpuset/cpuset.effective_cpus",
+            "cpu/online",
+        ];
+        let all = lists.into_iter().find_map(list).or_else(CpuSet::of_this_process);
         let all = all.filter(|all| !all.0.is_empty()).unwrap_or(CpuSet::from_iter([0]));
         let groups = |file: &str, whole_by_default: bool| {
             let mut groups = Vec::<CpuSet>::new();
@@ -90,7 +96,10 @@ impl HostCpus {
             }
             groups
         };
-        let node = |number| Some((number, list(&format!("node/node{number}/cpulist"))?));
+        let node = |number| {
+            let cpus = &list(&format!("node/node{number}/cpulist"))?.0 & &all.0;
+            (!cpus.is_empty()).then_some((number, CpuSet(cpus)))
+        };
         Self {
             packages: groups("topology/core_siblings_list", true),
             numa_nodes: list("node/has_cpu")

@@ -9,7 +9,8 @@ use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::abi::{Text, bytes_of, c_int, c_void};
+use crate::abi::{Text, bytes_of, c_int, c_void, fail};
+use crate::sys;
 
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
@@ -78,10 +79,40 @@ impl Next {
         // SAFETY: the dynamic linker has set the list up before any code runs.
         let objects = core::iter::successors(unsafe { _r_debug.first }, |object| object.next);
         let mut later = objects.skip_while(|object| object.dynamic != &raw const _DYNAMIC).skip(1);
-        let address = later.find_map(|object| object.function(name.as_bytes())).unwrap_or(0);
+        let found = later.find_map(|object| object.function(name.as_bytes()));
+        let address = found.or_else(|| stand_in(name)).unwrap_or(0);
         self.0.store(address as *mut c_void, Relaxed);
         address as *mut c_void
     }
+}
+
+/// For the functions that old C libraries lack, which are all plain system calls. A program that
+/// tests for one with `dlsym` finds our hook, so that must work.
+fn stand_in(name: &str) -> Option<usize> {
+    type Word = usize;
+    unsafe extern "C" fn call<const NUMBER: usize>(
+        a: Word,
+        b: Word,
+        c: Word,
+        d: Word,
+        e: Word,
+    ) -> isize {
+        // SAFETY: the program has called the function of this system call.
+        unsafe { sys::call(NUMBER, [a, b, c, d, e]) }.map_or_else(fail, usize::cast_signed)
+    }
+    let function = match name {
+        "stat" | "stat64" => call::<4>,
+        "fstat" | "fstat64" => call::<5>,
+        "lstat" | "lstat64" => call::<6>,
+        "mknod" => call::<133>,
+        "getdents64" => call::<217>,
+        "mknodat" => call::<259>,
+        "fstatat" | "fstatat64" => call::<262>,
+        "renameat2" => call::<316>,
+        "statx" => call::<332>,
+        _ => return None,
+    };
+    Some(function as usize)
 }
 
 impl LinkMap {

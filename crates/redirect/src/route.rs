@@ -153,7 +153,8 @@ pub fn working_folder_changed() {
 #[inline(never)]
 fn ends_near_tree(base: c_int, path: &[u8], follows_link: bool) -> bool {
     // Searches for headers, libraries and programs fail here by the thousand.
-    let is_of_the_system = path.starts_with(b"/usr/") || path.starts_with(b"/lib");
+    let is_of_the_system =
+        ["/usr/", "/lib", "/proc/"].iter().any(|it| path.starts_with(it.as_bytes()));
     if is_of_the_system || path.is_empty() || run::folder().is_none() {
         return false;
     }

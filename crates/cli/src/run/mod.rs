@@ -1,7 +1,6 @@
 //! `zemock run`: starts a node, runs a program on it, and sums up what happened.
 
 mod outputs;
-mod sysfs;
 
 use std::ffi::OsString;
 use std::io;
@@ -20,7 +19,6 @@ use crate::run_node::{RunEnd, RunNode};
 use crate::run_options::RunOptions;
 use crate::{doctor, program};
 use outputs::Outputs;
-use sysfs::ShownTree;
 
 /// Why a program never reached the node, when `doctor` knows no cause.
 const GUESS: &str = "no process initialised Level Zero through zemock. It may have chosen another backend (see \
@@ -64,7 +62,7 @@ impl Run {
         let config = self.options.config()?;
         let is_for_hardware = self.options.is_for_hardware()?;
         self.options.pass_to(&mut command, &config)?;
-        let run_node = match is_for_hardware {
+        let mut run_node = match is_for_hardware {
             true => RunNode::start_for_hardware(&config, &mut command)?,
             false => RunNode::start(&config, &mut command)?,
         };
@@ -80,7 +78,6 @@ impl Run {
             return Ok(self.cannot_run(&error));
         }
         let outputs = Outputs::open(paths, node, Tables::of(&config), &mut command)?;
-        let tree = config.sysfs.then(|| show_tree(&run_node, &mut command)).flatten();
         zemock_config::save_variables(&mut command)?;
         let journal = node.journal().skip_existing()?;
 
@@ -91,7 +88,8 @@ impl Run {
         let status = child.wait().with_context(|| format!("cannot wait for {program:?}"))?;
 
         let records = journal.read()?;
-        let has_read_tree = tree.is_some_and(|tree| tree.was_read())
+        // The tree goes here, since this process may end by a signal.
+        let has_read_tree = run_node.tree.take().is_some_and(|tree| tree.was_read())
             || records.iter().any(|record| matches!(record, Record::TreeRead));
         let has_initialized = records.iter().any(|record| matches!(record, Record::Initialized));
         self.explain_missing_devices(has_initialized, has_read_tree, status, &node.topology);
@@ -150,12 +148,6 @@ impl Run {
             }
         }
     }
-}
-
-/// Most programs never look at the tree, so the run goes on if there can be none.
-fn show_tree(run: &RunNode, command: &mut Command) -> Option<ShownTree> {
-    let tree = ShownTree::start(&run.node.topology, &run.topology_name, command);
-    tree.map_err(|why| say(format_args!("/sys and /dev show no virtual cards: {why:#}"))).ok()
 }
 
 /// Passes the results on to the `zemock run` that started this one, if any.

@@ -147,9 +147,8 @@ fn the_placement_table_shows_what_a_binding_script_has_done() {
     let Some(user) = User::new().with_program(&["mpicc.mpich"], &[], "examples/mpi/ring.c") else {
         return;
     };
-    // Where the host's CPUs are not all ours, the script may be unable to bind to them.
-    user.write("taskset", "#!/bin/sh\n/usr/bin/taskset $1 $2 true 2>/dev/null && exec /usr/bin/taskset \"$@\"; exec $3");
-    let mut job = user.shell(r#"chmod +x taskset; PATH=.:$PATH "$ZEMOCK" run -t aurora --placement mpiexec.mpich -n 7 "$0" ./ring"#);
+    let mut job =
+        user.shell(r#""$ZEMOCK" run -t aurora --placement mpiexec.mpich -n 7 "$0" ./ring"#);
     let run = outcome(job.arg(crate::repository("examples/mpi/near-tile.sh")));
     let rows =
         Vec::from_iter(run.stderr.lines().map(|line| Vec::from_iter(line.split_whitespace())));
@@ -159,7 +158,7 @@ fn the_placement_table_shows_what_a_binding_script_has_done() {
             [rank.to_string(), format!("{}.{}", rank / 2, rank % 2), (rank / 6).to_string()];
         assert_eq!([row[1], row[4], row[8]], expected, "{run:?}");
     }
-    assert!(run.stderr.contains("zemock: idle: tiles 3.1,4.0,4.1,5.0,5.1\n"), "{run:?}");
+    assert!(run.stderr.ends_with("zemock: idle: tiles 3.1,4.0,4.1,5.0,5.1\n"), "{run:?}");
 }
 
 #[test]

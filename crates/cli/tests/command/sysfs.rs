@@ -131,10 +131,14 @@ fn a_run_that_reads_only_the_hosts_files_is_still_told() {
 fn start_run(user: &User) -> (Child, PathBuf) {
     let script = "test -e /dev/dri/by-path/pci-0000:10:00.0-card; echo ${ZEMOCK_INTERNAL_SYSFS%%:*}; exec cat";
     let mut command = user.zemock(&["run", "sh", "-c", script]);
-    let mut run =
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let folder =
-        PathBuf::from(BufReader::new(run.stdout.take().unwrap()).lines().next().unwrap().unwrap());
+    let mut run = command
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .expect("it starts");
+    let line = run.stdout.take().and_then(|output| BufReader::new(output).lines().next()?.ok());
+    let folder = PathBuf::from(line.expect("it prints the folder"));
     assert!(folder.join("tree/sys").is_dir());
     (run, folder)
 }

@@ -159,7 +159,9 @@ hooks! {
         };
     fn ftw | ftw64 (root: Text, report: OldCallback, descriptors: c_int) -> c_int =
         |next| match may_list_ours(AT_FDCWD, bytes_of(root)) {
-            true => walk_from(root, 0, |entry, kind, _| report(entry.path, entry.status, if kind == FTW_SLN { FTW_NS } else { kind })),
+            true => walk_from(root, 0, |entry, kind, _| {
+                report(entry.path, entry.status, if kind == FTW_SLN { FTW_NS } else { kind })
+            }),
             false => next(root, report, descriptors),
         };
 }

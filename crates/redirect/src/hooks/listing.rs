@@ -36,8 +36,8 @@ static LISTINGS: AtomicPtr<Listing> = AtomicPtr::new(null_mut());
 
 fn listings() -> impl Iterator<Item = *mut Listing> {
     let present = |listing: *mut Listing| (!listing.is_null()).then_some(listing);
-    // SAFETY: no listing is ever freed, and `next` does not change once it is in the list.
     core::iter::successors(present(LISTINGS.load(Acquire)), move |&it| {
+        // SAFETY: no listing is ever freed, and `next` does not change once it is in the list.
         present(unsafe { (*it).next })
     })
 }

@@ -107,8 +107,10 @@ hooks! {
         |next| if_ours(AT_FDCWD, |at| give(at.visible(), core::ptr::null_mut(), 0)).unwrap_or_else(|| next());
 
     fn realpath (path: Text, out: *mut c_char) -> *mut c_char = |next| real_path(path, out, |path| next(path, out));
-    fn __realpath_chk (path: Text, out: *mut c_char, room: usize) -> *mut c_char =
-        |next| if room >= PATH_MAX { real_path(path, out, |path| next(path, out, room)) } else { next(path, out, room) };
+    fn __realpath_chk (path: Text, out: *mut c_char, room: usize) -> *mut c_char = |next| {
+        let call = |path| next(path, out, room);
+        if room >= PATH_MAX { real_path(path, out, call) } else { call(path) }
+    };
     fn canonicalize_file_name (path: Text) -> *mut c_char =
         |next| real_path(path, core::ptr::null_mut(), |path| next(path));
 

@@ -45,16 +45,6 @@ unsafe fn parse_mode(mode: Text) -> (c_int, Text) {
     (flags, if letters.contains(&b'e') { c"re" } else { c"r" }.as_ptr())
 }
 
-/// Has `call` record the path that stands for this one, for `posix_spawn` to use later.
-unsafe fn record(path: Text, mut call: impl FnMut(Target) -> c_int) -> c_int {
-    // SAFETY: the caller passes on a C string.
-    let bytes = unsafe { bytes_of(path) };
-    // An earlier action may change the folder at which a relative path starts.
-    let recorded =
-        bytes.starts_with(b"/").then(|| call_if_redirected(AT_FDCWD, bytes, FOLLOW, &mut call));
-    recorded.flatten().unwrap_or_else(|| call(Target { path, ours: None }))
-}
-
 hooks! {
     fn open | open64 | __open | __open64 (path: Text, flags: c_int, mode: c_uint) -> c_int =
         |next| open_with(AT_FDCWD, path, flags, |path, flags| next(path, flags, mode));
@@ -89,12 +79,16 @@ hooks! {
         call_if_redirected(AT_FDCWD, bytes_of(path), FOLLOW, &mut reopen).unwrap_or_else(|| next(path, mode, stream))
     };
 
-    /// These two return the error's number.
-    fn posix_spawn_file_actions_addopen (actions: *mut c_void, fd: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int =
-        |next| record(path, |to| match flags_for(to, flags) {
+    /// It returns the error's number. An earlier action may change where a relative path starts.
+    fn posix_spawn_file_actions_addopen (
+        actions: *mut c_void, fd: c_int, path: Text, flags: c_int, mode: c_uint,
+    ) -> c_int = |next| {
+        let mut record = |to: Target| match flags_for(to, flags) {
             Ok(flags) => next(actions, fd, to.path, flags, mode),
             Err(code) => code,
-        });
-    fn posix_spawn_file_actions_addchdir_np (actions: *mut c_void, path: Text) -> c_int =
-        |next| record(path, |to| next(actions, to.path));
+        };
+        let absolute = Some(bytes_of(path)).filter(|path| path.starts_with(b"/"));
+        let recorded = absolute.and_then(|path| call_if_redirected(AT_FDCWD, path, FOLLOW, &mut record));
+        recorded.unwrap_or_else(|| next(actions, fd, path, flags, mode))
+    };
 }

@@ -94,7 +94,9 @@ hooks! {
             true => scan(AT_FDCWD, path, out, filter, compare),
             false => next(path, out, filter, compare),
         };
-    fn scandirat | scandirat64 (base: c_int, path: Text, out: *mut Entries, filter: Filter, compare: Option<Compare>) -> c_int =
+    fn scandirat | scandirat64 (
+        base: c_int, path: Text, out: *mut Entries, filter: Filter, compare: Option<Compare>,
+    ) -> c_int =
         |next| match may_list_ours(base, bytes_of(path)) {
             true => scan(base, path, out, filter, compare),
             false => next(base, path, out, filter, compare),

@@ -21,8 +21,9 @@ fn device_number(mode: u32, size: u64, changed: [i64; 2]) -> Option<u64> {
 /// Passes on the result of a call that has filled `status`.
 #[inline]
 unsafe fn show_node(result: c_int, status: *mut Stat) -> c_int {
-    // SAFETY: after a success, the structure is there.
-    if let Some(status) = (result == 0).then(|| unsafe { status.as_mut() }).flatten()
+    if result == 0
+        // SAFETY: after a success, the structure is there.
+        && let Some(status) = unsafe { status.as_mut() }
         && let Some(number) = device_number(status.mode, status.size, status.mtime)
     {
         (status.mode, status.rdev, status.mtime) = (DEVICE_MODE, number, status.ctime);
@@ -81,7 +82,10 @@ hooks! {
     fn __fxstat | __fxstat64 (version: c_int, fd: c_int, status: *mut Stat) -> c_int =
         |next| show_node(next(version, fd, status), status);
     fn __fxstatat | __fxstatat64 (version: c_int, base: c_int, path: Text, status: *mut Stat, flags: c_int) -> c_int =
-        |next| show_node(redirect(base, path, follows(flags), |to| next(version, base, to.path, status, flags)), status);
+        |next| {
+            let call = |to: Target| next(version, base, to.path, status, flags);
+            show_node(redirect(base, path, follows(flags), call), status)
+        };
 
     fn statx (base: c_int, path: Text, flags: c_int, mask: c_uint, status: *mut Statx) -> c_int = |next| {
         /// The type, the mode, the time of the last change and the size.
@@ -111,7 +115,8 @@ hooks! {
     fn access | eaccess | euidaccess (path: Text, wanted: c_int) -> c_int =
         |next| redirect(AT_FDCWD, path, FOLLOW, |to| check_access(to, wanted, |path, wanted| next(path, wanted)));
     fn faccessat (base: c_int, path: Text, wanted: c_int, flags: c_int) -> c_int = |next| {
-        redirect(base, path, follows(flags), |to| check_access(to, wanted, |path, wanted| next(base, path, wanted, flags)))
+        let call = |path, wanted| next(base, path, wanted, flags);
+        redirect(base, path, follows(flags), |to| check_access(to, wanted, call))
     };
 
     fn getxattr (path: Text, name: Text, out: *mut c_void, size: usize) -> isize =
