@@ -5,7 +5,6 @@
 //! Lanes also wait at barriers, and are suspended when they have gone round a spin loop for a
 //! while.
 
-use zemock_ir::GroupScope;
 use zemock_ir::analysis::Polling;
 
 use crate::bytecode::{Action, Bytecode, Edge, Instruction, Terminator};
@@ -298,7 +297,7 @@ impl LanePositions {
     #[inline(never)]
     fn hold_back(&mut self, code: &Bytecode, machine: &Machine, at: usize, lanes: &mut Lanes) {
         let (block, mut held) = (&code.blocks[at], Lanes::NONE);
-        let leader = |lane| machine.first_in(GroupScope::SubGroup, lane);
+        let leader = |lane| machine.sub_group_start(lane);
         for (place, suspended) in &self.suspended.0 {
             let passed =
                 code.blocks[*place].spin_loop.filter(|it| block.after_spin_loops >> it & 1 != 0);

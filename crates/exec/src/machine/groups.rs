@@ -14,6 +14,18 @@ impl Machine<'_> {
         self.cluster_of(lane, self.scope_size(scope)).start
     }
 
+    /// The first lane in the batch of the sub-group that `lane` is in. This also holds for a kernel
+    /// that does not cooperate, if its lanes are independent: its groups follow one another with no gap.
+    pub fn sub_group_start(&self, lane: usize) -> usize {
+        let launch = &self.plan.launch;
+        if self.plan.layout.is_cooperative {
+            return self.first_in(GroupScope::SubGroup, lane);
+        }
+        let group_size = launch.group_size.map(u64::from).iter().product::<u64>();
+        let in_group = (self.context.first * LANES as u64 + lane as u64) % group_size;
+        lane.saturating_sub(in_group as usize & (launch.sub_group_size as usize - 1))
+    }
+
     #[inline(always)]
     pub fn scope_size(&self, scope: GroupScope) -> usize {
         match scope {

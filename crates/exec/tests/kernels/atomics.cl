@@ -60,6 +60,16 @@ kernel void behind_the_leader(global atomic_int *arrived, global int *out) {
   out[get_global_id(0)] = atomic_load(arrived);
 }
 
+// The first group branches round the loop, and must not be taken for a part of the second's sub-group.
+//! run past_another_group groups=40 size=4
+//!   buffer i32 0 => 40
+kernel void past_another_group(global atomic_int *turn) {
+  if (get_local_id(0) != 0) return;
+  if (get_group_id(0) > 0)
+    while (atomic_load(turn) != get_group_id(0)) {}
+  atomic_fetch_add(turn, 1);
+}
+
 //! run misaligned
 //!   buffer u8 0*8
 //!   fails misaligned atomic access
