@@ -37,7 +37,8 @@ fn in_file(file: &Path) -> Vec<Trial> {
         variants.extend(variants.is_empty().then(String::new));
         // A SYCL case that expects no message is a correct program, in which nothing must be found.
         let body = rest.split("\n}").next().unwrap_or_default();
-        if file.starts_with(source("sycl")) && !body.contains("says(") {
+        let is_checked = head.contains("ZEMOCK_CHECK=1");
+        if file.starts_with(source("sycl")) && !body.contains("says(") && !is_checked {
             variants.extend(variants.clone().iter().map(|usual| format!("{usual} {CHECKED}")));
         }
         if hardware().is_some() {

@@ -1,9 +1,10 @@
 //! Makes one observer of several, since the runtime knows only one.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use zemock_exec::{AccessRange, Address, Fault, SyncAccess};
+use zemock_exec::{AccessRange, Address, Fault, KnownAllocation, SyncAccess};
 use zemock_runtime::observer::*;
 
 /// Passes each event to all of these, in order.
@@ -36,6 +37,10 @@ impl Observer for FanOut<Arc<dyn Observer>> {
 
     fn queue_created(&self, progress: &SignalInfo, context: &Arc<ContextInfo>) {
         self.0.iter().for_each(|it| it.queue_created(progress, context));
+    }
+
+    fn host_kernels_expected(&self) {
+        self.0.iter().for_each(|it| it.host_kernels_expected());
     }
 
     fn module_created(&self, module: &ModuleInfo) {
@@ -99,6 +104,18 @@ impl zemock_exec::Observer for FanOut<Arc<dyn ExecutionObserver>> {
     fn non_fatal_fault(&self, fault: Fault) {
         self.0.iter().for_each(|it| it.non_fatal_fault(fault.clone()));
     }
+
+    fn defined(&self, addresses: Range<u64>) {
+        self.0.iter().for_each(|it| it.defined(addresses.clone()));
+    }
+
+    fn allocation(&self, address: Address) -> Option<KnownAllocation> {
+        self.0.iter().find_map(|it| it.allocation(address))
+    }
+
+    fn trusts_variables(&self) -> bool {
+        self.0.iter().any(|it| it.trusts_variables())
+    }
 }
 
 impl ExecutionObserver for FanOut<Arc<dyn ExecutionObserver>> {
@@ -116,6 +133,10 @@ impl ExecutionObserver for FanOut<Arc<dyn ExecutionObserver>> {
 
     fn overflowed_offset(&self, fault: &Fault) -> bool {
         self.0.iter().filter(|it| it.overflowed_offset(fault)).count() > 0
+    }
+
+    fn copied(&self, to: Address, from: Address, size: u64) {
+        self.0.iter().for_each(|it| it.copied(to, from, size));
     }
 
     fn failed(&self, fault: &Fault, lacks_peer_access: bool) -> bool {

@@ -2,25 +2,16 @@
 
 use std::sync::Arc;
 
-use zemock_exec::{Access, AccessRange, Address, Fault, Space, SyncAccess};
+use zemock_exec::{Access, AccessRange, Address, Fault, SyncAccess};
 use zemock_report::{Finding, Kind};
 use zemock_runtime::observer::*;
 
-use crate::CheckState;
 use crate::allocations::with_allocation;
+use crate::author::Author;
 use crate::findings::with_command;
-use crate::stack::Stack;
+use crate::{CheckState, kernel_race, place};
 
 pub struct KernelFaults(Arc<CheckState>);
-
-/// Whose code a module is. Anyone can give a kernel any name, so this goes by the library that
-/// created the module.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Author {
-    #[default]
-    Application,
-    OneMkl,
-}
 
 /// One launch.
 #[derive(Clone)]
@@ -38,20 +29,17 @@ impl KernelFaults {
 
 impl Observer for KernelFaults {
     fn module_created(&self, module: &ModuleInfo) {
-        if Stack::here().caller().is_some_and(|file| file.starts_with("libmkl_")) {
-            module.attachments.get_or_init(|| Author::OneMkl);
-        }
+        Author::note(module);
     }
 
     fn submitted(
         &self,
         Submission { command, .. }: &Submission,
     ) -> Option<Box<dyn CommandObserver>> {
-        let CommandKind::Kernel { module, .. } = &command.kind else { return None };
         let launch = Launch {
             state: self.0.clone(),
             command: command.clone(),
-            author: *module.attachments.get(),
+            author: Author::of(command)?,
         };
         Some(Box::new(Submitted(Arc::new(launch))))
     }
@@ -71,7 +59,7 @@ impl zemock_exec::Observer for Launch {
     fn synchronised(&self, _: SyncAccess, _: Address) {}
 
     fn non_fatal_fault(&self, fault: Fault) {
-        if !(self.author == Author::OneMkl && is_habit_of_onemkl(&fault)) {
+        if !self.author.excuses(&fault) {
             self.report(&fault, false);
         }
     }
@@ -80,18 +68,6 @@ impl zemock_exec::Observer for Launch {
 impl ExecutionObserver for Launch {
     fn failed(&self, fault: &Fault, lacks_peer_access: bool) -> bool {
         self.report(fault, lacks_peer_access)
-    }
-}
-
-/// oneMKL's matrix kernels load a step beyond their buffers and drop the values, and its Cholesky
-/// keeps values just beyond its local array. Its users can mend neither. Any other stray read may
-/// come of a size that its user has got wrong.
-fn is_habit_of_onemkl(fault: &Fault) -> bool {
-    match fault {
-        Fault::At { fault, .. } => is_habit_of_onemkl(fault),
-        Fault::Memory { is_read_ahead, .. } => *is_read_ahead,
-        Fault::Variable { space, .. } => *space == Space::Local,
-        _ => false,
     }
 }
 
@@ -108,14 +84,30 @@ impl Launch {
                 (if lacks_peer_access { Kind::PeerAccess } else { kind }, memory, Some(work_item))
             }
             Fault::Variable { work_item, .. } => (Kind::OutOfBounds, None, Some(work_item)),
-            Fault::Barrier { work_item, .. } => (Kind::DivergentBarrier, None, Some(work_item)),
+            Fault::Stray { work_item, base, .. } => {
+                (Kind::OutOfBounds, self.state.allocations.at(base), Some(work_item))
+            }
+            Fault::Race(ref race) => return kernel_race::report(&self.state, &self.command, race),
+            // Its own check words that.
+            Fault::Uninitialised { .. } => return true,
+            Fault::Misaligned { work_item, place, .. } => (
+                Kind::KernelFault,
+                place::describe(place, &self.state.allocations).allocation,
+                Some(work_item),
+            ),
+            Fault::Barrier { work_item, .. } | Fault::SubGroup { work_item, .. } => {
+                (Kind::DivergentBarrier, None, Some(work_item))
+            }
             Fault::BlockRestriction { work_item, .. } => (Kind::BlockLayout, None, Some(work_item)),
-            Fault::Trap { work_item, .. } => (Kind::KernelFault, None, Some(work_item)),
+            Fault::Trap { work_item, .. } | Fault::DivisionByZero { work_item } => {
+                (Kind::KernelFault, None, Some(work_item))
+            }
             _ => (Kind::KernelFault, None, None),
         };
         let is_read = fault.access() == Some(Access::Read);
         let key = (
             kind,
+            std::mem::discriminant(fault),
             self.command.kind.name(),
             source,
             is_read,
@@ -130,6 +122,13 @@ impl Launch {
                         "work-item {work_item:?} {verb} {size} bytes, {}{lack}",
                         memory.locate(address)
                     )
+                }
+                (&Fault::Stray { work_item, address, size, .. }, Some(memory)) => {
+                    let verb = if is_read { "read" } else { "wrote" };
+                    format!("work-item {work_item:?} {verb} {size} bytes, {}, where another allocation is", memory.locate(address))
+                }
+                (&Fault::Misaligned { place, .. }, _) => {
+                    format!("{fault}, {}", place::describe(place, &self.state.allocations).phrase)
                 }
                 _ => fault.to_string(),
             };

@@ -5,6 +5,7 @@
 //! runtime knows none of them.
 
 mod allocations;
+mod author;
 mod calls;
 mod deadlock;
 mod event_reset;
@@ -13,12 +14,15 @@ mod findings;
 mod host_access;
 mod in_use;
 mod kernel;
+mod kernel_race;
 mod leak;
+mod place;
 mod race;
 mod reach;
 mod refusal;
 mod stack;
 mod trace;
+mod uninitialised;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
@@ -82,6 +86,7 @@ impl Checks {
             state.allocations.clone(),
             races.clone(),
             host_accesses.clone(),
+            uninitialised::Uninitialised::new(state.clone()),
             Arc::new(kernel::KernelFaults::new(state.clone())),
             Arc::new(in_use::InUse::new(state.clone(), races.clone())),
             Arc::new(reach::Reach::new(state.clone())),

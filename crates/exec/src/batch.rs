@@ -8,14 +8,14 @@ use std::ops::Range;
 
 use zemock_ir::ops::Bits;
 use zemock_ir::vcode::Uniform;
-use zemock_ir::{Input, UNWRITTEN, by_width};
+use zemock_ir::{UNWRITTEN, by_width};
 
 use crate::code::{Body, Code};
 use crate::fault::{ExecResult, Fault};
 use crate::lanes::{FULL, LANES, Lanes, MAX_CHUNKS, Registers, bits, for_each_isa};
 use crate::machine::{BatchContext, BatchStatus, LaunchPlan, Machine, Mapping, Recorder};
 use crate::native::Native;
-use crate::{Argument, Launch, interpreter, native};
+use crate::{interpreter, native, sanitizer};
 
 /// See [`Registers`].
 const SPARE_BYTES: usize = 128;
@@ -87,7 +87,7 @@ impl Batch {
         for &(register, width, uniform) in &plan.layout.uniforms {
             let bits = match uniform {
                 Uniform::Constant(bits) => bits,
-                Uniform::Input(input) => read_input(&plan.launch, input),
+                Uniform::Input(input) => plan.launch.input(input),
             };
             // SAFETY: the storage now has room for the code's registers.
             unsafe {
@@ -95,6 +95,7 @@ impl Batch {
             };
         }
         let mut machine = Machine { registers, plan, context, recorder: None };
+        sanitizer::prepare(&mut machine);
         let mut first_chunk = Lanes::NONE;
         first_chunk.set(0, FULL);
         // SAFETY: as above.
@@ -111,27 +112,12 @@ impl Batch {
     pub fn clear(&mut self) -> usize {
         self.interpreter.clear();
         self.context.regions.clear();
+        self.context.checks = None;
         size_of_val(&self.storage[..])
     }
 
     fn registers(&mut self, plan: &LaunchPlan) -> Registers {
         Registers { base: self.storage.as_mut_ptr().cast(), frame: plan.layout.sizes.frame }
-    }
-}
-
-fn read_input(launch: &Launch, input: Input) -> u64 {
-    match input {
-        Input::Argument { index, offset } => match launch.arguments.get(index as usize) {
-            Some(Argument::Bytes(bytes)) => {
-                let bytes = bytes.iter().skip(offset as usize).take(8);
-                bytes.rev().fold(0, |high, &byte| high << 8 | u64::from(byte))
-            }
-            _ => 0,
-        },
-        Input::GroupSize(dimension) => launch.group_size[usize::from(dimension)].into(),
-        Input::GroupCount(dimension) => launch.group_count[usize::from(dimension)].into(),
-        Input::GlobalOffset(dimension) => launch.global_offset[usize::from(dimension)],
-        Input::SubGroupSize => launch.sub_group_size.into(),
     }
 }
 
@@ -147,7 +133,13 @@ unsafe fn fill_variables(context: &BatchContext, plan: &LaunchPlan, lanes: &Lane
     let variables = plan.layout.privates.last().map_or(0, |last| last.end as usize);
     // SAFETY: the storage has these bytes for each group and each lane.
     unsafe {
-        local.write_bytes(plan.launch.local_fill, private.offset_from_unsigned(local));
+        let all_groups = private.offset_from_unsigned(local);
+        local.write_bytes(plan.launch.local_fill, all_groups);
+        for bytes in plan.zeroed_locals() {
+            for start in (bytes.start..all_groups).step_by(plan.local_size.max(1) as usize) {
+                local.add(start).write_bytes(0, bytes.len());
+            }
+        }
         for chunk in bits(if variables > 0 { lanes.chunks() } else { 0 }) {
             let first = private.add(chunk * LANES * stride);
             if plan.layout.vectors.slots.is_empty() {
@@ -186,6 +178,9 @@ for_each_isa! {
                 fill_variables(context, plan, everyone);
             }
             let mut machine = Machine { registers, plan, context, recorder };
+            if is_new && plan.checks.is_some() {
+                sanitizer::start_batch(&mut machine, everyone);
+            }
             match &code.body {
                 Body::Native(native) => native.run(scheduler, &mut machine, everyone, is_new, fuel),
                 Body::Interpreted(bytecode) => {

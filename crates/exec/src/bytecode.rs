@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use zemock_ir::analysis::Polling;
 use zemock_ir::ops::{ScalarFn, Width};
-use zemock_ir::vcode::VTerminator;
+use zemock_ir::vcode::{Kind, VTerminator};
 use zemock_ir::{Line, Op};
 
 use crate::fault::ExecResult;
@@ -34,6 +34,9 @@ pub enum Action {
 #[derive(Clone)]
 pub struct Instruction {
     pub action: Action,
+    pub kind: Kind,
+    /// Whether its result, and so its operands, have one value for each chunk.
+    pub is_per_chunk: bool,
     pub operands: Operands,
     pub stride: u64,
     pub offset: u64,

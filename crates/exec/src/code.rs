@@ -14,7 +14,7 @@ use crate::handlers;
 use crate::lanes::{Isa, Operands, Register};
 use crate::layout::Layout;
 use crate::native::Native;
-use crate::regalloc;
+use crate::{regalloc, sanitizer};
 
 /// How many times a loop is guessed to run.
 const TRIPS: u64 = 32;
@@ -47,8 +47,9 @@ impl Code {
         let place = |register: VReg| allocation.places[register.index()];
         let (mut blocks, mut insts, mut total_cost) = (Vec::new(), Vec::new(), 0);
         let mut append = |more: &[VInst]| -> Range<usize> {
-            insts.extend(more.iter().map(|inst| select(&code, inst, isa, place)));
-            insts.len() - more.len()..insts.len()
+            let start = insts.len();
+            select_all(&code, more, isa, place, &mut insts);
+            start..insts.len()
         };
         for (rank, block) in code.blocks.iter().enumerate() {
             let insts = append(&block.insts);
@@ -79,9 +80,11 @@ impl Code {
             });
         }
         crate::bytecode::mark_spin_loops(&mut blocks);
+        let mut prologue = Vec::new();
+        select_all(&code, &code.prologue, isa, place, &mut prologue);
         Ok(Self {
             layout: Arc::new(Layout::new(&code, allocation.sizes, place)),
-            prologue: code.prologue.iter().map(|inst| select(&code, inst, isa, place)).collect(),
+            prologue,
             body: Body::Interpreted(Bytecode { blocks, insts, spare: allocation.spare }),
             cost: total_cost,
             fuel_used: AtomicU64::new(0),
@@ -110,6 +113,23 @@ fn select(code: &VCode, inst: &VInst, isa: Isa, place: impl Fn(VReg) -> Register
     handlers::select(code, inst, code[inst.result].class, operands, isa)
 }
 
+/// Appends the interpreter's instructions. In code for checking, each follows the sanitizer's hook.
+fn select_all(
+    code: &VCode,
+    insts: &[VInst],
+    isa: Isa,
+    place: impl Fn(VReg) -> Register + Copy,
+    out: &mut Vec<Instruction>,
+) {
+    out.reserve(insts.len());
+    for inst in insts.iter().map(|inst| select(code, inst, isa, place)) {
+        out.extend(code.checks.as_ref().map(|_| sanitizer::hook(&inst, isa)));
+        if !matches!(inst.kind, Kind::Check(_)) {
+            out.push(inst);
+        }
+    }
+}
+
 /// The fuel that an instruction takes for one chunk.
 fn cost(inst: &VInst) -> u64 {
     if let zemock_ir::Op::Vector(op) = inst.op {
@@ -117,7 +137,7 @@ fn cost(inst: &VInst) -> u64 {
     }
     match inst.kind {
         _ if inst.ignores_mask => 1,
-        Kind::Move { .. } => 1,
+        Kind::Move { .. } | Kind::Check(_) => 1,
         Kind::Access(..) => 2,
         _ => match inst.op {
             Op::MatrixProduct(product) => {

@@ -1,6 +1,10 @@
 //! Faults: the mistakes of a kernel, most of which end its launch.
 
+use std::sync::Arc;
+
 use zemock_ir::{Access, Address, Space};
+use zemock_shadow::race::{AccessKind, Distance};
+use zemock_shadow::undefined::{Origin, Place};
 
 /// A result inside the executor. The box keeps the path without a fault cheap.
 pub(crate) type ExecResult<T = ()> = Result<T, Box<Fault>>;
@@ -40,12 +44,61 @@ pub enum Fault {
     /// Only an [`crate::Observer`] hears of this, and the launch goes on.
     #[error("work-item {work_item:?} made a 2D block access in which {restriction}")]
     BlockRestriction { work_item: [u64; 3], restriction: String },
+    // The same holds from here to the next comment.
+    #[error(
+        "work-item {work_item:?} came to a barrier or a collective operation that only {arrived} of \
+         the {size} work-items of its sub-group reached"
+    )]
+    SubGroup { work_item: [u64; 3], arrived: u32, size: u32 },
+    #[error("work-item {work_item:?} divided an integer by zero")]
+    DivisionByZero { work_item: [u64; 3] },
+    #[error(
+        "work-item {work_item:?} made a {access} at an address that is not a multiple of {align}"
+    )]
+    Misaligned { work_item: [u64; 3], access: Access, place: Place, align: u64 },
+    #[error(
+        "work-item {work_item:?} made a {access} at {address}, through a pointer to another allocation"
+    )]
+    Stray { work_item: [u64; 3], access: Access, address: Address, size: u64, base: Address },
+    #[error("work-items {:?} and {:?} race", .0.earlier.work_item, .0.later.work_item)]
+    Race(Box<Race>),
+    #[error("work-item {work_item:?} used an uninitialised value")]
+    Uninitialised { work_item: [u64; 3], usage: Usage, origin: Arc<Origin> },
     /// `text` is what Intel's driver writes to standard error before it aborts the process.
     #[error("failed an assertion:\n{}", text.trim_end())]
     Assert { text: String },
     /// Any other fault but an assertion, in a kernel that has debug information.
     #[error("{fault}, at {file}:{line}")]
     At { file: String, line: u32, fault: Box<Fault> },
+}
+
+/// Two accesses of one launch to the same bytes, which nothing orders.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Race {
+    pub place: Place,
+    /// In the order in which they happened to run.
+    pub earlier: RacingAccess,
+    pub later: RacingAccess,
+    /// How far apart the two work-items are.
+    pub distance: Distance,
+    /// The race is not with the earlier access itself, but with one like it by another work-item.
+    pub is_indirect: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RacingAccess {
+    pub work_item: [u64; 3],
+    pub kind: AccessKind,
+    pub source: Option<(Arc<str>, u32)>,
+}
+
+/// What an uninitialised value has decided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Usage {
+    Branch,
+    Address,
+    /// What was written there, for the host to read.
+    Output(Address),
 }
 
 impl Fault {
@@ -61,7 +114,9 @@ impl Fault {
     /// What the work-item did at that address, or to a variable.
     pub fn access(&self) -> Option<Access> {
         match self {
-            Self::Memory { access, .. } | Self::Variable { access, .. } => Some(*access),
+            Self::Memory { access, .. }
+            | Self::Variable { access, .. }
+            | Self::Stray { access, .. } => Some(*access),
             Self::At { fault, .. } => fault.access(),
             _ => None,
         }

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use zemock_ir::{Function, Local, Signature, TooLarge};
 
-use crate::code::Code;
+use crate::code::{Body, Code};
 use crate::grid::Grid;
 use crate::lanes::{LANES, MAX_CHUNKS};
 use crate::layout::Layout;
 use crate::machine::LaunchPlan;
+use crate::machine::checks::LaunchChecks;
 use crate::task::{self, FUEL_PER_SLICE};
-use crate::tiers::{CompileOptions, Tiers};
+use crate::tiers::{Choice, CompileOptions, Tiers};
 use crate::{Argument, Fault, Kernel, Launch, Task, TaskStatus};
 
 /// The registers of a batch should fit in the first cache, and all its storage in the second.
@@ -52,7 +53,7 @@ impl CompiledKernel {
         if !matches!(sub_group_size, 1 | 2 | 4 | 8 | 16 | 32) {
             return Err(format!("is in a sub-group of {sub_group_size}, which is not supported"));
         }
-        let (code, grid) =
+        let Choice { code, grid, survey } =
             self.tiers.choose(&launch).map_err(|error| format!("cannot start: {error}"))?;
         if indivisible_chunks(&code.layout, &grid) > MAX_CHUNKS as u64 {
             return Err(format!(
@@ -64,7 +65,11 @@ impl CompiledKernel {
         let tasks = task_count(&code, &grid, threads);
         let chunks = batch_chunks(&code.layout, &grid, local_size, tasks);
         let (function, layout) = (self.tiers.function().clone(), code.layout.clone());
-        let plan = LaunchPlan { function, layout, launch, grid, locals, local_size, chunks };
+        let kernel = || self.signature.name.as_str().into();
+        let is_native = matches!(code.body, Body::Native(_));
+        let checks = survey.map(|it| Box::new(LaunchChecks::new(kernel(), it, !is_native)));
+        let plan =
+            LaunchPlan { function, layout, launch, grid, locals, local_size, chunks, checks };
         Ok(task::share(plan, code, self.tiers.isa(), tasks))
     }
 
@@ -73,7 +78,7 @@ impl CompiledKernel {
         let (mut ranges, mut total) = (Vec::new(), 0);
         for local in &self.tiers.function().locals {
             let size = match *local {
-                Local::Fixed { size } => size,
+                Local::Fixed { size } | Local::Zeroed { size } => size,
                 Local::Argument { index } => match launch.arguments.get(index) {
                     Some(&Argument::Local { size }) => size.into(),
                     _ => 0,
@@ -113,7 +118,7 @@ fn granted_local_size(size: u64) -> u64 {
     let power = size.next_power_of_two();
     match size {
         0 => 0,
-        ..=0x4000 => power.max(0x400),
+        1..=0x4000 => power.max(0x400),
         _ => size.next_multiple_of(power / 4),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 use zemock_image::Surface;
-use zemock_ir::{Address, Signature};
+use zemock_ir::{Address, Input, Signature, UNWRITTEN};
 
 use crate::{Fault, Memory, Observer};
 
@@ -56,6 +56,24 @@ pub struct Launch {
 impl Launch {
     pub fn groups(&self) -> u64 {
         self.group_count.iter().map(|&count| u64::from(count)).product()
+    }
+
+    /// The bits of a value that is the same for all work-items.
+    pub(crate) fn input(&self, input: Input) -> u64 {
+        match input {
+            Input::Argument { index, offset } => match self.arguments.get(index as usize) {
+                Some(Argument::Bytes(bytes)) => {
+                    let bytes = bytes.iter().skip(offset as usize).take(8);
+                    bytes.rev().fold(0, |high, &byte| high << 8 | u64::from(byte))
+                }
+                _ => 0,
+            },
+            Input::GroupSize(dimension) => self.group_size[usize::from(dimension)].into(),
+            Input::GroupCount(dimension) => self.group_count[usize::from(dimension)].into(),
+            Input::GlobalOffset(dimension) => self.global_offset[usize::from(dimension)],
+            Input::SubGroupSize => self.sub_group_size.into(),
+            Input::Unwritten => u64::from_ne_bytes([UNWRITTEN; 8]),
+        }
     }
 
     pub fn work_items(&self) -> u64 {

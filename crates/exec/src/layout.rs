@@ -6,7 +6,7 @@ use std::ops::Range;
 use zemock_ir::WorkItemId;
 use zemock_ir::analysis::LaneMode;
 use zemock_ir::ops::Width;
-use zemock_ir::vcode::{Site, Uniform, VCode, VReg, Vectors};
+use zemock_ir::vcode::{CheckTables, Site, Uniform, VCode, VReg, Vectors};
 
 use crate::lanes::Register;
 
@@ -33,6 +33,7 @@ pub struct Layout {
     /// Whether a work-group must be in one batch.
     pub is_cooperative: bool,
     pub polls: bool,
+    pub checks: Option<CheckTables>,
 }
 
 impl Layout {
@@ -49,6 +50,7 @@ impl Layout {
             vectors: code.vectors.clone(),
             is_cooperative: code.is_cooperative,
             polls: code.polls,
+            checks: code.checks.clone(),
         }
     }
 

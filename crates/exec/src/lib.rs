@@ -29,13 +29,16 @@ mod memory;
 mod native;
 mod observer;
 mod regalloc;
+mod sanitizer;
 mod task;
 mod tiers;
 
-pub use fault::Fault;
+pub use fault::{Fault, Race, RacingAccess, Usage};
 pub use kernel::CompiledKernel;
 pub use launch::{Argument, BoundImage, EngineLocation, Kernel, Launch, Task, TaskStatus};
 pub use memory::{Memory, Region};
-pub use observer::{AccessRange, Observer, SyncAccess};
+pub use observer::{AccessRange, Contents, KnownAllocation, Observer, SyncAccess};
 pub use tiers::{CompileOptions, Tiering};
 pub use zemock_ir::{Access, Address, Dump, Parameter, Signature, Space};
+pub use zemock_shadow::race::{AccessKind, Distance};
+pub use zemock_shadow::undefined::{Definedness, Origin, Place};

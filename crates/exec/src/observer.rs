@@ -3,12 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use zemock_shadow::PageBytes;
+use zemock_shadow::undefined::Definedness;
+
 use crate::{Access, Address, Fault};
 
 /// Each task has made all its calls by the time it returns [`crate::TaskStatus::Done`].
 pub trait Observer: Send + Sync {
-    /// Bytes of [`crate::Memory`] that plain loads and stores reached. Every byte listed really was
-    /// reached, but of scattered accesses only a sample is listed.
+    /// Bytes of [`crate::Memory`] that plain loads and stores reached. All of them are listed, and
+    /// no others.
     fn accessed(&self, ranges: &mut dyn Iterator<Item = AccessRange>);
 
     /// The kernel may order itself against other work through the region that holds `address`. Each
@@ -17,12 +20,44 @@ pub trait Observer: Send + Sync {
 
     /// A mistake that does not end the launch. Each access site or barrier gives one for each task.
     fn non_fatal_fault(&self, fault: Fault);
+
+    /// A builtin kernel or a fill writes these bytes. A compiled kernel keeps [`Contents`] up to date itself.
+    fn defined(&self, _addresses: Range<u64>) {}
+
+    /// The allocation that holds an address. The kernel need not have touched it, and may never.
+    fn allocation(&self, _address: Address) -> Option<KnownAllocation> {
+        None
+    }
+
+    /// Whether the kernel's local and private variables count as written from the start.
+    fn trusts_variables(&self) -> bool {
+        false
+    }
 }
 
-/// Contiguous bytes that were all read, or all written.
+#[derive(Clone)]
+pub struct KnownAllocation {
+    pub addresses: Range<u64>,
+    pub contents: Contents,
+}
+
+/// What becomes of undefined values in some memory.
+#[derive(Clone)]
+pub enum Contents {
+    /// They are followed.
+    Tracked(Arc<Definedness>),
+    /// The host reads it, so a value that was computed from one has been put out.
+    Output,
+    /// They are lost from sight. Here and in an output, all that is read counts as defined.
+    Unknown,
+}
+
+/// Bytes that were all read, or all written.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AccessRange {
     pub addresses: Range<u64>,
+    /// Which of the addresses were reached, if not all. They then lie within one page.
+    pub only: Option<Arc<PageBytes>>,
     pub access: Access,
     /// The file and line, in a kernel that has debug information.
     pub source: Option<(Arc<str>, u32)>,
@@ -33,7 +68,20 @@ impl AccessRange {
     pub fn overlap(&self, addresses: &Range<u64>) -> Option<Range<u64>> {
         let common =
             self.addresses.start.max(addresses.start)..self.addresses.end.min(addresses.end);
-        (!common.is_empty()).then_some(common)
+        let common = (!common.is_empty()).then_some(common)?;
+        self.only.as_ref().map_or(Some(common.clone()), |bytes| bytes.first_run(common))
+    }
+
+    /// The first contiguous bytes that both have reached, if there are any.
+    pub fn common(&self, other: &Self) -> Option<Range<u64>> {
+        match (&self.only, &other.only) {
+            (_, None) => self.overlap(&other.addresses),
+            (None, _) => other.overlap(&self.addresses),
+            (Some(own), Some(others)) => {
+                let only = Some(Arc::new(own.intersection(others)));
+                Self { only, ..self.clone() }.overlap(&other.addresses)
+            }
+        }
     }
 }
 

@@ -142,7 +142,7 @@ impl BatchTask {
                 recorder.prepare(plan);
                 recorder
             };
-            self.recorder.get_or_insert_with(fresh).start_batch();
+            self.recorder.get_or_insert_with(fresh);
         }
         let recorder = self.recorder.as_deref_mut();
         // SAFETY: the batch was prepared for this plan, and `next_chunks` gives what fits in it.

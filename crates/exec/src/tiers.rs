@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use zemock_ir::analysis::{LaneMode, Loops};
 use zemock_ir::passes::{self, Unroll};
+use zemock_ir::vcode::Purpose;
 use zemock_ir::{Dump, Function, Signature, TooLarge, text, vcode};
 use zemock_jit::{Backend, Variant};
 
@@ -15,6 +16,7 @@ use crate::Launch;
 use crate::code::{Body, Code};
 use crate::grid::Grid;
 use crate::lanes::{Isa, LANES};
+use crate::machine::checks::Survey;
 
 /// About what native code costs to make, in the interpreter's fuel: once, and for each instruction.
 const COMPILE_COST: u64 = 1 << 15;
@@ -46,18 +48,18 @@ pub struct CompileOptions {
     pub dump: Option<Arc<dyn Dump>>,
 }
 
-/// The forms of a kernel for one [`LaneMode`].
+/// The forms of a kernel for one [`LaneMode`] and one [`Purpose`].
 struct Forms {
     interpreted: Arc<Code>,
-    /// By whether there is an observer, and by the logarithm of the size of a sub-group. The last
-    /// is for the widest sub-groups in small work-groups.
-    native: [[OnceLock<Option<Arc<Code>>>; 7]; 2],
+    /// By the logarithm of the size of a sub-group. The last is for the widest sub-groups in small
+    /// work-groups.
+    native: [OnceLock<Option<Arc<Code>>>; 7],
 }
 
 impl Forms {
     fn native(&self, variant: Variant) -> &OnceLock<Option<Arc<Code>>> {
         let shape = variant.sub_group_size.ilog2() + u32::from(variant.has_small_groups);
-        &self.native[usize::from(variant.is_observed)][shape as usize]
+        &self.native[shape as usize]
     }
 }
 
@@ -76,8 +78,18 @@ pub struct Tiers {
     first: Forms,
     /// For the launches that do not come in rows, if `first` needs them to.
     scattered: OnceLock<Result<Forms, TooLarge>>,
+    /// The same two, for launches with an observer.
+    checked: [OnceLock<Result<Forms, TooLarge>>; 2],
     /// The kernel asks for sub-groups of more than one chunk.
     requires_wide_sub_groups: bool,
+}
+
+/// How a launch is run.
+pub struct Choice {
+    pub code: Arc<Code>,
+    pub grid: Grid,
+    /// Present if the launch has an observer.
+    pub survey: Option<Survey>,
 }
 
 impl Tiers {
@@ -102,9 +114,10 @@ impl Tiers {
         let loops = passes::optimise(&mut function, unroll, options.dump.as_deref())?;
         let compiler = Compiler { function: Arc::new(function), loops, isa, options, backend };
         Ok(Self {
-            first: compiler.bytecode(mode)?,
+            first: compiler.bytecode(mode, Purpose::Run)?,
             compiler,
             scattered: OnceLock::new(),
+            checked: Default::default(),
             requires_wide_sub_groups: signature.required_sub_group_size > Some(LANES as u32),
         })
     }
@@ -123,11 +136,21 @@ impl Tiers {
 
     /// The code and the grid for a launch, whose sub-groups must have a power of two, up to 32, of
     /// work-items.
-    pub fn choose(&self, launch: &Launch) -> Result<(Arc<Code>, Grid), TooLarge> {
-        let (forms, grid) = match Grid::in_rows(launch, &self.first.interpreted.layout) {
-            Some(grid) => (&self.first, grid),
+    pub fn choose(&self, launch: &Launch) -> Result<Choice, TooLarge> {
+        let mode = self.first.interpreted.layout.mode;
+        let (first, scattered, purpose) = match (&launch.observer, &self.checked) {
+            (None, _) => (&self.first, &self.scattered, Purpose::Run),
+            (Some(_), [first, scattered]) => {
+                (self.forms(first, mode, Purpose::Check)?, scattered, Purpose::Check)
+            }
+        };
+        let (forms, grid) = match Grid::in_rows(launch, &first.interpreted.layout) {
+            Some(grid) => (first, grid),
             None => {
-                let forms = self.scattered()?;
+                let forms = match mode {
+                    LaneMode::Rows => self.forms(scattered, LaneMode::Scattered, purpose)?,
+                    _ => first,
+                };
                 (forms, Grid::scattered(launch, &forms.interpreted.layout))
             }
         };
@@ -139,14 +162,27 @@ impl Tiers {
                 && interpreted.layout.is_cooperative
                 && grid.group_chunks == 1,
         };
-        if !variant.has_small_groups && self.may_count_on_lockstep(launch) {
-            return Ok((interpreted.clone(), grid));
+        let survey = Survey::new(&interpreted.layout, launch);
+        let stays_interpreted = !variant.has_small_groups && self.may_count_on_lockstep(launch)
+            || survey.as_ref().is_some_and(|it| !self.can_check_natively(it, launch));
+        if stays_interpreted {
+            return Ok(Choice { code: interpreted.clone(), grid, survey });
         }
         let native = forms.native(variant);
         if native.get().is_none() && self.compiler.is_hot(interpreted, &grid) {
             native.get_or_init(|| self.compiler.native(interpreted, variant).map(Arc::new));
         }
-        Ok((native.get().and_then(Option::as_ref).unwrap_or(interpreted).clone(), grid))
+        let code = native.get().and_then(Option::as_ref).unwrap_or(interpreted).clone();
+        Ok(Choice { code, grid, survey })
+    }
+
+    /// Native code follows no values, and leaves each access to the sanitizer at a high price. That
+    /// pays where the time goes into loops that have none, or into one work-item alone.
+    fn can_check_natively(&self, survey: &Survey, launch: &Launch) -> bool {
+        let pays = !self.compiler.loops.all.is_empty()
+            && (!survey.has_access_in_loop || launch.work_items() == 1);
+        survey.reads_only_settled_memory
+            && (pays || self.compiler.options.tiering == Tiering::AlwaysNative)
     }
 
     /// A card runs a sub-group in lockstep, so its work-items can share memory with no barrier. The
@@ -164,23 +200,25 @@ impl Tiers {
         (self.requires_wide_sub_groups && shares) || is_one_repeated_row
     }
 
-    /// The forms that assume nothing of the lanes of a chunk.
-    fn scattered(&self) -> Result<&Forms, TooLarge> {
-        if self.first.interpreted.layout.mode != LaneMode::Rows {
-            return Ok(&self.first);
-        }
-        let forms = self.scattered.get_or_init(|| self.compiler.bytecode(LaneMode::Scattered));
-        forms.as_ref().map_err(|error| *error)
+    /// Forms that are made when they are first needed.
+    fn forms<'a>(
+        &self,
+        cell: &'a OnceLock<Result<Forms, TooLarge>>,
+        mode: LaneMode,
+        purpose: Purpose,
+    ) -> Result<&'a Forms, TooLarge> {
+        cell.get_or_init(|| self.compiler.bytecode(mode, purpose)).as_ref().map_err(|error| *error)
     }
 }
 
 impl Compiler {
-    fn bytecode(&self, mode: LaneMode) -> Result<Forms, TooLarge> {
+    fn bytecode(&self, mode: LaneMode, purpose: Purpose) -> Result<Forms, TooLarge> {
         let (f, loops) = (&*self.function, &self.loops);
-        let code = vcode::build(f, loops, mode)?;
+        let code = vcode::build(f, loops, mode, purpose)?;
         if let Some(dump) = &self.options.dump {
             let (name, shapes) = (code.mode.name(), text::with_shapes(f, loops, code.mode)?);
             dump.write(&format!("shapes-{name}.ir"), shapes.as_bytes());
+            let name = if purpose == Purpose::Check { &format!("{name}-checked") } else { name };
             dump.write(&format!("vcode-{name}.txt"), code.to_string().as_bytes());
         }
         let interpreted = Arc::new(Code::interpreted(code, f, loops, self.isa)?);
@@ -202,7 +240,9 @@ impl Compiler {
 
     fn native(&self, interpreted: &Code, variant: Variant) -> Option<Code> {
         // Few kernels come this far, so the vector code is built again and not kept.
-        let code = vcode::build(&self.function, &self.loops, interpreted.layout.mode).ok()?;
+        let purpose = if variant.is_observed { Purpose::Check } else { Purpose::Run };
+        let code =
+            vcode::build(&self.function, &self.loops, interpreted.layout.mode, purpose).ok()?;
         let native =
             self.backend?.compile(&code, &self.loops, variant, self.options.dump.as_deref())?;
         Some(Code::native(&code, native, self.isa, interpreted.cost))

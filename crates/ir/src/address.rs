@@ -60,7 +60,7 @@ impl fmt::Display for Access {
 }
 
 /// The address spaces of variables. Each value is the tag in the top bits of their addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     Private = 2,
     Local = 4,

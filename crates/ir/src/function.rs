@@ -172,6 +172,10 @@ pub enum Local {
     Fixed {
         size: u64,
     },
+    /// It starts as zeros, which no other does.
+    Zeroed {
+        size: u64,
+    },
     /// The launch gives its size.
     Argument {
         index: usize,
@@ -259,7 +263,10 @@ impl Function {
 
     /// The bytes of the local variables whose sizes are fixed.
     pub fn local_memory(&self) -> u64 {
-        let size = |local: &Local| if let Local::Fixed { size } = local { *size } else { 0 };
+        let size = |local: &Local| match *local {
+            Local::Fixed { size } | Local::Zeroed { size } => size,
+            Local::Argument { .. } => 0,
+        };
         self.locals.iter().map(size).fold(0, u64::saturating_add)
     }
 

@@ -52,7 +52,8 @@ pub enum Op {
     /// Takes the ordering.
     Fence,
     /// Waits for the rest of the sub-group, and takes the ordering. The barrier of a work-group is
-    /// a terminator.
+    /// a terminator. With the scope of a work-item, it only says that the whole sub-group must come
+    /// here, and nothing but a checker heeds it.
     SubGroupBarrier,
     /// Takes a value, and the index of the work-item to read it from.
     Shuffle(GroupScope),
@@ -116,9 +117,12 @@ impl Op {
         }
     }
 
-    /// Whether it keeps its source line. What cannot fault or race has no use for one.
+    /// Whether it keeps its source line. What cannot go wrong, or decide a branch, has no use for one.
     pub fn has_line(self) -> bool {
-        !self.is_leaf() && !matches!(self, Self::Param | Self::Private { .. } | Self::Pure(_))
+        match self {
+            Self::Pure(func) => func.divides_integers() || func.compares(),
+            _ => !self.is_leaf() && !matches!(self, Self::Param | Self::Private { .. }),
+        }
     }
 
     /// Whether its result comes from memory.
@@ -152,6 +156,9 @@ pub enum Input {
     GroupCount(u8),
     GlobalOffset(u8),
     SubGroupSize,
+    /// What a private variable holds before it is written. It is no constant, so that a checker can
+    /// follow it.
+    Unwritten,
 }
 
 /// One of a work-item's ids, in one dimension.

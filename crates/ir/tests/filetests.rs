@@ -29,7 +29,7 @@ fn run(input: &str) -> Result<String, Box<dyn Error>> {
             let loops = Loops::new(&mut f)?;
             return Ok(match name {
                 "shapes" => text::with_shapes(&f, &loops, LaneMode::Rows)?,
-                _ => vcode::build(&f, &loops, LaneMode::Rows)?.to_string(),
+                _ => vcode::build(&f, &loops, LaneMode::Rows, vcode::Purpose::Run)?.to_string(),
             });
         }
         assert!(passes::run_by_name(&mut f, name)?, "there is no pass named {name}");

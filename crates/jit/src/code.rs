@@ -5,9 +5,9 @@ use std::fmt;
 use std::ops::Range;
 
 use memmap2::{Mmap, MmapMut};
+use zemock_ir::TrapCode;
 use zemock_ir::analysis::Loops;
 use zemock_ir::vcode::{VCode, VInst, VReg};
-use zemock_ir::{Line, TrapCode};
 
 use crate::abi::{Inputs, State};
 
@@ -100,7 +100,7 @@ pub struct Frames {
 pub enum SyncPoint {
     /// It only lets the chunks at earlier sync points catch up.
     Converge,
-    Barrier(Line),
+    Barrier,
     /// The executor runs this one of [`Interface::interpreted`].
     Interpret(usize),
     Trap(TrapCode),

@@ -36,6 +36,9 @@ pub trait Observer: Send + Sync {
     /// `progress` stands for the queue's stream.
     fn queue_created(&self, _progress: &SignalInfo, _context: &Arc<ContextInfo>) {}
 
+    /// The application has kernels of its own in host code, which may use any memory unseen.
+    fn host_kernels_expected(&self) {}
+
     fn module_created(&self, _module: &ModuleInfo) {}
 
     /// The application ends something, without waiting for the commands that need it.
@@ -97,6 +100,9 @@ pub trait ExecutionObserver: zemock_exec::Observer {
     fn overflowed_offset(&self, _fault: &Fault) -> bool {
         false
     }
+
+    /// A copy moves these bytes.
+    fn copied(&self, _to: Address, _from: Address, _size: u64) {}
 
     /// Any other fault ends the launch. Says whether the user has been told of it.
     fn failed(&self, _fault: &Fault, _lacks_peer_access: bool) -> bool {
@@ -345,6 +351,8 @@ pub struct AllocationInfo {
     pub migrates: bool,
     /// Commands reach it through a second mapping, so an observer may protect the host's pages.
     pub is_mapped_twice: bool,
+    /// Nothing has written it yet, and nobody but this process's commands can.
+    pub is_blank: bool,
     /// The first tile that holds it, unless it is in the host's memory.
     pub home: Option<Tile>,
 }

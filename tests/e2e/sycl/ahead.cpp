@@ -27,7 +27,6 @@ CASE(a_finding_has_its_line, "build=fat ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak") {
     sycl::queue queue;
     int *out = sycl::malloc_device<int>(4, queue), line = __LINE__ + 1;
     queue.parallel_for(5, [=](sycl::id<1> i) { out[i] = 1; }).wait();
-    // says(...) would announce a line of standard error, which has been diverted.
     char place[32], text[4096] = "";
     snprintf(place, sizeof place, "ahead.cpp:%d", line);
     CHECK(fread(text, 1, sizeof text - 1, fopen("messages", "r")));

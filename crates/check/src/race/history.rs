@@ -9,7 +9,8 @@ use zemock_runtime::observer::{CommandId, CommandInfo};
 use super::happens_before::HappensBefore;
 
 const MAX_USES: usize = 32;
-const MAX_ACCESSES: usize = 4096;
+/// Uses of an allocation are also forgotten while they have more ranges than this and the latest.
+const MAX_RANGES: usize = 1 << 14;
 
 /// What one command did to one allocation.
 pub struct Use {
@@ -31,15 +32,12 @@ pub struct History(VecDeque<Use>);
 
 impl History {
     /// Adds a use, and hands `report` its conflicts with earlier ones that nothing orders it against.
-    pub fn add(&mut self, mut new: Use, mut report: impl FnMut(Conflict)) {
-        new.accesses.truncate(MAX_ACCESSES);
+    pub fn add(&mut self, new: Use, mut report: impl FnMut(Conflict)) {
         for old in
             self.0.iter().filter(|old| !new.before.contains(old.id) && !old.before.contains(new.id))
         {
             let (first, second) = if old.id.0 < new.id.0 { (old, &new) } else { (&new, old) };
-            if let Some([one, other]) = conflict(&first.accesses, &second.accesses) {
-                let (a, b) = (&one.addresses, &other.addresses);
-                let bytes = a.start.max(b.start)..a.end.min(b.end);
+            if let Some((bytes, [one, other])) = conflict(&first.accesses, &second.accesses) {
                 report(Conflict { bytes, sides: [(first, one), (second, other)] });
             }
         }
@@ -54,6 +52,12 @@ impl History {
         } else if self.0.len() == MAX_USES {
             self.0.pop_front();
         }
+        let mut ranges: usize = self.0.iter().map(|old| old.accesses.len()).sum();
+        while ranges > MAX_RANGES + new.accesses.len()
+            && let Some(oldest) = self.0.pop_front()
+        {
+            ranges -= oldest.accesses.len();
+        }
         self.0.push_back(new);
     }
 
@@ -67,10 +71,13 @@ impl History {
     }
 }
 
-/// An access of each that overlap, of which one writes.
-fn conflict<'a>(one: &'a [AccessRange], other: &'a [AccessRange]) -> Option<[&'a AccessRange; 2]> {
-    // For each side and each kind of access, the access so far that reaches furthest.
-    let mut furthest: [[Option<&AccessRange>; 2]; 2] = Default::default();
+/// Bytes that an access of each has reached, of which one writes, and those two.
+fn conflict<'a>(
+    one: &'a [AccessRange],
+    other: &'a [AccessRange],
+) -> Option<(Range<u64>, [&'a AccessRange; 2])> {
+    // For each side, the reads and the writes so far that may reach as far as the next.
+    let mut open: [[Vec<&AccessRange>; 2]; 2] = Default::default();
     let mut rest = [one, other];
     loop {
         let starts =
@@ -78,13 +85,13 @@ fn conflict<'a>(one: &'a [AccessRange], other: &'a [AccessRange]) -> Option<[&'a
         let side = usize::from(starts[1] < starts[0]);
         let next = rest[side].split_off_first()?;
         let writes = next.access == Access::Write;
-        let mut others = furthest[1 - side][usize::from(!writes)..].iter().flatten();
-        if let Some(&other) = others.rfind(|other| other.addresses.end > next.addresses.start) {
-            return Some(if side == 0 { [next, other] } else { [other, next] });
+        for rivals in open[1 - side][usize::from(!writes)..].iter_mut().rev() {
+            rivals.retain(|rival| rival.addresses.end > next.addresses.start);
+            if let Some((bytes, rival)) = rivals.iter().find_map(|&it| Some((it.common(next)?, it)))
+            {
+                return Some((bytes, if side == 0 { [next, rival] } else { [rival, next] }));
+            }
         }
-        let best = &mut furthest[side][usize::from(writes)];
-        if best.is_none_or(|best| best.addresses.end < next.addresses.end) {
-            *best = Some(next);
-        }
+        open[side][usize::from(writes)].push(next);
     }
 }

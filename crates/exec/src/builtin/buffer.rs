@@ -58,6 +58,7 @@ pub(super) fn report<'a, T: Element>(
     let apart = |input: &&Buffer<T>| !input.starts_with(output) || input.valid > output.valid;
     let used = inputs.into_iter().filter(apart).chain([output]).filter(|array| array.valid > 0);
     observer.accessed(&mut used.map(|array| array.range(0..array.valid)));
+    observer.defined(output.range(0..output.valid).addresses);
 }
 
 impl<T: Element> Buffer<T> {
@@ -111,7 +112,7 @@ impl<T: Element> Buffer<T> {
 
     pub fn range(&self, elements: Range<u64>) -> AccessRange {
         let addresses = self.address_of(elements.start).0..self.address_of(elements.end).0;
-        AccessRange { addresses, access: self.access, source: None }
+        AccessRange { addresses, only: None, access: self.access, source: None }
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {

@@ -14,7 +14,7 @@ use super::moves::{Flag, No, WrappingAdd, Yes, write_lanes};
 use crate::bytecode::{Handler, Instruction};
 use crate::fault::ExecResult;
 use crate::lanes::{
-    Chunk, FULL, Isa, LANES, Lanes, MAX_CHUNKS, Operands, Registers, bits, by_pack, each_lane,
+    Chunk, Isa, LANES, Lanes, MAX_CHUNKS, Operands, Registers, bits, by_pack, each_lane,
     for_each_isa, nonzero_lanes,
 };
 use crate::machine::{Machine, Mapping, Request};
@@ -212,36 +212,7 @@ for_each_isa! {
             }
         }
         machine.context.progressed |= Store::SET && !mapping.is_thread_local();
-        if machine.is_recording(inst.site) {
-            // SAFETY: see `Handler`.
-            unsafe { record::<I>(inst, machine, lanes) };
-        }
         Ok(())
-    }
-}
-
-/// Records what an instruction has reached.
-#[inline(never)]
-unsafe fn record<I: Index>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) {
-    let (registers, size) = (machine.registers, inst.width.bytes());
-    let pattern = I::pattern(inst, size);
-    for chunk in bits(lanes.chunks()) {
-        let mask = lanes.mask(chunk);
-        // SAFETY: see `Handler`.
-        unsafe {
-            let base = registers.lane::<u64>(inst.operands.args[0], chunk).read();
-            let base = base.wrapping_add(inst.offset);
-            if mask == FULL
-                && let Some(first) = pattern.and_then(|it| I::first(inst, it, registers, chunk))
-            {
-                machine.record(inst.site, base.wrapping_add(first), size, LANES as u64);
-            } else if machine.is_recording(inst.site) {
-                let offsets = I::offsets(inst, registers, chunk);
-                for lane in bits(mask) {
-                    machine.record(inst.site, base.wrapping_add(offsets[lane % LANES]), size, 1);
-                }
-            }
-        }
     }
 }
 
@@ -311,13 +282,6 @@ for_each_isa! {
                     machine.host(inst.site, lane, Access::Read, address, size_of::<T>() as u64)?,
                 );
             }
-            if machine.is_recording(inst.site) {
-                for chunk in bits(lanes.chunks()) {
-                    let address =
-                        registers.lane::<u64>(base, chunk).read().wrapping_add(inst.offset);
-                    machine.record(inst.site, address, size_of::<T>() as u64, 1);
-                }
-            }
         }
         Ok(())
     }
@@ -337,11 +301,6 @@ pub unsafe fn copy(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> 
                     Request { site: inst.site + 1, access: Access::Write, address: to, ..read };
                 let source = machine.resolve_range(read)?;
                 machine.resolve_range(write)?.copy_from(&source);
-                for (site, address) in [(inst.site, from), (inst.site + 1, to)] {
-                    if machine.is_recording(site) {
-                        machine.record(site, address, size, 1);
-                    }
-                }
             }
         }
     }

@@ -18,18 +18,13 @@ use crate::machine::Machine;
 impl Machine<'_> {
     /// How many lanes a scan combines, which the first of them gives.
     #[inline(always)]
-    unsafe fn cluster_size(&self, inst: &Instruction, scope: GroupScope, lane: usize) -> usize {
+    pub unsafe fn cluster_size(&self, inst: &Instruction, scope: GroupScope, lane: usize) -> usize {
         // SAFETY: see `Handler`.
         match unsafe { self.registers.lane::<u32>(inst.operands.args[2], lane).read() } {
             0 => self.scope_size(scope),
             size => (size as usize).next_power_of_two(),
         }
     }
-}
-
-/// It has nothing to do: its block is convergent, so the scheduler has done the waiting.
-pub unsafe fn sub_group_barrier(_: &Instruction, _: &mut Machine, _: &Lanes) -> ExecResult {
-    Ok(())
 }
 
 pub fn shuffle(width: Width) -> Handler {

@@ -8,18 +8,20 @@ mod atomic;
 mod clock;
 mod collective;
 mod image;
-mod matrix;
+pub mod matrix;
 mod moves;
 mod print;
-mod vector;
+pub mod vector;
 
 use zemock_ir::ops::{self, Func, Width};
 use zemock_ir::vcode::{Class, Kind, VCode, VInst};
 use zemock_ir::{AtomicOp, Op};
 
 use crate::bytecode::{Action, Handler, Instruction};
+use crate::fault::ExecResult;
 use crate::lane_loops::lane_loop;
-use crate::lanes::{Isa, Operands};
+use crate::lanes::{Isa, Lanes, Operands};
+use crate::machine::Machine;
 
 /// Makes the instruction that runs `inst` on these operands, for a result of class `class`.
 pub fn select(
@@ -52,9 +54,12 @@ pub fn select(
         }
         Kind::AtomicSum { is_last } => Action::Call(atomic::sum_handler(width, is_last)),
         Kind::Other => Action::Call(handler(op, width, isa)),
+        Kind::Check(_) => Action::Call(do_nothing),
     };
     Instruction {
         action,
+        kind,
+        is_per_chunk: class == Class::PerChunk,
         operands,
         stride,
         offset,
@@ -79,6 +84,10 @@ fn pure_function(code: &VCode, inst: &VInst) -> Option<(Func, Width)> {
     }
 }
 
+fn do_nothing(_: &Instruction, _: &mut Machine, _: &Lanes) -> ExecResult {
+    Ok(())
+}
+
 /// The handler for an operation of [`Kind::Other`].
 fn handler(op: Op, width: Width, isa: Isa) -> Handler {
     match op {
@@ -87,7 +96,8 @@ fn handler(op: Op, width: Width, isa: Isa) -> Handler {
         Op::Vector(op) => vector::handler(op),
         Op::Clock => clock::read,
         Op::Fence => atomic::fence,
-        Op::SubGroupBarrier => collective::sub_group_barrier,
+        // Its block is convergent, so the scheduler has done the waiting.
+        Op::SubGroupBarrier => do_nothing,
         Op::Shuffle(_) => collective::shuffle(width),
         Op::Scan(_, _, kind) => collective::scan(kind, width, isa),
         Op::Image(_) => image::image,

@@ -4,6 +4,7 @@
 //! costs one comparison. Any other goes to [`Machine::remap`], which finds the allocation or
 //! variable, or decides what becomes of an access that is out of bounds.
 
+pub mod checks;
 mod groups;
 mod overrun;
 mod pending_sums;
@@ -12,12 +13,12 @@ mod recorder;
 use std::ops::Range;
 use std::sync::Arc;
 
+use checks::{BatchChecks, LaunchChecks};
 pub use overrun::Request;
 use pending_sums::PendingSums;
-pub use recorder::Recorder;
-use zemock_ir::address::may_be_allocated;
-use zemock_ir::vcode::{Site, SiteKind};
-use zemock_ir::{Access, Address, Function, Line, Space};
+pub use recorder::{Mistake, Recorder};
+use zemock_ir::vcode::Site;
+use zemock_ir::{Access, Address, Function, Line, Local, Space};
 
 use crate::fault::{ExecResult, Fault};
 use crate::grid::Grid;
@@ -45,6 +46,17 @@ pub struct LaunchPlan {
     pub local_size: u64,
     /// The most chunks in a batch.
     pub chunks: usize,
+    /// Present if the launch has an observer.
+    pub checks: Option<Box<LaunchChecks>>,
+}
+
+impl LaunchPlan {
+    /// The bytes of the local variables that start as zeros.
+    pub fn zeroed_locals(&self) -> impl Iterator<Item = Range<usize>> {
+        let all = self.function.locals.iter().zip(&self.locals);
+        let zeroed = all.filter(|(local, _)| matches!(local, Local::Zeroed { .. }));
+        zeroed.map(|(_, bytes)| bytes.start as usize..bytes.end as usize)
+    }
 }
 
 /// Why a batch has stopped running.
@@ -114,6 +126,8 @@ pub struct BatchContext {
     /// What `printf` has made, and is yet to be written.
     pub output: Vec<u8>,
     pub pending_sums: PendingSums,
+    /// Present if the launch has an observer, but taken out while the sanitizer runs.
+    pub checks: Option<Box<BatchChecks>>,
     sink: Sink,
 }
 
@@ -137,6 +151,7 @@ impl Default for BatchContext {
             progressed: false,
             output,
             pending_sums: PendingSums::default(),
+            checks: None,
             sink: Sink([0; 128]),
         }
     }
@@ -257,8 +272,6 @@ impl Machine<'_> {
             }
         } else if !self.plan.launch.memory.tolerates(&self.located(line, fault.clone().into())) {
             return Err(fault.into());
-        } else if let Some(recorder) = &mut self.recorder {
-            recorder.sites[site].was_out_of_bounds = true;
         }
         let mapping = |host| Mapping { start: address, size, host, ..Mapping::EMPTY };
         if access == Access::Read {
@@ -270,37 +283,17 @@ impl Machine<'_> {
         Ok(mapping(self.context.sink.0.as_mut_ptr()))
     }
 
-    /// Whether the observer wants to hear what a site has just reached.
-    #[inline(always)]
-    pub fn is_recording(&self, site: usize) -> bool {
-        self.recorder.as_ref().is_some_and(|recorder| recorder.wants(site))
+    /// Whether an observer has yet to hear from this task of a mistake at a site. From now on it has.
+    #[inline]
+    pub fn is_first(&mut self, site: usize, mistake: Mistake) -> bool {
+        self.recorder.as_mut().is_some_and(|recorder| recorder.is_first(site, mistake))
     }
 
-    /// Records an access that has been made: `count` elements of `size` bytes, side by side.
-    #[inline(always)]
-    pub fn record(&mut self, site: usize, address: u64, size: u64, count: u64) {
-        match &mut self.recorder {
-            _ if !may_be_allocated(address) => {}
-            Some(recorder) if !recorder.sites[site].was_out_of_bounds => {
-                recorder.record(site, address, size * count);
-            }
-            _ => (0..count)
-                .for_each(|i| self.record_if_valid(site, address.wrapping_add(i * size), size)),
-        }
-    }
-
-    /// For a site that has been out of bounds, whose accesses were not all made.
+    /// Tells the observer of a mistake that does not end the launch.
     #[cold]
-    fn record_if_valid(&mut self, site: usize, address: u64, size: u64) {
-        let reads = self.plan.layout.sites[site].kind == SiteKind::Plain(Access::Read);
-        let allows = |region: &Region| {
-            region.host(Address(address), size).is_some() && (reads || region.is_writable())
-        };
-        if let Some(recorder) = &mut self.recorder
-            && self.context.regions.iter().any(allows)
-        {
-            recorder.record(site, address, size);
-        }
+    pub fn report(&self, site: usize, fault: Fault) {
+        let fault = self.located(self.plan.layout.sites[site].line, fault.into());
+        self.plan.launch.observer.iter().for_each(|it| it.non_fatal_fault(*fault.clone()));
     }
 
     /// Tells the observer if `lanes`, which a barrier now lets go, hold only a part of some group.
@@ -354,15 +347,18 @@ impl Machine<'_> {
     }
 
     /// The allocation that holds an address, if it allows this access.
-    fn allocation(&mut self, address: u64, access: Access) -> Option<Mapping> {
+    pub fn region(&mut self, address: u64, access: Access) -> Option<&Region> {
         let regions = &mut self.context.regions;
         if !regions.iter().any(|region| region.host(Address(address), 1).is_some()) {
             regions.push(self.plan.launch.memory.region(Address(address))?);
         }
         let region = regions.iter().find(|region| region.host(Address(address), 1).is_some())?;
+        (access == Access::Read || region.is_writable()).then_some(region)
+    }
+
+    fn allocation(&mut self, address: u64, access: Access) -> Option<Mapping> {
+        let region = self.region(address, access)?;
         let host = region.host(region.start(), 0)?;
-        let mapping =
-            Mapping { start: region.start().0, size: region.size(), host, ..Mapping::EMPTY };
-        (access == Access::Read || region.is_writable()).then_some(mapping)
+        Some(Mapping { start: region.start().0, size: region.size(), host, ..Mapping::EMPTY })
     }
 }

@@ -10,7 +10,7 @@ use zemock_ir::address::may_be_allocated;
 use zemock_ir::vcode::PRIVATE_ALIGN;
 use zemock_ir::{Access, Space};
 
-use super::{Machine, Mapping};
+use super::{Machine, Mapping, Mistake};
 use crate::fault::{ExecResult, Fault};
 
 /// What one work-item asks of memory, at one site in the code.
@@ -50,14 +50,10 @@ impl Machine<'_> {
     #[cold]
     pub fn overrun(&mut self, request: Request, space: Space, variable: Mapping) -> Mapping {
         let Request { site, lane, access, address, size } = request;
-        if let (Some(recorder), Some(observer)) = (&mut self.recorder, &self.plan.launch.observer)
-            && !std::mem::replace(&mut recorder.sites[site].has_overrun, true)
-        {
+        if self.is_first(site, Mistake::Overrun) {
             let (work_item, length) = (self.work_item(lane), variable.size);
             let offset = address.wrapping_sub(variable.start) as i64;
-            let fault = Fault::Variable { work_item, access, space, offset, size, length };
-            observer
-                .non_fatal_fault(*self.located(self.plan.layout.sites[site].line, fault.into()));
+            self.report(site, Fault::Variable { work_item, access, space, offset, size, length });
         }
         match space {
             Space::Private => {

@@ -1,39 +1,48 @@
 //! The recorder, which collects a task's accesses for the launch's [`Observer`].
 //!
 //! Each site keeps one *run*: the contiguous addresses that it is working through. An access that
-//! continues the run only moves its end. Any other finishes it and starts a new one, up to a limit
-//! that keeps the cost bounded for scattered accesses.
+//! continues the run only moves its end. Any other finishes it and starts a new one. Once there are
+//! many, finished runs go into bitmaps, which grow only with the pages that are touched.
 
 use std::collections::BTreeSet;
+use std::iter::repeat;
+use std::mem::replace;
 use std::ops::Range;
 
 use zemock_ir::Access;
 use zemock_ir::vcode::SiteKind;
 use zemock_jit::abi::SITE_RECORD_BYTES;
 
+use zemock_shadow::ByteSet;
+
 use super::LaunchPlan;
 use crate::{AccessRange, Address, Observer, SyncAccess};
 
-/// The runs that a site may start. Each batch adds one, so a stream that is shared among tasks
-/// never runs out.
-const FIRST_RUNS: u64 = 1024;
-const MAX_RUNS: u64 = 1 << 16;
-/// For all sites together.
-const MAX_FINISHED: usize = 1 << 20;
+/// So many finished runs are kept as they are.
+const MAX_RUNS: usize = 256;
+
+/// The mistakes that a task reports once for each site.
+#[derive(Clone, Copy)]
+pub enum Mistake {
+    Overrun,
+    BlockLayout,
+    Race,
+    Uninitialised,
+    Misaligned,
+    Stray,
+    DivisionByZero,
+    PartOfSubGroup,
+}
 
 /// The current run of one site, and what else is known of it.
 #[derive(Clone, Copy, Default)]
-pub struct SiteRecord {
+struct SiteRecord {
     start: u64,
-    pub end: u64,
-    pub runs: u64,
-    /// Whether the site has reached an allocation, and whether it has been out of bounds of one.
-    pub is_global: bool,
-    pub was_out_of_bounds: bool,
-    /// Whether the observer has heard that it left a local or private variable.
-    pub has_overrun: bool,
-    /// Whether it has heard that this block access broke a restriction.
-    pub has_broken_restriction: bool,
+    end: u64,
+    /// One more than the index of its bitmap, if it has one yet.
+    set: usize,
+    /// A bit for each [`Mistake`].
+    reported: u8,
 }
 
 // Native code moves the ends itself.
@@ -42,10 +51,10 @@ const _: () = assert!(size_of::<SiteRecord>() == SITE_RECORD_BYTES);
 #[derive(Default)]
 pub struct Recorder {
     /// By site.
-    pub sites: Vec<SiteRecord>,
-    /// A site that has started this many runs records nothing.
-    pub allowance: u64,
+    sites: Vec<SiteRecord>,
     finished: Vec<(usize, Range<u64>)>,
+    /// Sites that do the same at one source line share a bitmap. Each comes with the first of them.
+    sets: Vec<(usize, ByteSet)>,
     /// Each atomic or volatile site, with the start of each allocation that it has used.
     synchronised: BTreeSet<(usize, u64)>,
     /// The barriers that have been reported.
@@ -60,16 +69,12 @@ impl Recorder {
         self.finished.clear();
         self.barriers.clear();
         self.synchronised.clear();
-        self.allowance = FIRST_RUNS;
+        self.sets.clear();
     }
 
     /// Where the end of the first site's run is, for native code.
     pub fn ends(&mut self) -> *mut u8 {
         self.sites.as_mut_ptr().cast::<u8>().wrapping_add(std::mem::offset_of!(SiteRecord, end))
-    }
-
-    pub fn start_batch(&mut self) {
-        self.allowance += u64::from((1..MAX_RUNS).contains(&self.allowance));
     }
 
     /// A site is about to use `address`, in the allocation at `start`. All accesses come this way
@@ -82,54 +87,73 @@ impl Recorder {
         address: Address,
         observer: &dyn Observer,
     ) {
-        match kind {
-            SiteKind::Plain(_) => self.sites[site].is_global = true,
-            SiteKind::Synchronising { reads, writes } => {
-                let is_new = self.synchronised.insert((site, start));
-                if is_new && writes {
-                    observer.synchronised(SyncAccess::Write, address);
-                }
-                if is_new && reads {
-                    observer.synchronised(SyncAccess::Read, address);
-                }
+        if let SiteKind::Synchronising { reads, writes } = kind
+            && self.synchronised.insert((site, start))
+        {
+            let accesses = [(writes, SyncAccess::Write), (reads, SyncAccess::Read)];
+            for (_, access) in accesses.into_iter().filter(|&(is_made, _)| is_made) {
+                observer.synchronised(access, address);
             }
-            SiteKind::Other => {}
         }
     }
 
+    /// An access may extend the run at either end, or repeat some of its bytes.
     #[inline(always)]
-    pub fn wants(&self, site: usize) -> bool {
-        self.sites[site].is_global && self.sites[site].runs < self.allowance
+    pub fn record(&mut self, plan: &LaunchPlan, site: usize, address: u64, size: u64) {
+        let (record, end) = (&mut self.sites[site], address + size);
+        if address <= record.end && record.start <= end {
+            (record.start, record.end) = (record.start.min(address), record.end.max(end));
+        } else {
+            let run = replace(&mut record.start, address)..replace(&mut record.end, end);
+            self.finish_run(plan, site, run);
+        }
     }
 
-    /// An access may extend the run at either end, or repeat its last bytes.
+    /// For accesses that are not likely to continue one another.
     #[inline(always)]
-    pub fn record(&mut self, site: usize, address: u64, size: u64) {
-        let (record, end) = (&mut self.sites[site], address.saturating_add(size));
-        if address == record.end {
-            record.end = end;
-        } else if end == record.start {
-            record.start = address;
-        } else if end != record.end || address < record.start {
-            self.start_run(site, address..end);
+    pub fn record_each(
+        &mut self,
+        plan: &LaunchPlan,
+        site: usize,
+        all: impl Iterator<Item = u64>,
+        size: u64,
+    ) {
+        if self.finished.len() < MAX_RUNS {
+            return all.for_each(|address| self.record(plan, site, address, size));
+        }
+        let set = self.set_of(plan, site);
+        for address in all {
+            set.insert(address..address + size);
         }
     }
 
     #[inline(never)]
-    fn start_run(&mut self, site: usize, Range { start, end }: Range<u64>) {
-        let record = &mut self.sites[site];
-        record.runs += 1;
-        if start <= record.end && record.start <= end {
-            (record.start, record.end) = (record.start.min(start), record.end.max(end));
-            return;
+    fn finish_run(&mut self, plan: &LaunchPlan, site: usize, run: Range<u64>) {
+        if self.finished.len() == MAX_RUNS {
+            self.set_of(plan, site).insert(run);
+        } else if !run.is_empty() {
+            self.finished.push((site, run));
         }
-        if record.start < record.end {
-            self.finished.push((site, record.start..record.end));
+    }
+
+    #[inline(always)]
+    fn set_of(&mut self, plan: &LaunchPlan, site: usize) -> &mut ByteSet {
+        if self.sites[site].set == 0 {
+            let key = |site: usize| {
+                (plan.layout.sites[site].kind, plan.function.source(plan.layout.sites[site].line))
+            };
+            let index = self.sets.iter().position(|&(first, _)| key(first) == key(site));
+            self.sites[site].set = 1 + index.unwrap_or(self.sets.len());
+            self.sets.extend(index.is_none().then(|| (site, ByteSet::default())));
         }
-        (record.start, record.end) = (start, end);
-        if self.finished.len() >= MAX_FINISHED {
-            self.allowance = 0;
-        }
+        &mut self.sets[self.sites[site].set - 1].1
+    }
+
+    /// Whether a mistake at a site has not been reported yet. From now on it has.
+    #[inline]
+    pub fn is_first(&mut self, site: usize, mistake: Mistake) -> bool {
+        let (reported, bit) = (&mut self.sites[site].reported, 1 << mistake as u8);
+        replace(reported, *reported | bit) & bit == 0
     }
 
     /// Whether a barrier has not been reported yet. From now on it has.
@@ -145,12 +169,17 @@ impl Recorder {
     pub fn deliver(&mut self, plan: &LaunchPlan, observer: &dyn Observer) {
         let current = self.sites.iter().map(|record| record.start..record.end).enumerate();
         let runs = self.finished.drain(..).chain(current.filter(|(_, run)| !run.is_empty()));
-        observer.accessed(&mut runs.map(|(site, addresses)| {
+        let runs = runs.map(|(site, addresses)| (site, (addresses, None)));
+        let pages = self.sets.drain(..).flat_map(|(site, set)| repeat(site).zip(set.into_ranges()));
+        observer.accessed(&mut runs.chain(pages).map(|(site, (addresses, only))| {
             let site = plan.layout.sites[site];
             let access =
                 if let SiteKind::Plain(access) = site.kind { access } else { Access::Read };
-            AccessRange { addresses, access, source: plan.function.source(site.line) }
+            if let (Access::Write, Some(checks)) = (access, &plan.checks) {
+                checks.finish_writing(addresses.clone());
+            }
+            let source = plan.function.source(site.line);
+            AccessRange { addresses, only, access, source }
         }));
-        self.finished.shrink_to(FIRST_RUNS as usize);
     }
 }

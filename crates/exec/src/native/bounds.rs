@@ -17,10 +17,6 @@ pub(super) fn cache(machine: &Machine, number: usize) -> *mut BoundsCache {
     machine.registers.base.wrapping_add(bounds_cache_offset(number)).cast()
 }
 
-fn is_recorded(machine: &Machine, site: usize) -> bool {
-    machine.is_recording(site) && !machine.context.mappings[site].is_thread_local()
-}
-
 impl Native {
     fn accesses(&self) -> impl Iterator<Item = (&Instruction, AccessCheck)> {
         let paths = self.code.interface.slow_paths.iter();
@@ -53,15 +49,6 @@ impl Native {
         }
     }
 
-    /// Asks again which sites are recorded, for when the recorder has new room.
-    pub(super) unsafe fn refresh_recording(&self, machine: &Machine) {
-        for (inst, _) in self.accesses() {
-            let is_recorded = is_recorded(machine, inst.site).into();
-            // SAFETY: the caller vouches for the storage.
-            unsafe { (*cache(machine, inst.site)).is_recorded = is_recorded };
-        }
-    }
-
     /// Gives a site, and any guard over it, the mapping that the site has just used.
     pub(super) unsafe fn refill_bounds(
         &self,
@@ -69,11 +56,14 @@ impl Native {
         inst: &Instruction,
         check: AccessCheck,
     ) {
-        if check.variable.is_some() {
+        // Only the slow path shows an access to the sanitizer. One work-item alone cannot race, and it
+        // is enough to record where it goes on.
+        let is_observed = machine.recorder.is_some();
+        if check.variable.is_some() || is_observed && machine.plan.launch.work_items() > 1 {
             return;
         }
         let mapping = machine.context.mappings[inst.site];
-        let bounds = site_bounds(inst, check, mapping, is_recorded(machine, inst.site));
+        let bounds = site_bounds(inst, check, mapping, is_observed);
         // SAFETY: the caller vouches for the storage.
         unsafe {
             cache(machine, inst.site).write(bounds);

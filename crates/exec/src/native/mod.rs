@@ -17,10 +17,10 @@ use zemock_jit::{Entry, Interface, NativeCode, SlowPath, SyncPoint};
 
 use crate::bytecode::{Action, Instruction};
 use crate::fault::ExecResult;
-use crate::handlers;
 use crate::lanes::{Isa, LANES, Lanes, Operands, Register, Registers, bits};
 use crate::layout::RegisterSizes;
 use crate::machine::{BatchStatus, Machine};
+use crate::{handlers, sanitizer};
 
 /// The fuel that leaving the code and coming back takes.
 const SLOW_PATH_COST: i64 = 64;
@@ -29,6 +29,8 @@ pub struct Native {
     code: NativeCode,
     /// [`Interface::interpreted`], with handlers.
     interpreted: Vec<Instruction>,
+    /// What the sanitizer runs before each of those, in code that was built for checking.
+    hooks: Vec<Instruction>,
     /// By site: the guard that covers it.
     guard_of: Vec<Option<usize>>,
 }
@@ -76,14 +78,16 @@ impl Native {
             }
             handlers::select(vcode, inst, Class::PerLane, operands, isa)
         };
-        let interpreted = interface.interpreted.iter().map(with_handler).collect();
+        let interpreted: Vec<_> = interface.interpreted.iter().map(with_handler).collect();
+        let checked = interpreted.iter().filter(|_| vcode.checks.is_some());
+        let hooks = checked.map(|inst| sanitizer::hook(inst, isa)).collect();
         let mut guard_of = vec![None; vcode.sites.len()];
         for (number, guard) in interface.guards.iter().enumerate() {
             for access in &guard.accesses {
                 guard_of[access.site] = Some(number);
             }
         }
-        Self { code, interpreted, guard_of }
+        Self { code, interpreted, hooks, guard_of }
     }
 
     /// Where a uniform register, or one of work-item ids, is in the storage.
@@ -160,7 +164,6 @@ impl Native {
                 positions.released.push(Parked { sync_point: 0, chunks: everyone.chunks() });
                 if let Some(recorder) = &mut machine.recorder {
                     (*state).recorded_ends = recorder.ends();
-                    self.refresh_recording(machine);
                 }
             }
             while *fuel > 0 {
@@ -229,7 +232,7 @@ impl Native {
         // SAFETY: no code is running.
         let lanes = |chunks| everyone.narrowed(unsafe { &(*state).lanes }, chunks);
         let is_barrier =
-            |parked: &Parked| matches!(sync_points[parked.sync_point], SyncPoint::Barrier(_));
+            |parked: &Parked| matches!(sync_points[parked.sync_point], SyncPoint::Barrier);
         if let Some(index) = positions.waiting.iter().rposition(|parked| !is_barrier(parked)) {
             let parked @ Parked { sync_point, chunks } = positions.waiting.remove(index);
             match sync_points[sync_point] {
@@ -241,17 +244,9 @@ impl Native {
                     let lane = lanes(chunks).iter().next().unwrap_or(0);
                     return Err(machine.trap(lane, code.description()));
                 }
-                SyncPoint::Converge | SyncPoint::Barrier(_) => {}
+                SyncPoint::Converge | SyncPoint::Barrier => {}
             }
             return Ok(Some(parked));
-        }
-        for &Parked { sync_point, chunks } in &positions.waiting {
-            if let SyncPoint::Barrier(line) = sync_points[sync_point]
-                && machine.recorder.is_some()
-                && lanes(chunks) != *everyone
-            {
-                machine.check_barrier(sync_point, line, &lanes(chunks));
-            }
         }
         std::mem::swap(&mut positions.released, &mut positions.waiting);
         Ok(positions.released.pop())
@@ -302,6 +297,9 @@ impl Native {
             }
             // The code gives offsets from the start of the cached bounds.
             (*state).bases = [(*bounds::cache(machine, inst.site)).start; LANES];
+            if let Some(hook) = self.hooks.get(path.inst) {
+                self.interpret(hook, machine, 1 << chunk, |_| lanes.clone())?;
+            }
             self.interpret(inst, machine, 1 << chunk, |_| lanes)?;
             if check.is_scalar {
                 by_width!(inst.width, T => {

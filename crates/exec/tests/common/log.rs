@@ -38,7 +38,11 @@ impl Log {
     pub fn ranges(&self, access: Access) -> Vec<(u64, u64)> {
         let accesses = self.accesses.lock();
         let chosen = accesses.iter().filter(|range| range.access == access);
-        merge(chosen.map(|range| (range.addresses.start, range.addresses.end)))
+        let runs = chosen.flat_map(|range| {
+            let first = range.overlap(&range.addresses);
+            std::iter::successors(first, |last| range.overlap(&(last.end..u64::MAX)))
+        });
+        merge(runs.map(|run| (run.start, run.end)))
     }
 }
 

@@ -101,10 +101,10 @@ fn a_stream_is_listed_in_full_with_its_line() {
 }
 
 #[test]
-fn scattered_accesses_are_sampled() {
-    for trial in trials("scatter", [1 << 14, 64], 8 << 20, 0) {
+fn scattered_accesses_are_listed_in_full() {
+    for trial in trials("scatter", [1 << 10, 64], 8 << 16, 0) {
         let written = trial.run().ranges(Write);
-        assert!((1024..100_000).contains(&written.len()), "{} runs", written.len());
+        assert_eq!(written.len(), 1 << 16);
         assert!(written.iter().all(|(start, end)| (start - trial.a) % 8 == 0 && end - start == 4));
     }
 }

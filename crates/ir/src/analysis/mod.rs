@@ -4,16 +4,20 @@
 
 mod cfg;
 mod loops;
+mod origins;
 mod polling;
 mod provenance;
+mod race_hints;
 mod read_ahead;
 mod shape;
 mod vector_sizes;
 
 pub use cfg::Cfg;
 pub use loops::{Loop, Loops};
+pub use origins::{Bases, Origins};
 pub use polling::{Polling, polling_loops};
 pub use provenance::Provenance;
+pub use race_hints::RaceHints;
 pub use read_ahead::read_aheads;
 pub use shape::{LaneMode, Shape, Shapes};
 pub use vector_sizes::vector_sizes;

@@ -8,7 +8,7 @@ mod vector;
 
 use crate::align::Align;
 use crate::function::{Block, BlockData, Edge, Function, Inst, Terminator, Value};
-use crate::op::{Op, Scope, Semantics};
+use crate::op::{Input, Op, Scope, Semantics};
 use crate::ops::{self, Definition, Func, Width};
 
 impl Function {
@@ -36,6 +36,12 @@ impl Function {
         let next = self.block();
         self.terminate(Terminator::Barrier { ordering, line: self.line, next: next.into() });
         self.current = next;
+    }
+
+    /// Says that a whole sub-group must come here together.
+    pub fn expect_sub_group(&mut self) {
+        let ordering = self.ordering(Scope::Invocation, Semantics::empty());
+        self.push(Op::SubGroupBarrier, Width::W8, &ordering);
     }
 
     /// The operands for a memory scope and semantics that are known already.
@@ -108,7 +114,7 @@ impl Function {
 
     /// What a private variable holds before it is written.
     pub fn unwritten(&mut self, width: Width) -> Value {
-        self.constant(width, u64::from_ne_bytes([crate::UNWRITTEN; 8]))
+        self.leaf(Op::Input(Input::Unwritten), width)
     }
 
     #[inline]

@@ -147,6 +147,15 @@ impl Func {
         use Func::*;
         matches!(self, Add | Mul | And | Or | Xor | Eq | Ne)
     }
+
+    pub fn divides_integers(self) -> bool {
+        matches!(self, Self::UDiv | Self::SDiv | Self::URem | Self::SRem)
+    }
+
+    pub fn compares(self) -> bool {
+        use Func::*;
+        matches!(self, Eq | Ne | ULt | ULe | SLt | SLe | FEq | FNe | FLt | FLe | FOrdered)
+    }
 }
 
 /// The definition of `func` for a first argument and a result of these widths, if it has one.

@@ -24,6 +24,7 @@ pub fn fold_blocks(f: &mut Function, cfg: &Cfg, aliases: &mut Aliases) -> Result
             aliases.apply(&mut f.insts[value.index()].args);
             if let Op::Pure(func) = f[value].op {
                 let (width, args) = (f[value].width, f[value].args.clone());
+                f.line = f[value].line;
                 let simpler = f.fold(func, width, &args).or_else(|| {
                     let earlier = seen.entry((func, width, args)).or_insert((value, block));
                     if !cfg.dominates(earlier.1, block) {

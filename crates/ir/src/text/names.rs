@@ -129,6 +129,7 @@ pub fn mnemonic(op: Op) -> String {
         Op::Input(Input::GroupSize(d)) => format!("group_size.{}", axis(d)),
         Op::Input(Input::GroupCount(d)) => format!("group_count.{}", axis(d)),
         Op::Input(Input::GlobalOffset(d)) => format!("global_offset.{}", axis(d)),
+        Op::Input(Input::Unwritten) => "unwritten".into(),
         Op::Input(Input::SubGroupSize) => "sub_group_size".into(),
         Op::WorkItemId(WorkItemId::Global(d)) => format!("global_id.{}", axis(d)),
         Op::WorkItemId(WorkItemId::Local(d)) => format!("local_id.{}", axis(d)),
@@ -192,6 +193,7 @@ fn all_operations() -> Vec<Op> {
     let align = Align::BYTE;
     let mut all = vec![
         Op::Input(Input::SubGroupSize),
+        Op::Input(Input::Unwritten),
         Op::Private { size: 0 },
         Op::Load { non_private: false, volatile: false, align },
         Op::Store { volatile: false, align },

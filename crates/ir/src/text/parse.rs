@@ -92,6 +92,8 @@ impl Parser {
             tokens.expect("=")?;
             self.f.locals.push(if tokens.accept("size") {
                 Local::Fixed { size: tokens.argument()? }
+            } else if tokens.accept("zeros") {
+                Local::Zeroed { size: tokens.argument()? }
             } else {
                 let index = tokens.take("a size or an argument", |word| numbered(word, "arg"))?;
                 Local::Argument { index: index as usize }

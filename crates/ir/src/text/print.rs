@@ -39,6 +39,7 @@ fn write_function(
     for (number, local) in f.locals.iter().enumerate() {
         match local {
             Local::Fixed { size } => writeln!(out, "local{number} = size({size})")?,
+            Local::Zeroed { size } => writeln!(out, "local{number} = zeros({size})")?,
             Local::Argument { index } => writeln!(out, "local{number} = arg{index}")?,
         }
     }

@@ -7,22 +7,35 @@ use std::mem::take;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::checks::TableBuilder;
 use super::slots::{self, SLOT_ALIGN, Slot};
 use super::{
-    Addressing, Class, Kind, PRIVATE_ALIGN, Site, SiteKind, SpaceHint, Uniform, VBlock, VCode,
-    VEdge, VInst, VReg, VRegInfo, VTerminator,
+    Addressing, Check, Class, Kind, MemoryOrder, PRIVATE_ALIGN, Site, SiteKind, SpaceHint, Uniform,
+    VBlock, VCode, VEdge, VInst, VReg, VRegInfo, VTerminator,
 };
 use crate::address::{Access, Space};
 use crate::analysis::{LaneMode, Loops, Polling, Shape, Shapes, polling_loops, read_aheads};
 use crate::function::{Block, Edge, Function, Line, Terminator, TooLarge, Value};
-use crate::op::{AtomicOp, Op};
+use crate::op::{AtomicOp, GroupScope, Input, Op, Scope};
 use crate::ops::{Func, Width};
 use crate::vector::{Type, VectorKind, VectorOp};
 
 const MAX_PRIVATE_SIZE: u64 = 1 << 21;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Run,
+    /// The code gets [`Check`]s and their tables.
+    Check,
+}
+
 /// Vectorises an optimised function for `mode`, or for [`LaneMode::Independent`] if it needs that.
-pub fn build(f: &Function, loops: &Loops, mode: LaneMode) -> Result<VCode, TooLarge> {
+pub fn build(
+    f: &Function,
+    loops: &Loops,
+    mode: LaneMode,
+    purpose: Purpose,
+) -> Result<VCode, TooLarge> {
     let polling = polling_loops(f, loops)?;
     let polls = polling.iter().any(|&it| it != Polling::No);
     let shapes = Shapes::new(f, loops, if polls { LaneMode::Independent } else { mode })?;
@@ -41,6 +54,7 @@ pub fn build(f: &Function, loops: &Loops, mode: LaneMode) -> Result<VCode, TooLa
         vectors: Default::default(),
         is_cooperative: !f.locals.is_empty(),
         polls,
+        checks: None,
     };
     let mut builder = Builder {
         f,
@@ -50,6 +64,7 @@ pub fn build(f: &Function, loops: &Loops, mode: LaneMode) -> Result<VCode, TooLa
         read_aheads: read_aheads(f, loops),
         slots: slots::Allocation::new(f, loops)?,
         code,
+        checks: (purpose == Purpose::Check).then(|| TableBuilder::new(f, loops)).transpose()?,
         constants: FxHashMap::default(),
         registers: vec![ValueRegisters::default(); f.value_count()],
         broadcast_ids: Vec::new(),
@@ -63,6 +78,7 @@ pub fn build(f: &Function, loops: &Loops, mode: LaneMode) -> Result<VCode, TooLa
     let mut code = builder.code;
     code.blocks.reverse();
     code.prologue.reverse();
+    code.checks = builder.checks.map(|checks| checks.finish(is_plain(&code)));
     if !code.vectors.slots.is_empty() {
         code.vectors.start = code.private_size.next_multiple_of(SLOT_ALIGN);
         code.vectors.constants = builder.slots.constants;
@@ -82,6 +98,21 @@ pub fn build(f: &Function, loops: &Loops, mode: LaneMode) -> Result<VCode, TooLa
         return Err(TooLarge { what: "a work-item's private memory", limit: MAX_PRIVATE_SIZE });
     }
     Ok(code)
+}
+
+/// See [`super::CheckTables::is_plain`].
+fn is_plain(code: &VCode) -> bool {
+    let is_simple = |inst: &VInst| {
+        matches!(
+            inst.kind,
+            Kind::Pure(_) | Kind::Move { .. } | Kind::Access(..) | Kind::Check(Check::Branch)
+        )
+    };
+    !code.is_cooperative
+        && code.privates.is_empty()
+        && code.instructions().all(is_simple)
+        && code.sites.iter().all(|site| !matches!(site.kind, SiteKind::Synchronising { .. }))
+        && code.uniforms.iter().all(|(_, it)| !matches!(it, Uniform::Input(Input::Unwritten)))
 }
 
 /// The registers that the uses of a value have asked for so far.
@@ -104,6 +135,7 @@ struct Builder<'a> {
     read_aheads: FxHashSet<Value>,
     slots: slots::Allocation,
     code: VCode,
+    checks: Option<TableBuilder<'a>>,
     /// The constants that the IR does not have.
     constants: FxHashMap<(Width, u64), VReg>,
     /// By value.
@@ -221,15 +253,18 @@ impl Builder<'_> {
         let terminator = match data.terminator {
             Terminator::Trap(code) => VTerminator::Trap(code),
             Terminator::Return | Terminator::Jump(_) => VTerminator::Jump(first),
-            Terminator::Barrier { ordering: [scope, _], line, .. } => {
+            Terminator::Barrier { ordering, line, .. } => {
                 self.code.is_cooperative = true;
-                self.host_fence(scope, line);
+                self.host_fence(ordering[0], line);
+                self.check_order(Check::Barrier(GroupScope::Group), &ordering, line);
                 VTerminator::Barrier(first, line)
             }
             Terminator::Branch(condition, _) => {
                 let is_divergent = self.shapes.at(condition, self.rank).stride() != Some(0);
+                let line = self.f[condition].line;
                 let condition =
                     if is_divergent { self.per_lane(condition) } else { self.own(condition) };
+                self.check(Check::Branch, condition, line, MemoryOrder::default());
                 VTerminator::Branch { condition, is_divergent, edges: [first, second] }
             }
         };
@@ -361,8 +396,17 @@ impl Builder<'_> {
                 let result = self.own(value);
                 self.access(value, result);
             }
-            Op::Fence => self.host_fence(inst.args[0], inst.line),
+            Op::Fence => {
+                self.host_fence(inst.args[0], inst.line);
+                self.check_order(Check::Fence, &inst.args, inst.line);
+            }
             Op::SubGroupBarrier => {
+                self.check_order(Check::Barrier(GroupScope::SubGroup), &inst.args, inst.line);
+                if self.f.as_constant(inst.args[0]) == Some(Scope::Invocation as u64)
+                    && self.f.as_constant(inst.args[1]) == Some(0)
+                {
+                    return self.checks.is_some();
+                }
                 self.on_lanes(value, Kind::Other, &[]);
                 self.host_fence(inst.args[0], inst.line);
             }
@@ -383,6 +427,10 @@ impl Builder<'_> {
                 let site =
                     SiteKind::Synchronising { reads: is_used, writes: atomic != AtomicOp::Load };
                 self.on_lanes(value, kind, &[site]);
+                // A checker must know the groups, to follow what atomics order within one.
+                let orders = |order: MemoryOrder| order.acquires || order.releases;
+                self.code.is_cooperative |= self.checks.is_some()
+                    && orders(MemoryOrder::of_atomic(self.f, inst.ordering_args()));
             }
             Op::MatrixProduct(_) => self.on_lanes(value, Kind::Other, &[SiteKind::Other; 3]),
             Op::BlockAccess(block) => {
@@ -423,9 +471,11 @@ impl Builder<'_> {
                 Type::Vector(..) => slots[1 + position] = self.slots.slot(arg),
             }
         }
+        let divides = op.function().is_some_and(|(func, _)| func.divides_integers());
+        let kind = op.access().map(SiteKind::Plain).or(divides.then_some(SiteKind::Other));
         let is_scalar = matches!(op.result(), Some(Type::Scalar(_)));
         let result = if is_scalar { self.own(value) } else { VReg::NONE };
-        let site = self.add_sites(value, op.access().map(SiteKind::Plain).as_slice());
+        let site = self.add_sites(value, kind.as_slice());
         let inst = self.vector_inst(op, slots, source.line);
         self.insts.push(VInst { result, args, site, ..inst });
     }
@@ -437,6 +487,21 @@ impl Builder<'_> {
         }
     }
 
+    /// An instruction for a checker, if there is one. It has a site of its own.
+    fn check(&mut self, check: Check, operand: VReg, line: Line, order: MemoryOrder) {
+        let Some(checks) = &mut self.checks else { return };
+        checks.add_check(line, order);
+        let (site, kind) = (self.code.sites.len(), SiteKind::Other);
+        self.code.sites.push(Site { line, kind, is_local: false, is_read_ahead: false });
+        let inst = new_inst(Kind::Check(check), Op::Fence, self.code[operand].width, line);
+        self.insts.push(VInst { site, args: [operand, VReg::NONE, VReg::NONE], ..inst });
+    }
+
+    fn check_order(&mut self, check: Check, ordering: &[Value], line: Line) {
+        self.code.is_cooperative |= self.checks.is_some();
+        self.check(check, VReg::NONE, line, MemoryOrder::of_fence(self.f, ordering));
+    }
+
     /// Gives an instruction a site of each kind, and returns the first.
     fn add_sites(&mut self, value: Value, kinds: &[SiteKind]) -> usize {
         let (inst, first) = (&self.f[value], self.code.sites.len());
@@ -446,6 +511,15 @@ impl Builder<'_> {
             let is_local = self.shapes.provenance.is_local(inst.args[usize::from(is_source)]);
             let is_read_ahead = self.read_aheads.contains(&value);
             self.code.sites.push(Site { line: inst.line, kind, is_local, is_read_ahead });
+            if let Some(checks) = &mut self.checks {
+                let access = if let SiteKind::Plain(access) = kind { Some(access) } else { None };
+                checks.add_access(
+                    value,
+                    access,
+                    self.rank,
+                    self.loops.around(self.rank).next().is_some(),
+                );
+            }
         }
         first
     }
@@ -475,6 +549,15 @@ impl Builder<'_> {
         let inst = self.inst(value, Kind::Pure(func), result, &args);
         let insts = if shape == Shape::Uniform { &mut self.code.prologue } else { &mut self.insts };
         insts.push(VInst { ignores_mask: definition.has_chunk_form, ..inst });
+        // A uniform division is made in the prologue, whether or not any work-item comes to it.
+        if self.checks.is_some()
+            && func.divides_integers()
+            && let [_, divisor] = self.f[value].args[..]
+            && self.f.as_constant(divisor).is_none_or(|it| it == 0)
+        {
+            let divisor = self.per_lane(divisor);
+            self.check(Check::Divisor, divisor, self.f[value].line, MemoryOrder::default());
+        }
     }
 
     /// A load into `result`, or a store.

@@ -10,12 +10,14 @@
 //! - what is the same for the whole launch has moved to a prologue.
 
 mod build;
+mod checks;
 mod print;
 mod slots;
 
 use std::ops::{Index, Range};
 
-pub use build::build;
+pub use build::{Purpose, build};
+pub use checks::{Check, CheckTables, MemoryOrder, Reach, SiteFacts};
 pub use slots::{Slot, Vectors};
 
 use crate::address::Access;
@@ -50,6 +52,8 @@ pub struct VCode {
     pub is_cooperative: bool,
     /// Whether it may have a spin loop.
     pub polls: bool,
+    /// Present if it was built for checking.
+    pub checks: Option<CheckTables>,
 }
 
 impl VCode {
@@ -147,6 +151,7 @@ pub enum Kind {
     },
     /// The IR's own operation, on arguments that have a value for each lane.
     Other,
+    Check(Check),
 }
 
 /// How the address of each lane follows from the base, the index and the stride.

@@ -29,6 +29,7 @@ impl VCode {
                 format!("{}.{addressing:?}", mnemonic(inst.op)).to_lowercase()
             }
             Kind::AtomicSum { .. } | Kind::Other => mnemonic(inst.op),
+            Kind::Check(check) => format!("check.{check:?}").to_lowercase(),
         };
         let mut text = String::new();
         if inst.result != VReg::NONE && inst.op.has_result() {

@@ -178,6 +178,7 @@ impl Allocation {
             kind,
             owner,
             is_remote,
+            is_blank: false,
             migrates: placement.migrates(),
             is_mapped_twice: block.start_for_commands() != block.start(),
             home: None,
@@ -193,7 +194,14 @@ impl Allocation {
         offset: u64,
         size: u64,
     ) -> Self {
-        let info = AllocationInfo { id, address, size, owner: Owner::Mapping, ..self.info };
+        let info = AllocationInfo {
+            id,
+            address,
+            size,
+            owner: Owner::Mapping,
+            is_blank: false,
+            ..self.info
+        };
         let storage = Storage::Mapped { physical: self.clone(), offset };
         Self::of(info, self.placement.clone(), self.driver, storage).with_homes(self.homes.clone())
     }
@@ -217,6 +225,10 @@ impl Allocation {
 
     pub(super) fn with_homes(self, homes: Tiles) -> Self {
         Self { info: AllocationInfo { home: homes.first().copied(), ..self.info }, homes, ..self }
+    }
+
+    pub(super) fn blank_if(self, is_blank: bool) -> Self {
+        Self { info: AllocationInfo { is_blank, ..self.info }, ..self }
     }
 
     pub(super) fn with_charges(self, charges: Option<Vec<Charge>>) -> Self {

@@ -86,6 +86,7 @@ impl MemoryManager {
     }
 
     pub(crate) fn expect_host_kernels(&self) {
+        self.table.observer.iter().for_each(|observer| observer.host_kernels_expected());
         self.has_host_users.store(true, Relaxed);
     }
 
@@ -147,7 +148,8 @@ impl MemoryManager {
         }
         let allocation =
             Allocation::new(self.table.next_id(), block, size, request.placement, driver, owner);
-        Ok(Arc::new(allocation.with_charges(charges)))
+        let is_blank = allocation.is_remote && matches!(request.source, Source::Fresh);
+        Ok(Arc::new(allocation.blank_if(is_blank).with_charges(charges)))
     }
 
     fn obtain_block(

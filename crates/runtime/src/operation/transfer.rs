@@ -158,7 +158,7 @@ impl Transfer {
         self.bytes <= limit
             && allocation.is_remote
             && matches!(allocation.owner, Owner::Application | Owner::Module)
-            && matches!(allocation.homes[..], [home] if home.card as usize == device.card.index)
+            && matches!(allocation.homes[..], [home] if home.card == device.card.index)
     }
 
     /// The rows of one side, for an observer. Of a very tall box, it hears of only the first.
@@ -201,6 +201,14 @@ impl Operation for Transfer {
             observer.accessed(
                 &mut self.rows(&self.from, Access::Read).chain(self.rows(&self.to, Access::Write)),
             );
+            for line in 0..self.bytes.checked_div(self.width).unwrap_or(0) {
+                let start = |side: &Side| {
+                    Address(
+                        side.span.address.0 + side.offset(line % self.height, line / self.height),
+                    )
+                };
+                observer.copied(start(&self.to), start(&self.from), self.width);
+            }
         }
         // A row costs about as much as 64 bytes do.
         let piece = PIECE / 64 * self.width.clamp(1, 64);
@@ -291,6 +299,7 @@ impl Operation for Fill {
         engine.count_copy(None, &self.to, self.bytes);
         if let Some(observer) = observer.filter(|_| self.bytes > 0) {
             observer.accessed(&mut [touch(&self.to, 0, self.bytes, Access::Write)].into_iter());
+            observer.defined(self.to.address.0..self.to.address.0 + self.bytes);
         }
         let piece = PIECE.next_multiple_of(self.pattern.len() as u64);
         Ok(in_pieces(self.bytes, piece, threads, move |range| self.run(range)))
@@ -314,5 +323,5 @@ fn pieces(bytes: u64) -> impl Iterator<Item = (u64, u64)> {
 
 fn touch(span: &Span, offset: u64, size: u64, access: Access) -> AccessRange {
     let start = span.address.0 + offset;
-    AccessRange { addresses: start..start + size, access, source: None }
+    AccessRange { addresses: start..start + size, only: None, access, source: None }
 }

@@ -96,7 +96,15 @@ impl<'a> Lowering<'a> {
                 None => invalid("the program's variables have no memory"),
             },
             (Some(StorageClass::Workgroup), _) => {
-                Ok(self.local(Local::Fixed { size: module.variable_type(e.id)?.size }))
+                let size = module.variable_type(e.id)?.size;
+                let is_null =
+                    |id| module.definition(id).is_ok_and(|it| it.op() == Some(Op::ConstantNull));
+                let is_zeroed = e.args.rest(1).last().copied().is_some_and(is_null);
+                Ok(self.local(if is_zeroed {
+                    Local::Zeroed { size }
+                } else {
+                    Local::Fixed { size }
+                }))
             }
             (Some(StorageClass::Function | StorageClass::Private), _) => self.variable(e),
             _ => unsupported(format!("the storage class of variable {}", symbol.name())),

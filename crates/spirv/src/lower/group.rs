@@ -39,6 +39,14 @@ fn combiner(op: Op) -> Option<Func> {
     })
 }
 
+/// Whether all the work-items of its scope must reach an instruction. The others, and Intel's
+/// shuffles, work on those that do.
+fn is_uniform(op: Op) -> bool {
+    let opcode = op as u32;
+    (Op::GroupAll as u32..=Op::GroupSMax as u32).contains(&opcode)
+        || (Op::GroupIMulKHR as u32..=Op::GroupLogicalXorKHR as u32).contains(&opcode)
+}
+
 /// Whether an instruction is a reduction or a scan.
 pub fn is_collective(op: Op) -> bool {
     combiner(op).is_some()
@@ -122,6 +130,11 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn group(&mut self, e: Expression<'a>) -> Result<Option<Values>> {
+        if is_uniform(e.op)
+            && self.constant_operand(e.args.word(0)?)? == spirv::Scope::Subgroup as u64
+        {
+            self.f.expect_sub_group();
+        }
         if let Some(func) = combiner(e.op) {
             return self.collective(func, e).map(Some);
         }

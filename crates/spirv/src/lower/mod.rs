@@ -210,8 +210,14 @@ impl<'a> Lowering<'a> {
 
     /// An optimiser leaves this of a variable that was never written, so numbers get the same bits.
     fn undefined(&mut self, ty: &Type) -> Result<Values> {
-        match ty.element().kind {
-            Kind::Int { bits: 8 | 16 | 32 | 64 } | Kind::Float(_) | Kind::BFloat => {
+        let pattern = u64::from_ne_bytes([zemock_ir::UNWRITTEN; 8]);
+        match (&ty.element().kind, &ty.kind) {
+            // Compilers compute with the spare elements of a vector, so no checker is to follow those.
+            (
+                Kind::Int { bits: 8 | 16 | 32 | 64 } | Kind::Float(_) | Kind::BFloat,
+                Kind::Vector(..),
+            ) => self.build(ty, |f, width| f.constant(width, pattern)),
+            (Kind::Int { bits: 8 | 16 | 32 | 64 } | Kind::Float(_) | Kind::BFloat, _) => {
                 self.build(ty, Function::unwritten)
             }
             _ => self.zero(ty),

@@ -1,6 +1,6 @@
 //! The 2D block access.
 //!
-//! The part of each row that lies within the region is checked and recorded as any other access
+//! The part of each row that lies within the region is checked as any other access
 //! is. The rest is never touched.
 
 use std::ops::Range;
@@ -9,11 +9,11 @@ use zemock_ir::matrix::{BlockAccess, Holder, REGISTER_BYTES, Region};
 use zemock_ir::ops::{Bits, Width};
 use zemock_ir::{Access, Op, by_width};
 
-use super::{Buffer, Holders, for_each_set};
+use super::{Buffer, Holders, sets};
 use crate::bytecode::{Handler, Instruction};
 use crate::fault::{ExecResult, Fault};
 use crate::lanes::Lanes;
-use crate::machine::Machine;
+use crate::machine::{Machine, Mistake};
 
 /// The most bytes in a row, and the most rows, that a card's region can have.
 const MAX_SIDE: i64 = 1 << 24;
@@ -30,14 +30,13 @@ unsafe fn access_all<T: Bits>(
     let Op::BlockAccess(block) = inst.op else { return Ok(()) };
     let buffer =
         Buffer { address: inst.operands.args[1], site: inst.site + 1, unit: block.unit.into() };
-    let columns = (0..block.width.into()).map(|it| block.position(0, it) * size_of::<T>());
-    let (columns, mut image) = (columns.collect::<Vec<_>>(), Vec::new());
+    let (columns, mut image) = (column_offsets(block), Vec::new());
     // SAFETY: see `Handler`.
-    for_each_set(machine, lanes, block.holder, |machine, holders| unsafe {
+    sets(machine, lanes, block.holder).try_for_each(|holders| unsafe {
         let lane = holders.lanes.start;
         let region = region_of(inst, machine, lane)?;
         if block.restricted && machine.recorder.is_some() {
-            check_restrictions(inst, machine, holders, block, region)?;
+            check_restrictions(inst, machine, &holders, block, region)?;
         }
         let rows = RowAccess { site: inst.site, lane, access: block.access, columns: &columns };
         if block.access == Access::Write {
@@ -52,7 +51,7 @@ unsafe fn access_all<T: Bits>(
 }
 
 /// The region that one work-item gives.
-unsafe fn region_of(
+pub unsafe fn region_of(
     inst: &Instruction,
     machine: &mut Machine,
     lane: usize,
@@ -73,12 +72,46 @@ fn within(first: i64, count: u8, limit: i64) -> Range<usize> {
     start..end
 }
 
+/// The bytes from the first element of a row to each of the others, in the image.
+pub fn column_offsets(block: BlockAccess) -> Vec<usize> {
+    (0..block.width.into())
+        .map(|it| block.position(0, it) * block.element.bytes() as usize)
+        .collect()
+}
+
+/// The part of one row of a block that lies within the region.
+pub struct Row {
+    pub address: u64,
+    pub columns: Range<usize>,
+    /// Where the whole row starts in the image.
+    pub start: usize,
+}
+
+#[inline(always)]
+pub fn rows(block: BlockAccess, region: Region<i64>) -> impl Iterator<Item = Row> {
+    let size = block.element.bytes() as i64;
+    (0..block.count.into()).flat_map(move |index: i64| {
+        let (x, y) = match block.downwards {
+            true => (region.x, region.y + index * i64::from(block.height)),
+            false => (region.x + index * i64::from(block.width), region.y),
+        };
+        let columns = within(x, block.width, region.width / size);
+        let first = region.base.wrapping_add((x + columns.start as i64) * size);
+        let rows = if columns.is_empty() { 0..0 } else { within(y, block.height, region.height) };
+        rows.map(move |row| Row {
+            address: first.wrapping_add(region.pitch.wrapping_mul(y + row as i64)) as u64,
+            columns: columns.clone(),
+            start: index as usize * block.block_bytes() + block.position(row, 0) * size as usize,
+        })
+    })
+}
+
 /// How one sub-group reaches the rows of its blocks.
 struct RowAccess<'a> {
     site: usize,
     lane: usize,
     access: Access,
-    /// The bytes from the first element of a row to each of the others, in the image.
+    /// From [`column_offsets`].
     columns: &'a [usize],
 }
 
@@ -90,23 +123,9 @@ impl RowAccess<'_> {
         region: Region<i64>,
         image: &mut [u8],
     ) -> ExecResult {
-        let size = size_of::<T>();
-        let (mut x, mut y) = (region.x, region.y);
-        for image in image.chunks_mut(block.block_bytes()).take(block.count.into()) {
-            let columns = within(x, block.width, region.width / size as i64);
-            let start = region.base.wrapping_add((x + columns.start as i64) * size as i64);
-            for row in within(y, block.height, region.height).filter(|_| !columns.is_empty()) {
-                let address = start.wrapping_add(region.pitch.wrapping_mul(y + row as i64)) as u64;
-                let image = &mut image[block.position(row, 0) * size..];
-                self.move_row::<T>(machine, address, &self.columns[columns.clone()], image)?;
-            }
-            if block.downwards {
-                y += i64::from(block.height);
-            } else {
-                x += i64::from(block.width);
-            }
-        }
-        Ok(())
+        rows(block, region).try_for_each(|Row { address, columns, start }| {
+            self.move_row::<T>(machine, address, &self.columns[columns], &mut image[start..])
+        })
     }
 
     /// Moves the elements from `address` on, which are at `offsets` in the image.
@@ -139,9 +158,6 @@ impl RowAccess<'_> {
             }
             done += run;
         }
-        if machine.is_recording(self.site) {
-            machine.record(self.site, address, size, count);
-        }
         Ok(())
     }
 }
@@ -172,13 +188,10 @@ unsafe fn check_restrictions(
         broken = Some(format!("only {active} of the {size} work-items of the sub-group take part"));
     }
     if let Some(restriction) = broken
-        && let (Some(recorder), Some(observer)) =
-            (&mut machine.recorder, &machine.plan.launch.observer)
-        && !std::mem::replace(&mut recorder.sites[inst.site].has_broken_restriction, true)
+        && machine.is_first(inst.site, Mistake::BlockLayout)
     {
         let work_item = machine.work_item(holders.lanes.start);
-        let fault = Fault::BlockRestriction { work_item, restriction };
-        observer.non_fatal_fault(*machine.located(inst.line, fault.into()));
+        machine.report(inst.site, Fault::BlockRestriction { work_item, restriction });
     }
     Ok(())
 }

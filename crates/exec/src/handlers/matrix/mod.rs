@@ -3,7 +3,7 @@
 //! Each collects its operands from the private buffers of those who hold them into flat register
 //! images, works on these, and deals the result out again. See [`zemock_ir::matrix`].
 
-mod block;
+pub mod block;
 mod product;
 
 use std::ops::Range;
@@ -14,64 +14,59 @@ use zemock_ir::matrix::Holder;
 use zemock_ir::{Access, GroupScope};
 
 use crate::fault::ExecResult;
-use crate::lanes::{Lanes, Register};
+use crate::lanes::{LANES, Lanes, Register};
 use crate::machine::Machine;
 
 /// The work-items that hold one set of operands: a sub-group, or one alone.
-struct Holders<'a> {
+pub struct Holders<'a> {
     /// The first that is active, and then the rest, of which some may not be.
-    lanes: Range<usize>,
+    pub lanes: Range<usize>,
     /// The lane of work-item 0, and the number that a full set has.
-    start: usize,
-    size: usize,
+    pub start: usize,
+    pub size: usize,
     active: &'a Lanes,
 }
 
 /// One operand of an instruction: the register with its address, and its access site.
 #[derive(Clone, Copy)]
-struct Buffer {
-    address: Register,
-    site: usize,
-    unit: usize,
+pub struct Buffer {
+    pub address: Register,
+    pub site: usize,
+    pub unit: usize,
 }
 
-/// Calls `run` for each set of holders that has an active lane.
+/// Each set of holders that has an active lane.
 #[inline(always)]
-fn for_each_set(
-    machine: &mut Machine,
-    active: &Lanes,
+pub fn sets<'a>(
+    machine: &Machine,
+    active: &'a Lanes,
     holder: Holder,
-    mut run: impl FnMut(&mut Machine, &Holders) -> ExecResult,
-) -> ExecResult {
+) -> impl Iterator<Item = Holders<'a>> + use<'a> {
     let size = match holder {
         Holder::WorkItem => 1,
         Holder::SubGroup => machine.scope_size(GroupScope::SubGroup),
     };
-    let mut done = 0;
-    for lane in active.iter() {
-        if lane >= done {
-            let Range { start, end } =
-                if size == 1 { lane..lane + 1 } else { machine.cluster_of(lane, size) };
-            run(machine, &Holders { lanes: lane..end, start, size, active })?;
-            done = end;
-        }
-    }
-    Ok(())
+    let (group_size, mut done) = (machine.plan.grid.group_chunks as usize * LANES, 0);
+    active.iter().filter_map(move |lane| {
+        let start = (lane >= done).then(|| lane - lane % group_size % size)?;
+        done = (start + size).min((lane / group_size + 1) * group_size);
+        Some(Holders { lanes: lane..done, start, size, active })
+    })
 }
 
 impl Holders<'_> {
-    fn active_lanes(&self) -> impl Iterator<Item = usize> {
+    pub fn active_lanes(&self) -> impl Iterator<Item = usize> {
         self.lanes.clone().filter(|&lane| self.active.contains(lane))
     }
 
     /// Makes `image` at least so many zeros, and a whole number of units for each holder.
-    fn clear(&self, image: &mut Vec<u8>, bytes: usize, unit: usize) {
+    pub fn clear(&self, image: &mut Vec<u8>, bytes: usize, unit: usize) {
         image.clear();
         image.resize(bytes.next_multiple_of(self.size * unit), 0);
     }
 
     /// Reads an image of so many bytes. The share of a work-item that is not active is zeros.
-    unsafe fn collect(
+    pub unsafe fn collect(
         &self,
         machine: &mut Machine,
         buffer: Buffer,

@@ -8,7 +8,7 @@ use zemock_ir::matrix::{Precision, Product};
 use zemock_ir::{Access, Op};
 use zemock_math::{BFloat, Half, Real};
 
-use super::{Buffer, for_each_set};
+use super::{Buffer, sets};
 use crate::bytecode::{Handler, Instruction};
 use crate::fault::ExecResult;
 use crate::lanes::{Chunk, Isa, LANES, Lanes, each_lane, for_each_isa};
@@ -50,7 +50,7 @@ unsafe fn multiply_all<const ISA: u8>(
     let (a_bytes, b_bytes) = (m * k * product.a.bits() / 8, k * n * product.b.bits() / 8);
     let mut operands = Operands::default();
     // SAFETY: see `Handler`. The host has the instruction set that the handler was chosen for.
-    for_each_set(machine, lanes, product.holder, |machine, holders| unsafe {
+    sets(machine, lanes, product.holder).try_for_each(|holders| unsafe {
         let [sums, a, b] = &mut operands.images;
         if let Some(size) = product.c.map(|c| c.bits() / 8) {
             holders.collect(machine, buffer(0, size), m * n * size, sums)?;

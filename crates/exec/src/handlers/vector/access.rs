@@ -1,4 +1,4 @@
-//! Moving long vectors to and from memory. Each element is checked and recorded as the access of a
+//! Moving long vectors to and from memory. Each element is checked as the access of a
 //! scalar would be.
 
 use zemock_ir::Access;
@@ -34,9 +34,6 @@ pub unsafe fn block(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) ->
             }
             done += size as u64;
         }
-        if machine.is_recording(site) {
-            machine.record(site, start, element, count);
-        }
     }
     machine.context.progressed |=
         access == Access::Write && !machine.context.mappings[site].is_thread_local();
@@ -65,8 +62,7 @@ pub unsafe fn indexed<T: Bits, const WRITE: bool>(
             if !WRITE {
                 result.start_as::<T>(given, lane, count);
             }
-            let active = (0..count).filter(|&i| mask.add(i).read() != 0);
-            for i in active.clone() {
+            for i in (0..count).filter(|&i| mask.add(i).read() != 0) {
                 let offset = addresses.add(i).read().wrapping_sub(start);
                 let mut host = base.wrapping_add(offset as usize);
                 if offset >= limit {
@@ -78,9 +74,6 @@ pub unsafe fn indexed<T: Bits, const WRITE: bool>(
                 } else {
                     elements.add(i).write(host.cast::<T>().read_unaligned());
                 }
-            }
-            if machine.is_recording(site) {
-                active.for_each(|i| machine.record(site, addresses.add(i).read(), size, 1));
             }
         }
     }

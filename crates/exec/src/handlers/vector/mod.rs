@@ -27,14 +27,14 @@ pub fn handler(op: VectorOp) -> Handler {
 
 /// A slot in all the lanes of a batch.
 #[derive(Clone, Copy)]
-struct Place {
+pub struct Place {
     first: *mut u8,
-    per_lane: usize,
+    pub per_lane: usize,
 }
 
 impl Place {
     #[inline(always)]
-    fn at<T>(self, lane: usize) -> *mut T {
+    pub fn at<T>(self, lane: usize) -> *mut T {
         self.first.wrapping_add(lane * self.per_lane).cast()
     }
 
@@ -53,7 +53,7 @@ impl Place {
 
 /// An instruction's operation, and the places of its result and its operands.
 #[inline(always)]
-fn decode(inst: &Instruction, machine: &Machine) -> (VectorOp, [Place; 4]) {
+pub fn decode(inst: &Instruction, machine: &Machine) -> (VectorOp, [Place; 4]) {
     let Op::Vector(op) = inst.op else { unreachable!("{:?} is not a vector operation", inst.op) };
     let (layout, context) = (&machine.plan.layout, &machine.context);
     let place = |slot| match slot {

@@ -139,12 +139,9 @@ impl Lowering<'_> {
                 self.moves(edge, self.active);
                 self.take_edge(flow, rank, edge);
             }
-            VTerminator::Barrier(ref edge, line) => {
+            VTerminator::Barrier(ref edge, _) => {
                 self.moves(edge, self.active);
-                if self.variant.is_observed {
-                    self.publish_lanes(self.active);
-                }
-                self.sync_point(SyncPoint::Barrier(line));
+                self.sync_point(SyncPoint::Barrier);
                 self.take_edge(flow, rank, edge);
             }
             VTerminator::Branch { is_divergent: false, condition, ref edges } => {

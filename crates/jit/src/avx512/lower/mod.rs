@@ -138,6 +138,8 @@ impl Lowering<'_> {
                 let value = self.shuffle(inst);
                 self.define(inst.result, value);
             }
+            // A checker takes native code only where it has nothing to look for in these.
+            Kind::Check(_) => {}
             Kind::Other | Kind::AtomicSum { .. } => {
                 let value = self.at_sync_point(inst);
                 self.define(inst.result, value);

@@ -80,7 +80,7 @@ impl<'a> Lowering<'a> {
     /// The addresses of one barrier's words.
     fn named_barrier(&mut self, id: Value) -> [Value; 2] {
         let all = self.simd.named_barriers.unwrap_or_else(|| NamedBarriers {
-            states: self.local(Local::Fixed { size: 8 * NAMED_BARRIERS }),
+            states: self.local(Local::Zeroed { size: 8 * NAMED_BARRIERS }),
             phases: self.in_entry(|this| this.f.private(8 * NAMED_BARRIERS)),
         });
         self.simd.named_barriers = Some(all);

@@ -1,0 +1,114 @@
+//! One record for each location of some memory, made a page at a time.
+//!
+//! A page's *granule* is the number of bytes that each of its records stands for. It starts as wide
+//! as the first access allows, up to 8, and the page is cut finer if a narrower access comes.
+
+use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
+
+use parking_lot::Mutex;
+
+use super::Record;
+use crate::PAGE;
+
+/// The logarithm of the granule is kept in these bits of the pointer to a page.
+const TAG: usize = 3;
+/// Clearing a page costs a tenth of faulting a new one in, so this many bytes are kept for reuse.
+const MAX_SPARE_BYTES: usize = 256 << 20;
+
+static SPARE: Mutex<Spare> = Mutex::new(Spare { pages: [const { Vec::new() }; _], bytes: 0 });
+
+struct Spare {
+    /// By tag.
+    pages: [Vec<Vec<Record>>; TAG + 1],
+    bytes: usize,
+}
+
+pub struct Plane {
+    pages: Box<[AtomicPtr<Record>]>,
+    /// Those that have been replaced too, since other threads may still be using them.
+    storage: Mutex<Vec<Vec<Record>>>,
+}
+
+#[inline(always)]
+fn granule_of(page: *mut Record) -> u64 {
+    if page.is_null() { u64::MAX } else { 1 << (page.addr() & TAG) }
+}
+
+#[inline(always)]
+fn untagged(page: *mut Record) -> *mut Record {
+    page.map_addr(|address| address & !TAG)
+}
+
+impl Plane {
+    pub fn new(size: u64) -> Self {
+        let pages = bytemuck::zeroed_slice_box(size.div_ceil(PAGE) as usize);
+        Self { pages, storage: Mutex::default() }
+    }
+
+    /// The records of a page in two planes, with their common granule of at most `widest`. The page
+    /// is made in `own`, and stays null in `other` if that lacks it.
+    #[inline(always)]
+    pub fn pair(
+        own: &Self,
+        other: &Self,
+        page: usize,
+        widest: u64,
+    ) -> Option<(u64, *mut Record, *mut Record)> {
+        loop {
+            let (first, second) =
+                (own.pages.get(page)?.load(Acquire), other.pages.get(page)?.load(Acquire));
+            let granule = widest.min(granule_of(first)).min(granule_of(second));
+            if granule_of(first) != granule {
+                own.refine(page, granule);
+            } else if !second.is_null() && granule_of(second) != granule {
+                other.refine(page, granule);
+            } else {
+                return Some((granule, untagged(first), untagged(second)));
+            }
+        }
+    }
+
+    /// Makes a page, or cuts it finer.
+    #[cold]
+    fn refine(&self, page: usize, granule: u64) {
+        let tag = granule.ilog2() as usize;
+        let mut records = SPARE.lock().take(tag);
+        records.resize((PAGE / granule) as usize, Record::NONE);
+        let mut storage = self.storage.lock();
+        let old = self.pages[page].load(Acquire);
+        if granule_of(old) > granule {
+            if !old.is_null() {
+                let parts = records.chunks_mut((granule_of(old) / granule) as usize);
+                for (index, part) in parts.enumerate() {
+                    // SAFETY: the old page has a record for each of its granules.
+                    part.fill(unsafe { untagged(old).add(index).read() });
+                }
+            }
+            self.pages[page].store(records.as_mut_ptr().map_addr(|address| address | tag), Release);
+        }
+        storage.push(records);
+    }
+}
+
+impl Spare {
+    /// An empty vector, with room for a page if there is one.
+    fn take(&mut self, tag: usize) -> Vec<Record> {
+        let records = self.pages[tag].pop().unwrap_or_default();
+        self.bytes -= records.capacity() * size_of::<Record>();
+        records
+    }
+}
+
+impl Drop for Plane {
+    fn drop(&mut self) {
+        for mut records in self.storage.get_mut().drain(..) {
+            let (mut spare, bytes) = (SPARE.lock(), records.capacity() * size_of::<Record>());
+            if spare.bytes + bytes <= MAX_SPARE_BYTES {
+                let tag = (PAGE as usize / records.len()).ilog2() as usize;
+                records.clear();
+                spare.pages[tag].push(records);
+                spare.bytes += bytes;
+            }
+        }
+    }
+}
