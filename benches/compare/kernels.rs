@@ -38,6 +38,16 @@ impl Row {
     pub fn ratios(&self) -> [f64; 2] {
         [self.compiled, self.interpreted].map(|ours| self.peer.seconds / ours.seconds)
     }
+
+    fn cost_of_checks(&self) -> f64 {
+        self.checked.seconds / self.compiled.seconds
+    }
+}
+
+/// The geometric mean.
+fn mean(ratios: impl Iterator<Item = f64>) -> Digits {
+    let logarithms = Vec::from_iter(ratios.map(f64::ln));
+    Digits((logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
 }
 
 fn measure(level: &str, names: &[&str]) -> Result<[Samples; 4]> {
@@ -89,17 +99,19 @@ pub fn run() -> Result<()> {
                 row.name,
                 row.compiled,
                 row.peer,
-                Digits(row.checked.seconds / row.compiled.seconds)
+                Digits(row.cost_of_checks())
             );
         }
-        let mean = |tier: usize| {
-            Digits(
-                (rows.iter().map(|row| row.ratios()[tier].ln()).sum::<f64>() / rows.len() as f64)
-                    .exp(),
-            )
-        };
-        println!("| geometric mean | | | {} | {} | |", mean(0), mean(1));
+        let [compiled, interpreted] =
+            [0, 1].map(|tier| mean(rows.iter().map(|row| row.ratios()[tier])));
+        let checked = mean(rows.iter().map(Row::cost_of_checks));
+        println!("| geometric mean | | | {compiled} | {interpreted} | {checked}× |");
     }
+    let kernels = groups[1..].iter().flat_map(|(_, rows)| rows).filter(|row| row.name != "copy");
+    println!(
+        "\n`--check` over all kernels but those of latency: {}×",
+        mean(kernels.map(Row::cost_of_checks))
+    );
     let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("performance.svg");
     let rows: Vec<Row> = groups.into_iter().flat_map(|group| group.1).collect();
     std::fs::write(&file, chart::draw(&rows)).expect("room for the chart");

@@ -24,8 +24,8 @@ KERNEL(barrier_of_a_sub_group) {
 
 KERNEL(fence_of_other_memory) {
     fresh[I] = in[I];
-    if (wrong) barrier(LOCAL);
-    else barrier(GLOBAL);
+    barrier(LOCAL);
+    if (!wrong) barrier(GLOBAL);
     out[I] = fresh[I ^ 32];
 }
 

@@ -4,6 +4,7 @@
 #include "../case.h"
 
 #include <sycl/detail/core.hpp>
+#include <sycl/properties/queue_properties.hpp>
 #include <sycl/usm.hpp>
 #ifndef UNOPTIMISED
 #include <sycl/ext/intel/esimd.hpp>

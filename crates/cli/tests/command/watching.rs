@@ -55,6 +55,8 @@ examples! {
     use_after_free: "use-after-free.cpp", "use-after-free.cpp:7";
     race: "race.cpp", "race.cpp:8";
     race_with_the_host: "race.host.cpp", "race.host.cpp:8";
+    race_in_a_kernel: "race.kernel.cpp", "race.kernel.cpp:11";
+    uninitialised: "uninitialised.cpp", "uninitialised.cpp:7";
     host_access: "host-access.cpp", "host-access.cpp:8";
     divergent_barrier: "divergent-barrier.cpp", "25 of the 32";
     deadlock: "deadlock.c", "deadlock.c:9";

@@ -57,8 +57,8 @@ fn run(name: &str, n: i64) -> Result<(Vec<u32>, Overruns), Fault> {
             Fault::Variable { space, access, .. } => Some((space, access)),
             _ => None,
         };
-        let kinds: Option<Overruns> = log.faults.lock().iter().map(kind).collect();
-        let mut kinds = kinds.expect("no other fault");
+        // Some of these kernels race as well.
+        let mut kinds: Overruns = log.faults.lock().iter().filter_map(kind).collect();
         kinds.dedup();
         Ok((unobserved, kinds))
     });
