@@ -19,7 +19,7 @@ pub fn report(state: &CheckState, command: &CommandInfo, race: &Race) -> bool {
             Distance::Launch => "work-items of different work-groups",
         };
         let message = format!("two {who} use the bytes {}, and nothing orders them", place.phrase);
-        let others = if race.is_indirect { " and others" } else { "" };
+        let others = if race.is_indirect { "others, and last by " } else { "" };
         let finding = Finding {
             work_item: Some(race.later.work_item),
             source: race.later.source.as_ref().map(source_text),
@@ -37,12 +37,13 @@ fn side(RacingAccess { work_item, kind, source }: &RacingAccess, others: &str) -
         AccessKind::AtomicRead => "read atomically",
         AccessKind::AtomicWrite => "changed atomically",
     };
-    format!("{verb} by work-item {work_item:?}{others}{}", at_source(source))
+    format!("{verb} by {others}work-item {work_item:?}{}", at_source(source))
 }
 
 fn remedy(race: &Race) -> String {
     let memory = if matches!(race.place, Place::Allocation(_)) { "global" } else { "local" };
     match race.distance {
+        _ if race.earlier.kind.is_atomic() && race.later.kind.is_atomic() => "give the atomics the scope of the device".into(),
         Distance::Same | Distance::SubGroup => "put a barrier between the two, or make both atomic".into(),
         Distance::Group => {
             format!("put a work-group barrier that fences {memory} memory between the two, or make both atomic")

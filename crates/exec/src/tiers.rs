@@ -162,7 +162,7 @@ impl Tiers {
                 && interpreted.layout.is_cooperative
                 && grid.group_chunks == 1,
         };
-        let survey = Survey::new(&interpreted.layout, launch);
+        let survey = Survey::new(self.function(), &interpreted.layout, launch);
         let stays_interpreted = !variant.has_small_groups && self.may_count_on_lockstep(launch)
             || survey.as_ref().is_some_and(|it| !self.can_check_natively(it, launch));
         if stays_interpreted {

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use crate::{PAGE, by_page};
 
 const WORD: usize = u64::BITS as usize;
-const CACHE_SIZE: usize = 1024;
+/// A power of two.
+const FIRST_CACHE_SIZE: usize = 256;
 
 /// Some of the bytes of one page.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,12 +58,12 @@ pub struct ByteSet {
     pages: Vec<(usize, PageBytes)>,
     /// Where each page is among those. The cache goes by the low bits of its number.
     indexes: FxHashMap<usize, usize>,
-    cache: Box<[u32; CACHE_SIZE]>,
+    cache: Vec<u32>,
 }
 
 impl Default for ByteSet {
     fn default() -> Self {
-        Self { pages: Vec::new(), indexes: FxHashMap::default(), cache: Box::new([0; _]) }
+        Self { pages: Vec::new(), indexes: FxHashMap::default(), cache: vec![0; FIRST_CACHE_SIZE] }
     }
 }
 
@@ -71,7 +72,7 @@ impl ByteSet {
     pub fn insert(&mut self, addresses @ Range { start, end }: Range<u64>) {
         let (page, first, size) =
             ((start / PAGE) as usize, (start % PAGE) as usize, (end - start) as usize);
-        match self.pages.get_mut(self.cache[page % CACHE_SIZE] as usize) {
+        match self.pages.get_mut(self.cache[page & (self.cache.len() - 1)] as usize) {
             Some((number, bytes))
                 if *number == page && size < WORD && first % WORD + size <= WORD =>
             {
@@ -84,7 +85,11 @@ impl ByteSet {
     #[inline(never)]
     fn insert_any(&mut self, addresses: Range<u64>) {
         for (page, bytes) in by_page(addresses) {
-            let cached = &mut self.cache[page % CACHE_SIZE];
+            if self.cache.len() < 2 * self.pages.len() {
+                self.cache.extend_from_within(..);
+            }
+            let slot = page & (self.cache.len() - 1);
+            let cached = &mut self.cache[slot];
             if self.pages.get(*cached as usize).is_none_or(|(number, _)| *number != page) {
                 *cached = *self.indexes.entry(page).or_insert_with(|| {
                     self.pages.push((page, PageBytes([0; _])));

@@ -52,6 +52,19 @@ KERNEL(plain_among_atomics) {
     if (wrong && I == 255) out[0] = zeros[1];
 }
 
+KERNEL(read_by_one_who_did_not_write) {
+    tile[L / 16] = sub_group_reduce_add(in[I]);
+    out[I] = tile[L / 16 ^ wrong];
+}
+
+KERNEL(read_before_an_increment) {
+    if (wrong) out[I] = *zeros;
+    atomic_inc(zeros);
+}
+
+/* The addresses are linear in the ids, and differ unless the pitch is too small. */
+KERNEL(rows_overlap) { fresh[get_group_id(0) * (64 - wrong) + L] = I; }
+
 /* Each group hands a value on to the next. */
 #define RELAY(name, send, receive)                                                                       \
     KERNEL(name) {                                                                                       \
@@ -68,6 +81,25 @@ KERNEL(plain_among_atomics) {
 RELAY(no_release, if (!wrong) FENCE(release); STORE(relaxed, device), AWAIT(acquire))
 RELAY(no_acquire, STORE(release, device), AWAIT(relaxed); if (!wrong) FENCE(acquire))
 RELAY(narrow_scope, if (!wrong) STORE(release, device); STORE(release, work_group), AWAIT(acquire))
+
+/* A work-item hands a value on to its leader, and that to the next group. */
+KERNEL(two_levels) {
+    int group = get_group_id(0);
+    if (L == 32) {
+        fresh[group] = 1;
+        atomic_store_explicit(FLAG(8 + group), 1, memory_order_release, memory_scope_work_group);
+        out[I] = 1;
+    }
+    if (L == 0) {
+        if (!wrong) while (!atomic_load_explicit(FLAG(8 + group), memory_order_acquire, memory_scope_work_group)) {}
+        STORE(release, device);
+    }
+    if (L == 16 && group > 0) {
+        AWAIT(acquire);
+        while (!atomic_load_explicit(FLAG(7 + group), memory_order_relaxed, memory_scope_device)) {}
+        fresh[group - 1] = 2;
+    }
+}
 
 KERNEL(to_a_branch) {
     if (!wrong || I != 100) fresh[I] = I;

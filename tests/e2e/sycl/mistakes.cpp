@@ -3,6 +3,7 @@
 // build plain: -fsycl -O0 -g -w -DUNOPTIMISED
 #include "../case.h"
 
+#include <sycl/atomic_ref.hpp>
 #include <sycl/detail/core.hpp>
 #include <sycl/properties/queue_properties.hpp>
 #include <sycl/usm.hpp>
@@ -36,6 +37,15 @@ CASE(a_race_has_both_lines, "build=plain ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak") {
         queue.parallel_for(sycl::nd_range<1>(1 << 16, 64), [=](item it) {
             int next = cells[it.get_global_id(0) + wrong];
             cells[it.get_global_id(0)] = next + 1;
+        });
+    });
+}
+
+CASE(atomics_of_too_narrow_a_scope, "build=plain ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak") {
+    finds({"error[race]", "the scope of the device"}, [](sycl::queue &queue, bool wrong) {
+        int *counts = sycl::malloc_shared<int>(4, queue);
+        queue.parallel_for(sycl::nd_range<1>(256, 64), [=](item it) {
+            sycl::atomic_ref<int, sycl::memory_order::relaxed, sycl::memory_scope::work_group>(counts[wrong ? 0 : it.get_group(0)])++;
         });
     });
 }

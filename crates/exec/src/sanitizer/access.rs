@@ -5,9 +5,10 @@
 
 use std::ptr::null;
 
+use zemock_ir::ops::Func;
 use zemock_ir::vcode::{Addressing, Kind, SiteKind};
 use zemock_ir::{AtomicOp, Op, Space};
-use zemock_shadow::undefined::{DEFINED, Undefined};
+use zemock_shadow::undefined::{DEFINED, Operand, Undefined, propagate};
 
 use super::memory::{Bytes, Object};
 use super::{Sanitizer, handler};
@@ -218,36 +219,36 @@ impl<'m> Sanitizer<'_, 'm> {
         self.batch.defined_local_bytes >= context.private.addr() - context.local.addr()
     }
 
-    /// Records the accesses of a chunk if all are in one settled allocation, and says whether they are.
+    /// Records the accesses of a chunk if all are in one allocation, and returns that. Scattered
+    /// accesses miss the cache, and here many do so at once.
     #[inline(always)]
-    fn record_if_settled(
+    fn record_all(
         &mut self,
         site: usize,
         first: usize,
         mask: u16,
         addresses: &Chunk<u64>,
         size: u64,
-    ) -> bool {
-        let found =
-            self.find(site, first, addresses[first % LANES], size).map(|bytes| bytes.object);
-        let Some(object @ Object::Allocation(target)) = found else { return false };
+    ) -> Option<Object<'m>> {
+        let object @ Object::Allocation(target) =
+            self.find(site, first, addresses[first % LANES], size)?.object
+        else {
+            return None;
+        };
         let (start, last) = (target.region.start().0, target.region.size() - size);
-        if !self.is_settled(site, object)
-            || !all_lanes(mask, |lane| addresses[lane].wrapping_sub(start) <= last)
-        {
-            return false;
+        if !all_lanes(mask, |lane| addresses[lane].wrapping_sub(start) <= last) {
+            return None;
+        }
+        let active = bits(mask).map(|lane| addresses[lane % LANES]);
+        if self.racing_kind(site, object).is_some() {
+            active.clone().for_each(|address| target.races().prefetch(address - start));
         }
         if let (SiteKind::Plain(_), Some(recorder)) =
             (self.plan.layout.sites[site].kind, &mut self.machine.recorder)
         {
-            recorder.record_each(
-                self.plan,
-                site,
-                bits(mask).map(|lane| addresses[lane % LANES]),
-                size,
-            );
+            recorder.record_each(self.plan, site, active, size);
         }
-        true
+        Some(object)
     }
 
     #[inline(always)]
@@ -318,8 +319,15 @@ impl<'m> Sanitizer<'_, 'm> {
                     }
                     Pattern::Scattered(addresses) => addresses,
                 };
-                if is_tainted || !self.record_if_settled(site, first, mask, &addresses, size) {
-                    self.access_by_lane(inst, chunk, mask, &addresses, is_tainted);
+                let recorded = self.record_all(site, first, mask, &addresses, size);
+                if is_tainted || !recorded.is_some_and(|it| self.is_settled(site, it)) {
+                    self.access_by_lane(
+                        inst,
+                        (chunk, mask),
+                        &addresses,
+                        is_tainted,
+                        recorded.is_some(),
+                    );
                 }
             }
         }
@@ -368,10 +376,10 @@ impl<'m> Sanitizer<'_, 'm> {
     unsafe fn access_by_lane(
         &mut self,
         inst: &Instruction,
-        chunk: usize,
-        mask: u16,
+        (chunk, mask): (usize, u16),
         addresses: &Chunk<u64>,
         is_tainted: bool,
+        is_recorded: bool,
     ) {
         let Operands { result, args: [.., stored] } = inst.operands;
         for lane in bits(mask).map(|lane| chunk * LANES + lane) {
@@ -381,7 +389,9 @@ impl<'m> Sanitizer<'_, 'm> {
                 continue;
             };
             let data = self.stored_data(inst, lane);
-            self.record(bytes);
+            if !is_recorded {
+                self.record(bytes);
+            }
             // SAFETY: see `Handler`.
             unsafe { self.compare(bytes, None, data) };
             if is_tainted {
@@ -408,7 +418,8 @@ impl<'m> Sanitizer<'_, 'm> {
             let addresses = unsafe { self.machine.registers.chunk::<u64>(pointer, chunk).read() };
             let mask = lanes.mask(chunk);
             let first = chunk * LANES + mask.trailing_zeros() as usize;
-            if !is_tainted && self.record_if_settled(site, first, mask, &addresses, size) {
+            let object = self.record_all(site, first, mask, &addresses, size);
+            if !is_tainted && object.is_some_and(|it| self.is_settled(site, it)) {
                 continue;
             }
             for lane in bits(mask).map(|lane| chunk * LANES + lane) {
@@ -418,7 +429,8 @@ impl<'m> Sanitizer<'_, 'm> {
                 // SAFETY: an atomic has no data.
                 unsafe { self.compare_one(bytes, null()) };
                 if is_tainted || !self.is_defined(bytes) {
-                    self.update_taint(inst, bytes);
+                    // SAFETY: see `Handler`.
+                    unsafe { self.update_taint(inst, bytes) };
                 }
             }
         }
@@ -428,7 +440,7 @@ impl<'m> Sanitizer<'_, 'm> {
 
     /// An atomic meets undefined bits.
     #[cold]
-    fn update_taint(&mut self, inst: &Instruction, bytes: Bytes<'m>) {
+    unsafe fn update_taint(&mut self, inst: &Instruction, bytes: Bytes<'m>) {
         let Operands { result, args: [_, value, expected] } = inst.operands;
         let old = self.read_taint(bytes);
         let [value, expected] =
@@ -437,6 +449,24 @@ impl<'m> Sanitizer<'_, 'm> {
         let new = match (inst.op, [old, value, expected].into_iter().find(|it| !it.is_clean())) {
             (Op::Atomic(AtomicOp::Load), _) | (_, None) => return,
             (Op::Atomic(AtomicOp::Exchange), _) => value,
+            (Op::Atomic(AtomicOp::Update(func @ (Func::And | Func::Or))), Some(taint)) => {
+                // SAFETY: see `Handler`.
+                let bits = unsafe { self.value(inst.operands.args[1], inst.width, bytes.lane) };
+                let [old, value] = [(0, old), (bits, value)].map(|(value, it)| Operand {
+                    value,
+                    undefined: it.undefined,
+                    width: inst.width,
+                });
+                Taint {
+                    undefined: propagate(
+                        func,
+                        inst.scalar,
+                        inst.width,
+                        [old, value, Operand::NONE],
+                    ),
+                    ..taint
+                }
+            }
             (_, Some(taint)) => {
                 Taint { undefined: Undefined::computed(inst.width.mask()), ..taint }
             }

@@ -1,7 +1,7 @@
 //! Compares an access with those of other work-items, and describes a race.
 
-use zemock_ir::Space;
 use zemock_ir::vcode::SiteKind;
+use zemock_ir::{GroupScope, Space};
 use zemock_shadow::race::{Access, AccessKind, Conflict, Distance};
 
 use super::Sanitizer;
@@ -39,8 +39,9 @@ impl Sanitizer<'_, '_> {
             (Object::Variable(..), None) => return,
         };
         let (clocks, group) = (&self.batch.clocks, self.machine.group(bytes.lane / LANES));
-        let who =
-            clocks.accessor(group, bytes.lane, is_local, self.tables.sites[bytes.site].source);
+        let facts = &self.tables.sites[bytes.site];
+        let mut who = clocks.accessor(group, bytes.lane, is_local, facts.source);
+        who.has_narrow_scope = facts.has_narrow_scope;
         let memory = if data.is_null() { std::ptr::null_mut() } else { self.host(bytes) };
         let access =
             Access { offset: self.offset(bytes), size: bytes.size, share, kind, memory, data };
@@ -127,6 +128,9 @@ impl Sanitizer<'_, '_> {
         if let SiteKind::Synchronising { reads: true, .. } = self.plan.layout.sites[site].kind {
             let order = self.tables.sites[site].order;
             lanes.iter().for_each(|lane| self.batch.clocks.observe(lane, order));
+            if order.acquires {
+                self.meet(GroupScope::SubGroup, lanes);
+            }
         }
     }
 
@@ -135,10 +139,11 @@ impl Sanitizer<'_, '_> {
         if let SiteKind::Synchronising { writes: true, .. } = self.plan.layout.sites[site].kind
             && self.launch.survey.has_handovers
         {
-            let (clocks, order) = (&mut self.batch.clocks, self.tables.sites[site].order);
+            let order = self.tables.sites[site].order;
             if order.releases {
-                clocks.tick();
+                self.meet(GroupScope::SubGroup, lanes);
             }
+            let clocks = &mut self.batch.clocks;
             for lane in lanes.iter() {
                 clocks.publish(
                     self.machine.group(lane / LANES),

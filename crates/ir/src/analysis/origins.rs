@@ -82,7 +82,12 @@ impl<'a> Origins<'a> {
             for &value in &f[block].insts {
                 self.bases[value.index()] = match (f[value].op, &f[value].args[..]) {
                     (Op::Pure(Func::Add), &[a, b]) => Bases(self.of(a).0 | self.of(b).0),
-                    (Op::Pure(Func::Sub), &[a, b]) if self.of(b) == Bases::NONE => self.of(a),
+                    // What is loaded may be a pointer too, and the difference then is none.
+                    (Op::Pure(Func::Sub), &[a, b])
+                        if self.of(b) == Bases::NONE && matches!(f[b].op, Op::Pure(_)) =>
+                    {
+                        self.of(a)
+                    }
                     (Op::Pure(Func::Select), &[_, a, b]) => Bases(self.of(a).0 & self.of(b).0),
                     (Op::Pure(_), _) => Bases::NONE,
                     _ => continue,

@@ -8,7 +8,6 @@ use super::origins::Origins;
 use crate::address::Access;
 use crate::function::{Function, Terminator, TooLarge, Value};
 use crate::op::{AtomicOp, Op, Semantics};
-use crate::ops::Func;
 
 pub struct RaceHints {
     /// By rank: whether the block can run between the same two barriers as a write to local memory.
@@ -19,7 +18,10 @@ pub struct RaceHints {
 impl RaceHints {
     pub fn new(f: &Function, loops: &Loops, origins: &Origins) -> Result<Self, TooLarge> {
         f.charge(4 * f.value_count())?;
-        Ok(Self { meets_local_writes: local_phases(f, loops, origins), tests: tests(f, loops) })
+        Ok(Self {
+            meets_local_writes: local_phases(f, loops, origins),
+            tests: tests(f, loops, origins),
+        })
     }
 
     pub fn may_meet_local_writes(&self, rank: usize) -> bool {
@@ -66,36 +68,59 @@ fn local_phases(f: &Function, loops: &Loops, origins: &Origins) -> Vec<bool> {
     is_reached
 }
 
-fn tests(f: &Function, loops: &Loops) -> FxHashSet<Value> {
-    // The loads that do more than decide something.
+/// Whether a value comes of a little arithmetic on arguments and constants.
+fn is_uniform(f: &Function, value: Value, depth: usize) -> bool {
+    match f[value].op {
+        Op::Const(_) | Op::Input(_) => true,
+        Op::Pure(_) => depth > 0 && f[value].args.iter().all(|&arg| is_uniform(f, arg, depth - 1)),
+        _ => false,
+    }
+}
+
+fn tests(f: &Function, loops: &Loops, origins: &Origins) -> FxHashSet<Value> {
+    // The values that do more than decide something.
     let mut computed_with = FxHashSet::<Value>::default();
     for &block in &loops.order {
         for inst in f[block].insts.iter().map(|&value| &f[value]) {
-            if !matches!(inst.op, Op::Pure(Func::Eq | Func::Ne)) {
+            if !matches!(inst.op, Op::Pure(func) if func.compares()) {
                 computed_with.extend(&inst.args);
             }
         }
         computed_with.extend(f[block].terminator.edges().iter().flat_map(|edge| &edge.args));
     }
-    // By address: the loads since the last barrier.
-    let (mut loads, mut tests) = (FxHashMap::<Value, Vec<Value>>::default(), FxHashSet::default());
+    // The loads since the last barrier: all by their addresses, and those that are only compared by
+    // the arguments that they come from. A search of a graph tests other nodes than it marks.
+    let mut by_address = FxHashMap::<Value, Vec<Value>>::default();
+    let mut by_arguments = FxHashMap::<u64, Vec<Value>>::default();
+    let mut tests = FxHashSet::default();
     for &block in &loops.order {
         for &value in &f[block].insts {
-            let args = &f[value].args;
-            match f[value].op {
-                Op::Load { volatile: false, .. } => loads.entry(args[0]).or_default().push(value),
-                Op::Atomic(atomic) if atomic != AtomicOp::Load => {
-                    tests.extend(loads.remove(&args[0]).into_iter().flatten());
+            let [address, ref rest @ ..] = f[value].args[..] else { continue };
+            let (op, arguments) = (f[value].op, origins.of(address).arguments());
+            let is_exchange = op == Op::Atomic(AtomicOp::CompareExchange);
+            match op {
+                Op::Load { volatile: false, .. } => {
+                    by_address.entry(address).or_default().push(value);
+                    if arguments != 0
+                        && !origins.of(address).is_variable()
+                        && !computed_with.contains(&value)
+                    {
+                        by_arguments.entry(arguments).or_default().push(value);
+                    }
+                    continue;
                 }
-                Op::Store { .. } if matches!(f[args[1]].op, Op::Const(_) | Op::Input(_)) => {
-                    let earlier = loads.remove(&args[0]).into_iter().flatten();
-                    tests.extend(earlier.filter(|load| !computed_with.contains(load)));
+                Op::Atomic(atomic) if atomic != AtomicOp::Load => {}
+                Op::Store { .. } if is_uniform(f, rest[0], 3) => {
+                    tests.extend(by_arguments.remove(&arguments).into_iter().flatten());
                 }
-                _ => {}
+                _ => continue,
             }
+            let earlier = by_address.remove(&address).into_iter().flatten();
+            tests.extend(earlier.filter(|load| is_exchange || !computed_with.contains(load)));
         }
         if let Terminator::Barrier { .. } = f[block].terminator {
-            loads.clear();
+            by_address.clear();
+            by_arguments.clear();
         }
     }
     tests

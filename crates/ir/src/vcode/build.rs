@@ -427,10 +427,8 @@ impl Builder<'_> {
                 let site =
                     SiteKind::Synchronising { reads: is_used, writes: atomic != AtomicOp::Load };
                 self.on_lanes(value, kind, &[site]);
-                // A checker must know the groups, to follow what atomics order within one.
-                let orders = |order: MemoryOrder| order.acquires || order.releases;
-                self.code.is_cooperative |= self.checks.is_some()
-                    && orders(MemoryOrder::of_atomic(self.f, inst.ordering_args()));
+                self.code.is_cooperative |=
+                    self.checks.as_ref().is_some_and(TableBuilder::depends_on_groups);
             }
             Op::MatrixProduct(_) => self.on_lanes(value, Kind::Other, &[SiteKind::Other; 3]),
             Op::BlockAccess(block) => {

@@ -45,7 +45,7 @@ pub struct MemoryOrder {
 
 impl MemoryOrder {
     /// Of an atomic. An operand that is not a constant counts as the strongest.
-    pub fn of_atomic(f: &Function, ordering: &[Value]) -> Self {
+    fn of_atomic(f: &Function, ordering: &[Value]) -> Self {
         let [scope, semantics, ..] = *ordering else { return Self::default() };
         let semantics = f.as_constant(semantics).map_or(u32::MAX, |bits| bits as u32);
         let has = |flags: Semantics| semantics & flags.bits() != 0;
@@ -88,6 +88,10 @@ pub struct SiteFacts {
     pub align: Align,
     pub order: MemoryOrder,
     pub bases: Bases,
+    /// The address and the size, of a plain load or store.
+    pub scalar: Option<(Value, u64)>,
+    /// Whether it is an atomic that promises to meet only those of its own work-group.
+    pub has_narrow_scope: bool,
     /// Whether its accesses to allocations, and to local memory, must be compared with others.
     pub may_race_globally: bool,
     pub may_race_locally: bool,
@@ -139,6 +143,8 @@ impl<'a> TableBuilder<'a> {
             align: Align::BYTE,
             order,
             bases: Bases::NONE,
+            scalar: None,
+            has_narrow_scope: false,
             may_race_globally: true,
             may_race_locally: true,
             is_in_loop: false,
@@ -168,9 +174,31 @@ impl<'a> TableBuilder<'a> {
         let bases = self.origins.of(inst.args[address]);
         let may_race_globally = !self.hints.tests_before_setting(value);
         let may_race_locally = may_race_globally && self.hints.may_meet_local_writes(rank);
-        let facts = self.add_check(inst.line, MemoryOrder::of_atomic(self.f, inst.ordering_args()));
-        *facts =
-            SiteFacts { align, bases, may_race_globally, may_race_locally, is_in_loop, ..*facts };
+        let is_scalar = matches!(inst.op, Op::Load { .. } | Op::Store { .. });
+        let scalar = is_scalar.then(|| (inst.args[0], inst.width.bytes()));
+        let order = MemoryOrder::of_atomic(self.f, inst.ordering_args());
+        // The atomics of OpenCL C 1.2 have no scope, but are given that of a work-group and no memory.
+        let has_narrow_scope =
+            order.reach < Reach::Launch && order.covers_global && !bases.is_variable();
+        let facts = self.add_check(inst.line, order);
+        *facts = SiteFacts {
+            align,
+            bases,
+            scalar,
+            has_narrow_scope,
+            may_race_globally,
+            may_race_locally,
+            is_in_loop,
+            ..*facts
+        };
+    }
+
+    /// Whether the latest site orders or promises anything that depends on a work-item's group.
+    pub fn depends_on_groups(&self) -> bool {
+        self.tables
+            .sites
+            .last()
+            .is_some_and(|it| it.order.acquires || it.order.releases || it.has_narrow_scope)
     }
 
     pub fn finish(self, is_plain: bool) -> CheckTables {

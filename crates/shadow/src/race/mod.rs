@@ -77,6 +77,13 @@ impl RaceShadow {
         Self { writes: Plane::new(size), shared: Plane::new(size) }
     }
 
+    /// Starts to fetch the records of a byte, for an access that is about to come.
+    #[inline(always)]
+    pub fn prefetch(&self, offset: u64) {
+        self.writes.prefetch(offset);
+        self.shared.prefetch(offset);
+    }
+
     /// Compares an access with the earlier ones, and records it. A plain write is also made, since
     /// another thread that finds the record must find its value.
     ///
@@ -205,11 +212,8 @@ impl Piece<'_> {
             let records @ [write, shared] =
                 [self.writes, self.shared].map(|it| Record::from_halves(self.read(it)));
             if kind == AccessKind::Write && conflicts(write) && self.is_in_memory() {
-                if write.kind() != AccessKind::RepeatedWrite {
-                    One::store(
-                        self.writes.add(self.index),
-                        who.record(item, AccessKind::RepeatedWrite),
-                    );
+                if write.others() != Distance::Launch {
+                    self.writes.add(self.index).write(who.repeat(item, write));
                 }
                 return;
             }

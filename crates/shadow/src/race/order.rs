@@ -6,7 +6,7 @@
 //!
 //! An access is taken to follow another if that has been released, and its own work-item has
 //! acquired, both in a scope that has the two. They need not have met on the same atomic. That
-//! keeps the cost constant, and can hide a race but never invent one.
+//! keeps the cost constant, and errs towards hiding a race.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -52,6 +52,8 @@ struct GroupHorizons {
     reads: u32,
     local_writes: u32,
     global_writes: u32,
+    /// One of its work-items has acquired from other groups, and released since.
+    passes_on: bool,
 }
 
 /// What one work-item has done with atomics and fences.
@@ -122,6 +124,7 @@ impl Clocks {
             write_horizon: if is_local { horizons.local_writes } else { horizons.global_writes },
             is_local,
             line: if line < MAX_LINES { line } else { 0 },
+            has_narrow_scope: false,
         }
     }
 
@@ -188,6 +191,9 @@ impl Clocks {
             }
             progress.has_acquired[scope] |= order.acquires && progress.has_observed;
         }
+        let group = self.groups.get(lane / self.teams.group.max(1) as usize);
+        progress.has_acquired[1] |=
+            order.acquires && progress.has_observed && group.is_some_and(|it| it.passes_on);
     }
 
     /// An atomic or volatile access reads.
@@ -201,11 +207,15 @@ impl Clocks {
     /// An atomic or volatile access is about to write.
     pub fn publish(&mut self, group: usize, lane: usize, order: MemoryOrder, all: &Releases) {
         self.fence(lane, MemoryOrder { acquires: false, ..order });
-        let Some(&Progress { fenced, .. }) = self.progress.get(lane).filter(|it| it.fenced[0] > 0)
+        let Some(&Progress { fenced, has_acquired, .. }) =
+            self.progress.get(lane).filter(|it| it.fenced[0] > 0)
         else {
             return;
         };
-        let (team, group_horizon) = (self.sub_group_of(group, lane), self.groups[group].reads);
+        self.groups[group].passes_on |= has_acquired[1];
+        // What it has acquired may have come from anyone in its group.
+        let group_horizon = if has_acquired[0] { u32::MAX } else { self.groups[group].reads };
+        let team = self.sub_group_of(group, lane);
         let team_horizon = self.sub_group_horizons.get(team.start).copied().unwrap_or(0);
         let released = self.released.get_or_insert_with(|| {
             let [lanes, groups] =
@@ -243,14 +253,19 @@ impl Clocks {
         all: &Releases,
     ) -> bool {
         let Some(progress) = self.progress.get(self.lane_of(conflict)) else { return false };
-        let (earlier, far) = (conflict.earlier, Distance::Launch);
-        let is_far = match conflict.is_direct {
-            true => {
-                who.distance(One::splat(conflict.item), One::splat(earlier.item())).0 == far as u32
-            }
-            false => earlier.others() == far,
+        let earlier = conflict.earlier;
+        let distance = match conflict.is_direct {
+            true => who.distance(One::splat(conflict.item), One::splat(earlier.item())).0,
+            false => earlier.others() as u32,
         };
-        let scope = usize::from(is_far);
+        let scope = usize::from(distance == Distance::Launch as u32);
+        if who.has_narrow_scope && earlier.kind().is_atomic() {
+            return progress.has_acquired[scope];
+        }
+        // For a critical section, OpenMP takes a lock for a whole sub-group, whose lanes then take turns.
+        if distance <= Distance::SubGroup as u32 && progress.has_acquired[0] {
+            return true;
+        }
         // An atomic or volatile access goes past any cache, and so needs no fence before it.
         // The last to arrive at a counter knows that the others are done with it, and may reset it.
         let resets = kind == AccessKind::Write && earlier.kind().is_atomic();

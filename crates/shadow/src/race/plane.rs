@@ -3,6 +3,7 @@
 //! A page's *granule* is the number of bytes that each of its records stands for. It starts as wide
 //! as the first access allows, up to 8, and the page is cut finer if a narrower access comes.
 
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
 
 use parking_lot::Mutex;
@@ -65,6 +66,18 @@ impl Plane {
             } else {
                 return Some((granule, untagged(first), untagged(second)));
             }
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, offset: u64) {
+        if let Some(page) = self.pages.get((offset / PAGE) as usize).map(|it| it.load(Acquire))
+            && !page.is_null()
+        {
+            let record =
+                untagged(page).wrapping_add((offset % PAGE) as usize >> (page.addr() & TAG));
+            // SAFETY: every x86-64 has it, and it cannot fault.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(record.cast()) };
         }
     }
 

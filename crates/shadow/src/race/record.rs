@@ -21,7 +21,7 @@ pub enum AccessKind {
     AtomicRead = 2,
     AtomicWrite = 3,
     Write = 4,
-    /// Several work-items have written one value, so no reader can tell who came first.
+    /// Several work-items have written one value, which each of them may read back.
     RepeatedWrite = 5,
 }
 
@@ -35,7 +35,7 @@ impl AccessKind {
     pub fn rivals(self) -> u32 {
         let bit = |kind: Self| 1 << kind as u32;
         match self {
-            Self::Read => bit(Self::Write) | bit(Self::AtomicWrite),
+            Self::Read => bit(Self::Write) | bit(Self::RepeatedWrite) | bit(Self::AtomicWrite),
             Self::AtomicRead => bit(Self::Write),
             Self::AtomicWrite => bit(Self::Write) | bit(Self::RepeatedWrite) | bit(Self::Read),
             Self::Write | Self::RepeatedWrite => !1,
@@ -129,6 +129,8 @@ pub struct Accessor {
     /// In local memory, the records of other groups are left over from earlier batches.
     pub(super) is_local: bool,
     pub(super) line: u32,
+    /// Whether it makes an atomic whose scope leaves out other groups.
+    pub has_narrow_scope: bool,
 }
 
 /// The low and the high halves of some records.
@@ -189,8 +191,31 @@ impl Accessor {
         kind: AccessKind,
         records: Halves<W>,
     ) -> bool {
-        let is_rival = W::splat(kind.rivals()).shift_right(kinds(records)) & W::splat(1);
-        is_rival.any() && (self.unordered(items, records) & (W::splat(0) - is_rival)).any()
+        let is_kind = |kind: AccessKind| kinds(records).equals(W::splat(kind as u32));
+        let narrow = u32::from(self.has_narrow_scope) << AccessKind::AtomicWrite as u32;
+        let is_rival = W::splat(kind.rivals() | narrow).shift_right(kinds(records)) & W::splat(1);
+        if !is_rival.any() {
+            return false;
+        }
+        let mut distance = self.unordered(items, records) & (W::splat(0) - is_rival);
+        if !distance.any() {
+            return false;
+        }
+        if self.has_narrow_scope {
+            let is_near = distance.is_below(W::splat(Distance::Launch as u32));
+            distance = distance & !(is_kind(AccessKind::AtomicWrite) & is_near);
+        } else if kind == AccessKind::Read {
+            let is_outsider = others(records).is_below(self.distance(items, records[0]));
+            distance = distance & (is_outsider | !is_kind(AccessKind::RepeatedWrite));
+        }
+        distance.any()
+    }
+
+    /// The record of a write that stores the same value as an unordered one.
+    pub(super) fn repeat(&self, item: One, old: Record) -> Record {
+        let [low, high] = self.record(item, AccessKind::RepeatedWrite);
+        let others = self.unordered(item, old.halves());
+        Record::from_halves([low, high | others.shift_left(One::splat(OTHERS_SHIFT))])
     }
 
     /// The records that a read or an atomic leaves in place of the old ones.

@@ -72,6 +72,11 @@ pub fn propagate(func: Func, scalar: ScalarFn, width: Width, operands: [Operand;
         Func::Eq | Func::Ne | Func::FEq | Func::FNe | Func::FLt | Func::FLe | Func::FOrdered => {
             computed(1)
         }
+        Func::Std(Std::u_min | Std::u_max)
+            if scalar(a_min, b_min, 0) == scalar(a_max, b_max, 0) =>
+        {
+            Undefined::NONE
+        }
         Func::ULt | Func::ULe => compared(0),
         Func::SLt | Func::SLe => compared(a.width.sign_bit()),
         Func::Add => computed(a_min.wrapping_add(b_min) ^ a_max.wrapping_add(b_max) | either),

@@ -1,5 +1,6 @@
 //! What the sanitizer keeps for a launch that has an observer, and for each of its batches.
 
+mod ownership;
 mod survey;
 mod taints;
 
@@ -73,7 +74,8 @@ impl LaunchChecks {
             && target.region.host(Address(addresses.start), 1).is_some()
         {
             let offsets = addresses.start - start..addresses.end - start;
-            if !self.follows_values {
+            // Native code shows the sanitizer every store, unless there is one work-item.
+            if !self.follows_values && !self.survey.can_race {
                 definedness.define(offsets.clone());
             }
             definedness.settle(offsets);

@@ -5,9 +5,10 @@
 use std::ops::Range;
 
 use zemock_ir::vcode::SiteKind;
-use zemock_ir::{Access, Address};
+use zemock_ir::{Access, Address, Function};
 use zemock_shadow::race::AccessKind;
 
+use super::ownership::are_disjoint;
 use crate::lanes::bits;
 use crate::layout::Layout;
 use crate::{Argument, Contents, KnownAllocation, Launch};
@@ -64,7 +65,7 @@ pub struct Survey {
 
 impl Survey {
     /// None if the launch has no observer.
-    pub fn new(layout: &Layout, launch: &Launch) -> Option<Self> {
+    pub fn new(f: &Function, layout: &Layout, launch: &Launch) -> Option<Self> {
         let (observer, tables) = (launch.observer.as_ref()?, layout.checks.as_ref()?);
         let allocation_at = |address| Some((address, observer.allocation(address)?));
         // Texels are not followed, so any of them may be written.
@@ -106,7 +107,24 @@ impl Survey {
                     |(_, it)| !matches!(&it.contents, Contents::Tracked(it) if !it.is_defined()),
                 );
             if facts.may_race_globally && !facts.bases.is_variable() {
-                this.uses_of(home.map(|(_, it)| it.addresses.start)).add(kind);
+                let uses = this.uses_of(home.map(|(_, it)| it.addresses.start));
+                uses.add(kind);
+                // Atomics of too narrow a scope race with each other.
+                if facts.has_narrow_scope {
+                    uses.add(AccessKind::Write);
+                }
+            }
+        }
+        for (start, uses) in
+            this.uses.iter_mut().filter(|_| this.can_race && this.homeless_uses.0 == 0)
+        {
+            let is_here =
+                |home: &Option<Home>| home.as_ref().is_some_and(|it| it.addresses.start == *start);
+            let sites = tables.sites.iter().zip(&this.homes).filter(|(_, home)| is_here(home));
+            if uses.may_race_with(AccessKind::Read)
+                && are_disjoint(f, launch, sites.map(|(facts, _)| facts.scalar))
+            {
+                *uses = Uses::default();
             }
         }
         let reads = layout
