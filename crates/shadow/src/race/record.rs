@@ -146,6 +146,12 @@ fn others<W: Words>([_, high]: Halves<W>) -> W {
     high.shift_right(W::splat(OTHERS_SHIFT))
 }
 
+/// Whether each work-item has made its record, and shares it with nobody. That is the usual case.
+#[inline(always)]
+fn are_own<W: Words>(items: W, records: Halves<W>) -> bool {
+    !((items ^ records[0]) & W::splat(ITEM_MASK) | others(records)).any()
+}
+
 /// Each of these takes the numbers of some work-items of the sub-group, and a record for each.
 impl Accessor {
     #[inline(always)]
@@ -194,7 +200,7 @@ impl Accessor {
         let is_kind = |kind: AccessKind| kinds(records).equals(W::splat(kind as u32));
         let narrow = u32::from(self.has_narrow_scope) << AccessKind::AtomicWrite as u32;
         let is_rival = W::splat(kind.rivals() | narrow).shift_right(kinds(records)) & W::splat(1);
-        if !is_rival.any() {
+        if !is_rival.any() || are_own(items, records) {
             return false;
         }
         let mut distance = self.unordered(items, records) & (W::splat(0) - is_rival);
@@ -222,7 +228,7 @@ impl Accessor {
     #[inline(always)]
     pub(super) fn share<W: Words>(&self, items: W, kind: AccessKind, old: Halves<W>) -> Halves<W> {
         let [low, high] = self.record(items, kind);
-        if !old[0].any() {
+        if !old[0].any() || kind != AccessKind::AtomicRead && are_own(items, old) {
             return [low, high];
         }
         let is_alike = kinds(old).equals(W::splat(kind as u32));

@@ -56,6 +56,11 @@ pub fn propagate(func: Func, scalar: ScalarFn, width: Width, operands: [Operand;
         _ if either | in_c == 0 => Undefined::NONE,
         Func::And => moved(either & a_max & b_max),
         Func::Or => moved(either & !a_min & !b_min),
+        // Compilers pack values with these too, but not a word that is undefined as a whole.
+        Func::Xor if [in_a, in_b].contains(&width.mask()) => computed(either),
+        Func::Shl | Func::Mul if in_a == width.mask() && b.is_defined() => {
+            computed(scalar(in_a, b.value, 0) | scalar(in_a, b.value, 0).wrapping_neg())
+        }
         Func::Xor => moved(either),
         Func::Resize | Func::SignExtend | Func::High | Func::Concat | Func::BitReverse => {
             moved(scalar(in_a, in_b, 0))
