@@ -41,15 +41,7 @@ impl Observer for KernelFaults {
             command: command.clone(),
             author: Author::of(command)?,
         };
-        Some(Box::new(Submitted(Arc::new(launch))))
-    }
-}
-
-struct Submitted(Arc<Launch>);
-
-impl CommandObserver for Submitted {
-    fn started(&mut self, _: Order, _: &SignalInfo) -> Option<Arc<dyn ExecutionObserver>> {
-        Some(self.0.clone())
+        Some(Box::new(WhileRunning(Arc::new(launch))))
     }
 }
 

@@ -103,21 +103,13 @@ impl Observer for Uninitialised {
             return None;
         }
         let command = Command { check: self.this.upgrade()?, info: submission.command.clone() };
-        Some(Box::new(Submitted(Arc::new(command))))
+        Some(Box::new(WhileRunning(Arc::new(command))))
     }
 }
 
 struct Command {
     check: Arc<Uninitialised>,
     info: CommandInfo,
-}
-
-struct Submitted(Arc<Command>);
-
-impl CommandObserver for Submitted {
-    fn started(&mut self, _: Order, _: &SignalInfo) -> Option<Arc<dyn ExecutionObserver>> {
-        Some(self.0.clone())
-    }
 }
 
 impl zemock_exec::Observer for Command {

@@ -80,6 +80,15 @@ pub trait CommandObserver: Send {
     fn finished(self: Box<Self>, _end: &Completion) {}
 }
 
+/// For an observer that needs only to see a command run.
+pub struct WhileRunning(pub Arc<dyn ExecutionObserver>);
+
+impl CommandObserver for WhileRunning {
+    fn started(&mut self, _: Order, _: &SignalInfo) -> Option<Arc<dyn ExecutionObserver>> {
+        Some(self.0.clone())
+    }
+}
+
 /// Sees the memory accesses and faults of a running command.
 ///
 /// A kernel that has one is held to the exact bounds of each allocation. Where it would have gone

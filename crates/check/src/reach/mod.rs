@@ -116,15 +116,7 @@ impl Observer for Reach {
         } else if launch.is_none() {
             return None;
         }
-        Some(Box::new(Submitted(Arc::new(command))))
-    }
-}
-
-struct Submitted(Arc<Command>);
-
-impl CommandObserver for Submitted {
-    fn started(&mut self, _: Order, _: &SignalInfo) -> Option<Arc<dyn ExecutionObserver>> {
-        Some(self.0.clone())
+        Some(Box::new(WhileRunning(Arc::new(command))))
     }
 }
 

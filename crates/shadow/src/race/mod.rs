@@ -162,8 +162,11 @@ impl Piece<'_> {
     /// Its first records in the page of one plane.
     #[inline(always)]
     unsafe fn read<W: Words>(&self, page: *mut Record) -> Halves<W> {
+        if page.is_null() {
+            return [W::splat(0); 2];
+        }
         // SAFETY: the caller vouches for so many records in each page that there is.
-        if page.is_null() { [W::splat(0); 2] } else { unsafe { W::load(page.add(self.index)) } }
+        unsafe { W::load(page.add(self.index).cast()) }
     }
 
     /// Deals with its first records, unless one has a conflict. Says whether it has done so.
@@ -191,12 +194,12 @@ impl Piece<'_> {
         unsafe {
             if kind == AccessKind::Write {
                 self.store::<W>();
-                return W::store(self.writes.add(self.index), self.who.record(items, kind));
+                return W::store(self.writes.add(self.index).cast(), self.who.record(items, kind));
             }
             let next = self.who.share(items, kind, shared);
             // What many threads read stays in all their caches, unless it is written.
             if (next[0] ^ shared[0] | next[1] ^ shared[1]).any() {
-                W::store(self.shared.add(self.index), next);
+                W::store(self.shared.add(self.index).cast(), next);
             }
         }
     }

@@ -5,8 +5,6 @@
 use std::arch::x86_64::*;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Not, Sub};
 
-use super::Record;
-
 /// A comparison gives all ones or all zeros, and holds for numbers below 2^31.
 pub trait Words:
     Copy
@@ -33,11 +31,11 @@ pub trait Words:
     ///
     /// # Safety
     /// There are [`Self::COUNT`] of them.
-    unsafe fn load(records: *const Record) -> [Self; 2];
+    unsafe fn load(records: *const u64) -> [Self; 2];
 
     /// # Safety
     /// As for [`Self::load`].
-    unsafe fn store(records: *mut Record, halves: [Self; 2]);
+    unsafe fn store(records: *mut u64, halves: [Self; 2]);
 
     #[inline(always)]
     fn select(self, yes: Self, no: Self) -> Self {
@@ -91,15 +89,16 @@ impl Words for One {
     }
 
     #[inline(always)]
-    unsafe fn load(records: *const Record) -> [Self; 2] {
+    unsafe fn load(records: *const u64) -> [Self; 2] {
         // SAFETY: the caller vouches for the record.
-        unsafe { records.read() }.halves()
+        let record = unsafe { records.read() };
+        [Self(record as u32), Self((record >> 32) as u32)]
     }
 
     #[inline(always)]
-    unsafe fn store(records: *mut Record, halves: [Self; 2]) {
+    unsafe fn store(records: *mut u64, [low, high]: [Self; 2]) {
         // SAFETY: as above.
-        unsafe { records.write(Record::from_halves(halves)) }
+        unsafe { records.write(u64::from(low.0) | u64::from(high.0) << 32) }
     }
 }
 
@@ -177,7 +176,7 @@ impl Words for Eight {
     }
 
     #[inline(always)]
-    unsafe fn load(records: *const Record) -> [Self; 2] {
+    unsafe fn load(records: *const u64) -> [Self; 2] {
         // SAFETY: as above, and the caller vouches for the records.
         unsafe {
             let (first, second) =
@@ -191,7 +190,7 @@ impl Words for Eight {
     }
 
     #[inline(always)]
-    unsafe fn store(records: *mut Record, [low, high]: [Self; 2]) {
+    unsafe fn store(records: *mut u64, [low, high]: [Self; 2]) {
         // SAFETY: as above.
         unsafe {
             _mm256_storeu_si256(records.cast(), _mm256_unpacklo_epi32(low.0, high.0));
