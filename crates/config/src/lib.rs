@@ -29,6 +29,15 @@ pub const SYCL_POOL_VARIABLE: &CStr = c"UR_L0_USM_ALLOCATOR";
 /// value leaves it nothing to pool; removing the pool would break `async_malloc`.
 pub const NO_POOLING: &CStr = c"1;0;0";
 
+/// Where launchers put a process's rank. Slurm's comes last: `mpiexec` in a Slurm job inherits it.
+const RANK_VARIABLES: [&str; 5] =
+    ["PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID", "SLURM_PROCID"];
+
+/// The number that a launcher has given this process.
+pub fn rank() -> Option<usize> {
+    RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+}
+
 /// The folder that a standard variable such as `HOME` names. A relative path counts as none.
 pub fn folder_named_by(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())

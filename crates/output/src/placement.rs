@@ -26,8 +26,14 @@ struct Row<'a> {
     card_sockets: Numbers,
 }
 
-/// `sockets` has the host's CPUs that stand for each socket of the topology.
-pub fn text(processes: &[Usage], topology: &Topology, sockets: &[CpuSet]) -> String {
+/// `sockets` has the host's CPUs that stand for each socket of the topology. `lone_rank` is one
+/// that cannot see the job's other ranks.
+pub fn text(
+    processes: &[Usage],
+    topology: &Topology,
+    sockets: &[CpuSet],
+    lone_rank: Option<usize>,
+) -> String {
     let mut rows = Vec::from_iter(processes.iter().map(|usage| Row::new(usage, topology, sockets)));
     // Launchers and scripts count the devices too.
     let only_looked =
@@ -42,7 +48,14 @@ pub fn text(processes: &[Usage], topology: &Topology, sockets: &[CpuSet]) -> Str
     rows.sort_by_key(|row| (row.owner, row.usage.pid));
 
     let titles = ["RANK", "PROCESS", "TILES", "C-SLICES", "CPUS", "CPU SOCKET", "CARD SOCKET"];
-    let remarks = [sharing(&rows), idleness(&rows, topology), distances(&rows, sockets)].concat();
+    let idle = match lone_rank.filter(|&rank| rows.iter().all(|row| row.owner == Owner::Rank(rank)))
+    {
+        Some(rank) => vec![format!(
+            "alone: rank {rank} has a node of its own; give all ranks one --node to see shared and idle tiles"
+        )],
+        None => idleness(&rows, topology),
+    };
+    let remarks = [sharing(&rows), idle, distances(&rows, sockets)].concat();
     table(titles, rows.iter().map(Row::cells)) + &remarks.join("\n")
 }
 
@@ -225,6 +238,6 @@ shared: tile 1.0 by ranks 2-3
 idle: tiles 0.1,1.1,2.0,2.1,3.0,3.1,4.0,4.1,5.1
 far: rank 2, with CPUs on socket 1 and a card on socket 0
 unbound: rank 3, with CPUs beyond the card's socket";
-        assert_eq!(text(&processes, &aurora, &sockets), expected);
+        assert_eq!(text(&processes, &aurora, &sockets, None), expected);
     }
 }

@@ -12,18 +12,21 @@ use crate::placement;
 pub struct Tables {
     summary: bool,
     placement: bool,
+    /// The rank of the process that prints, if its node has no name that others could join.
+    lone_rank: Option<usize>,
 }
 
 impl Tables {
     pub fn of(config: &Config) -> Self {
-        Self { summary: config.summary, placement: config.placement }
+        let lone_rank = zemock_config::rank().filter(|_| config.node.is_none());
+        Self { summary: config.summary, placement: config.placement, lone_rank }
     }
 
     pub fn text(self, report: &Report, topology: &Topology) -> String {
         let mut text = if self.summary { report.summary() } else { String::new() };
         if self.placement {
             let sockets = HostCpus::read().divide(topology.sockets());
-            text += &placement::text(report.processes(), topology, &sockets);
+            text += &placement::text(report.processes(), topology, &sockets, self.lone_rank);
         }
         text
     }

@@ -97,7 +97,9 @@ pub fn has_been_near() -> bool {
 }
 
 fn note_if_near(location: &Location) -> bool {
-    let is_near = location.is_ours || location.visible().starts_with(CONTESTED);
+    let path = location.visible();
+    let is_above = path.starts_with(b"/sys") && CONTESTED.starts_with(path);
+    let is_near = location.is_ours || is_above || path.starts_with(CONTESTED);
     if is_near {
         HAS_BEEN_NEAR.store(true, Relaxed);
     }

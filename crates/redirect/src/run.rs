@@ -71,7 +71,9 @@ pub extern "C" fn read_environment() {
     }
     let mut parts = ours.unwrap_or_default().splitn(2, |&byte| byte == b':');
     if let (Some(folder), Some(topology)) = (parts.next(), parts.next()) {
-        set_folder(if chosen.is_none_or(|chosen| chosen == topology) { folder } else { b"" });
+        set_folder(if chosen == Some(topology) { folder } else { b"" });
+    } else if chosen.is_some() {
+        set_folder(b"");
     }
 }
 
@@ -83,9 +85,8 @@ fn ask_ancestors() -> Option<()> {
         // The line starts with `PID (NAME) STATE PARENT`.
         let mut line = [0; 64];
         let line = File::open(in_proc(b"/stat")?.text(), 0)?.read(&mut line)?;
-        let (named, rest) = line.split_at_checked(line.iter().rposition(|&byte| byte == b')')?)?;
-        let is_command = named.split(|&byte| byte == b'(').nth(1)?.starts_with(b"zemock");
-        if is_command && find_among_descriptors(in_proc(b"/fd")?.text()).is_some() {
+        let rest = line.get(line.iter().rposition(|&byte| byte == b')')?..)?;
+        if find_among_descriptors(in_proc(b"/fd")?.text()).is_some() {
             return Some(());
         }
         process = PathBuffer::of(&[rest.split(|&byte| byte == b' ').nth(2)?])?;

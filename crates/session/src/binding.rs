@@ -6,14 +6,10 @@ use zemock_os::cpus::CpuSet;
 use zemock_report::{Binding, ranges_text};
 use zemock_topology::View;
 
-/// Where launchers put a process's rank. Slurm's comes last: `mpiexec` in a Slurm job inherits it.
-const RANK_VARIABLES: [&str; 5] =
-    ["PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID", "SLURM_PROCID"];
-
 pub fn of_this_process(view: &View) -> Binding {
     let tiles = view.devices.iter().flat_map(|it| it.tiles.iter().map(|&tile| (it.card, tile)));
     Binding {
-        rank: RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok()),
+        rank: zemock_config::rank(),
         cpus: present_cpus(),
         visible: BTreeSet::from_iter(tiles).into_iter().collect(),
     }

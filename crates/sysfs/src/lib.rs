@@ -45,6 +45,10 @@ impl Tree {
         let host = Host { cpus, has: |_| false };
         let mut tree = Self::of_cards(topology, &host);
         cpus::add_system(&mut tree, &host.cpus, topology.sockets());
+        // Under a run, what stands for a node would look like one, and `cp -a` would make it real.
+        for node in tree.0.values_mut().filter(|entry| matches!(entry, Entry::Node { .. })) {
+            *node = Entry::File(Vec::new());
+        }
         tree
     }
 }

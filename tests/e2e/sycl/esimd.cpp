@@ -181,7 +181,8 @@ template <class Wait> static void relay(Wait wait) {
     EQUAL(rows[0], THREADS + 1);
 }
 
-CASE(waiting_in_loops_that_look_like_work, "build=simd") {
+// To wait without an atomic is a race, but one that ends on a card.
+CASE(waiting_in_loops_that_look_like_work, "build=simd", "build=simd ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak;race ZEMOCK_SHUFFLE=1") {
     relay([](int *next) SYCL_ESIMD_FUNCTION {
         simd<int, 16> seen = 0;
         while ((seen == 0).any()) seen = esimd::load_2d<int, 16>(next, 63, 0, 63, 0, 0);
@@ -197,7 +198,7 @@ CASE(waiting_in_loops_that_look_like_work, "build=simd") {
     });
 }
 
-CASE(waiting_by_plain_loads, "build=simd") {
+CASE(waiting_by_plain_loads, "build=simd", "build=simd ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak;race ZEMOCK_SHUFFLE=1") {
     static constexpr esimd::properties UNCACHED{esimd::cache_hint_L1<esimd::cache_hint::uncached>, esimd::cache_hint_L2<esimd::cache_hint::uncached>};
     relay([](int *next) SYCL_ESIMD_FUNCTION {
         simd<int, 16> seen = 0;

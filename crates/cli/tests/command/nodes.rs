@@ -159,6 +159,11 @@ fn the_placement_table_shows_what_a_binding_script_has_done() {
         assert_eq!([row[1], row[4], row[8]], expected, "{run:?}");
     }
     assert!(run.stderr.ends_with("zemock: idle: tiles 3.1,4.0,4.1,5.0,5.1\n"), "{run:?}");
+
+    let mut job =
+        user.shell(r#"mpiexec.mpich -n 2 "$ZEMOCK" run -t aurora --placement "$0" ./ring"#);
+    let run = outcome(job.arg(crate::repository("examples/mpi/near-tile.sh")));
+    assert!(run.stderr.contains("alone: rank 1") && !run.stderr.contains("idle:"), "{run:?}");
 }
 
 #[test]

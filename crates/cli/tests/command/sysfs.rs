@@ -91,6 +91,11 @@ fn a_real_device_at_a_cards_address_keeps_its_folder() {
         quietly(&user, &script),
         format!("0x0bd5\n{}", fs::read_to_string(folder.join("device")).unwrap())
     );
+    let relative = format!("cd /sys; cat bus/pci/devices/{}/device", real.file_name().display());
+    assert_eq!(
+        quietly(&user, &format!(r#""$ZEMOCK" run -t card.toml sh -c '{relative}'"#)),
+        "0x0bd5\n"
+    );
 }
 
 #[test]
@@ -103,6 +108,11 @@ fn each_process_sees_its_own_runs_cards_or_none() {
         (r#"run -t aurora "$ZEMOCK" run -t npu"#, 0),
         (r#"run -t aurora sh -c 'exec env -i LD_PRELOAD=$LD_PRELOAD "$0" "$@"'"#, 6),
         ("run -t aurora env ZEMOCK_TOPOLOGY=npu", 0),
+        ("run -t aurora env -u ZEMOCK_TOPOLOGY", 0),
+        (
+            r#"run -t aurora sh -c 'exec env -i LD_PRELOAD=$LD_PRELOAD ZEMOCK_TOPOLOGY=npu "$0" "$@"'"#,
+            0,
+        ),
         ("run -t aurora env ZEMOCK_HARDWARE=1", 0),
         ("run -t aurora --no-sysfs", 0),
         (r#"run -t aurora env ZEMOCK_SYSFS=0 "$ZEMOCK" run"#, 0),
@@ -219,6 +229,9 @@ fn the_written_tree_stands_alone_and_overwrites_nothing() {
         quietly(&user, "find moved -xtype l; cat moved/sys/class/drm/card5/device/device"),
         "0x0bd6\n"
     );
+    let is_file =
+        r#""$ZEMOCK" run sh -c 'ls /dev/dri > /dev/null; stat -c %F moved/dev/dri/card0'"#;
+    assert_eq!(quietly(&user, is_file), "regular empty file\n");
     user.write("new/mine", "");
     assert_refused(&mut user.zemock(&["sysfs", "new"]), 1, "not empty");
     assert_refused(&mut user.zemock(&["sysfs", "new/mine"]), 1, "cannot write the tree");

@@ -302,6 +302,10 @@ fn outcome(
     let log = is_observed.then(|| Log::watch(&mut launch));
     device::run(&program.kernel(name).expect("a kernel"), launch).expect("no fault");
     if let Some(log) = log {
+        // A random divisor may be zero.
+        log.faults
+            .lock()
+            .retain(|fault| !matches!(fault, zemock_exec::Fault::DivisionByZero { .. }));
         assert_eq!(*log.faults.lock(), [], "{name}");
         assert!(log.ranges(Access::Write).iter().all(|range| range.1 < input.start().0), "{name}");
         assert!(log.ranges(Access::Read).iter().all(|range| range.0 >= input.start().0), "{name}");
