@@ -2,7 +2,7 @@
 //! them must give what the reference gives.
 
 use zemock_exec::Tiering;
-use zemock_exec::{Access, Argument};
+use zemock_exec::{Access, Argument, Fault};
 
 use crate::device::Program;
 use crate::device::{self, Device, TIERINGS};
@@ -302,10 +302,13 @@ fn outcome(
     let log = is_observed.then(|| Log::watch(&mut launch));
     device::run(&program.kernel(name).expect("a kernel"), launch).expect("no fault");
     if let Some(log) = log {
-        // A random divisor may be zero.
-        log.faults
-            .lock()
-            .retain(|fault| !matches!(fault, zemock_exec::Fault::DivisionByZero { .. }));
+        // Random kernels divide by zero, scan in part of a sub-group, read unwritten local memory,
+        // and convert NaNs to integers, which clang leaves undefined.
+        let is_meant = |fault: &Fault| {
+            use Fault::*;
+            matches!(fault, DivisionByZero { .. } | SubGroup { .. } | Uninitialised { .. })
+        };
+        log.faults.lock().retain(|fault| !is_meant(fault));
         assert_eq!(*log.faults.lock(), [], "{name}");
         assert!(log.ranges(Access::Write).iter().all(|range| range.1 < input.start().0), "{name}");
         assert!(log.ranges(Access::Read).iter().all(|range| range.0 >= input.start().0), "{name}");
