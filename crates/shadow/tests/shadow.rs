@@ -102,6 +102,52 @@ fn first_conflict(steps: &[Step]) -> Option<usize> {
     })
 }
 
+/// The size of the race shadow as a multiple of that of 128 pages, each of whose elements is written
+/// by the work-item that `maker` gives. The elements have the sizes of `fields` in turn, and each
+/// field has its own line.
+fn growth(fields: &[u64], is_read: bool, maker: impl Fn(u64) -> u64) -> f64 {
+    const SIZE: u64 = 128 << 12;
+    let (shadow, mut clocks) = (RaceShadow::new(SIZE), Clocks::default());
+    let (mut offset, memory, data) = (0, std::ptr::null_mut(), std::ptr::null());
+    for (&size, index) in fields.iter().cycle().zip(0..) {
+        if offset == SIZE {
+            break;
+        }
+        clocks.start(TEAMS, maker(index), false);
+        let who = clocks.accessor(0, 0, false, (index % fields.len() as u64) as u32);
+        for &kind in &[AccessKind::Read, AccessKind::Write][usize::from(!is_read)..] {
+            let access = Access { offset, size, share: None, kind, memory, data };
+            // SAFETY: both pointers are null.
+            unsafe { shadow.access(&who, &access, &mut |_| unreachable!("nothing is shared")) };
+        }
+        offset += size;
+    }
+    shadow.bytes() as f64 / SIZE as f64
+}
+
+#[test]
+fn the_race_shadow_is_at_most_five_times_its_memory() {
+    let scattered = |index: u64| index.wrapping_mul(0x9e37_79b1) % (1 << 22);
+    // An image of 1,024 columns, in work-groups of 16 by 16.
+    let tiled = |index: u64| {
+        let (x, y) = (index % 1024, index / 1024);
+        (y / 16 * 64 + x / 16) * 256 + y % 16 * 16 + x % 16
+    };
+    let all = [
+        ("bytes", growth(&[1], true, |index| index)),
+        ("pixels", growth(&[1, 1, 1], true, |index| index / 3)),
+        ("tiles", growth(&[1], true, tiled)),
+        ("grid stride", growth(&[1], true, |index| index % 3000)),
+        ("structs", growth(&[4, 2, 1, 1], true, |index| index / 4)),
+        ("scattered bytes", growth(&[1], false, scattered)),
+        ("scattered halves", growth(&[2], true, scattered)),
+        ("scattered words", growth(&[4], true, scattered)),
+    ];
+    assert!(all.iter().all(|(_, growth)| (2.0..=5.0).contains(growth)), "{all:?}");
+    // The work-items of these records alone are 44 bits for each byte.
+    assert!(growth(&[1], true, scattered) < 8.1);
+}
+
 const FUNCTIONS: [Func; 16] = {
     use Func::*;
     [Add, Sub, Mul, UDiv, And, Or, Xor, Shl, LShr, AShr, Eq, Ne, ULt, ULe, SLt, SLe]

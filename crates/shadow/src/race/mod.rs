@@ -5,18 +5,22 @@
 //! from what the program states, and not from the order in which they happened to run: see
 //! [`Clocks`].
 //!
-//! Threads update records without locks. Each record is one aligned word, so two accesses in the
+//! Threads update the records of words without locks. Each is one aligned word, so two accesses in the
 //! same nanoseconds may miss each other, but nothing is ever seen that did not happen.
 
+mod narrow;
 mod order;
+mod packed;
 mod plane;
 mod record;
 mod words;
 
-use std::ops::Range;
-use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed, Ordering::SeqCst, compiler_fence};
 
+use narrow::{NARROW, NarrowPage, NarrowPages};
 pub use order::{Clocks, Releases, Teams};
+use packed::PackedRecords;
+use parking_lot::Mutex;
 use plane::Plane;
 use record::Halves;
 pub use record::{AccessKind, Accessor, Distance, MAX_LINES, Record};
@@ -24,11 +28,20 @@ use words::{Eight, One, Words};
 
 use crate::by_page;
 
+/// So many packed records are unpacked at a time.
+const UNPACKED: usize = 32;
+/// A page that becomes narrow must keep its wide records, which other threads may be using. Once so
+/// many have, the memory is taken to hold elements of several sizes, and new pages start narrow.
+const MAX_CUT_PAGES: u32 = 8;
+
 /// The records for one allocation, or for the local memory of one batch.
 pub struct RaceShadow {
     writes: Plane,
     /// Accesses of which many may be unordered without harm: reads, and atomics.
     shared: Plane,
+    /// A page that is here is no longer in the planes.
+    narrow: NarrowPages,
+    cut_pages: AtomicU32,
 }
 
 /// An access to neighbouring bytes.
@@ -74,7 +87,13 @@ struct Piece<'a> {
 
 impl RaceShadow {
     pub fn new(size: u64) -> Self {
-        Self { writes: Plane::new(size), shared: Plane::new(size) }
+        let (narrow, cut_pages) = (NarrowPages::new(size), AtomicU32::new(0));
+        Self { writes: Plane::new(size), shared: Plane::new(size), narrow, cut_pages }
+    }
+
+    /// The memory that the pages of records take.
+    pub fn bytes(&self) -> usize {
+        self.writes.bytes() + self.shared.bytes() + self.narrow.bytes()
     }
 
     /// Starts to fetch the records of a byte, for an access that is about to come.
@@ -125,31 +144,86 @@ impl RaceShadow {
             if is_write { (&self.writes, &self.shared) } else { (&self.shared, &self.writes) };
         let widest = 1 << (offset | size | share.unwrap_or(8) | 8).trailing_zeros();
         let mut done = 0;
-        for (page, Range { start, end }) in by_page(offset..offset + size) {
-            let Some((granule, own, other)) = Plane::pair(own, other, page, widest) else { return };
-            let (writes, shared) = if is_write { (own, other) } else { (other, own) };
-            let shift = granule.trailing_zeros();
-            let (mut index, end) = (start >> shift, end >> shift);
-            while index < end {
-                let piece = Piece { access, who, done, granule, index, writes, shared };
-                // SAFETY: the page has these records, and the caller vouches for the access.
-                let count = unsafe {
-                    if W::COUNT > 1 && end - index >= W::COUNT && piece.try_visit::<W>() {
-                        W::COUNT
-                    } else if piece.try_visit::<One>() {
-                        1
-                    } else {
-                        piece.visit_conflict(found);
-                        1
+        for (page, bytes) in by_page(offset..offset + size) {
+            let piece = |granule, index, [writes, shared]: [*mut Record; 2], skipped: usize| {
+                Piece { access, who, done: done + skipped as u64, granule, index, writes, shared }
+            };
+            if let Some(narrow) = self.narrow_page(page, widest) {
+                let narrow = &mut *narrow.lock();
+                if widest < narrow.granule {
+                    narrow.cut_to_bytes();
+                }
+                let shift = narrow.granule.trailing_zeros();
+                for start in bytes.clone().step_by(UNPACKED << shift) {
+                    let (first, count) =
+                        (start >> shift, UNPACKED.min((bytes.end - start) >> shift));
+                    let [writes, shared] = &mut [[Record::NONE; UNPACKED]; 2];
+                    narrow.writes.read(first, &mut writes[..count]);
+                    narrow.shared.read(first, &mut shared[..count]);
+                    let planes = [writes.as_mut_ptr(), shared.as_mut_ptr()];
+                    let piece = piece(narrow.granule, 0, planes, start - bytes.start);
+                    // SAFETY: the arrays have these records, and the caller vouches for the access.
+                    unsafe { piece.visit_all::<W>(count, found) };
+                    match is_write {
+                        true => narrow.writes.write(first, &writes[..count]),
+                        false => narrow.shared.write(first, &shared[..count]),
                     }
-                };
-                (index, done) = (index + count, done + count as u64 * granule);
+                }
+            } else if let Some((granule, own, other)) = Plane::pair(own, other, page, widest) {
+                let (shift, planes) =
+                    (granule.trailing_zeros(), if is_write { [own, other] } else { [other, own] });
+                let piece = piece(granule, bytes.start >> shift, planes, 0);
+                // SAFETY: the page has these records, and the caller vouches for the access.
+                unsafe { piece.visit_all::<W>(bytes.end >> shift, found) };
             }
+            done += bytes.len() as u64;
         }
+    }
+
+    /// The page, if it is narrow or has to become so for a granule of at most `widest`.
+    #[inline(always)]
+    fn narrow_page(&self, page: usize, widest: u64) -> Option<&Mutex<NarrowPage>> {
+        let is_wide = || self.writes.has_page(page) || self.shared.has_page(page);
+        match self.narrow.get(page) {
+            None if widest <= NARROW
+                || self.cut_pages.load(Relaxed) >= MAX_CUT_PAGES && !is_wide() =>
+            {
+                self.cut_pages.fetch_add(is_wide().into(), Relaxed);
+                self.make_narrow(page, widest.min(NARROW))
+            }
+            found => found,
+        }
+    }
+
+    #[cold]
+    fn make_narrow(&self, page: usize, granule: u64) -> Option<&Mutex<NarrowPage>> {
+        let [writes, shared] = [&self.writes, &self.shared]
+            .map(|plane| PackedRecords::cut_from(&plane.records(page), granule));
+        self.narrow.insert(page, NarrowPage { granule, writes, shared })
     }
 }
 
 impl Piece<'_> {
+    /// Deals with its records, up to the index `end`.
+    #[inline(always)]
+    unsafe fn visit_all<W: Words>(mut self, end: usize, found: &mut dyn FnMut(Conflict)) {
+        while self.index < end {
+            // SAFETY: the caller vouches for the records, and for the access.
+            let count = unsafe {
+                if W::COUNT > 1 && end - self.index >= W::COUNT && self.try_visit::<W>() {
+                    W::COUNT
+                } else if self.try_visit::<One>() {
+                    1
+                } else {
+                    self.visit_conflict(found);
+                    1
+                }
+            };
+            self.index += count;
+            self.done += count as u64 * self.granule;
+        }
+    }
+
     /// The work-items that reach the bytes of its first records.
     #[inline(always)]
     fn items<W: Words>(&self) -> W {

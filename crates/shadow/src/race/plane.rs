@@ -1,7 +1,8 @@
 //! One record for each location of some memory, made a page at a time.
 //!
 //! A page's *granule* is the number of bytes that each of its records stands for. It starts as wide
-//! as the first access allows, up to 8, and the page is cut finer if a narrower access comes.
+//! as the first access allows, 4 or 8, and the page is cut finer if a narrower access comes. Below
+//! that, its records move to [`super::narrow`].
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
@@ -79,6 +80,23 @@ impl Plane {
             // SAFETY: every x86-64 has it, and it cannot fault.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(record.cast()) };
         }
+    }
+
+    /// A copy of a page's records, if it has any.
+    pub fn records(&self, page: usize) -> Vec<Record> {
+        let page = self.pages.get(page).map_or(std::ptr::null_mut(), |it| it.load(Acquire));
+        let count = (PAGE / granule_of(page)) as usize;
+        // SAFETY: a page has a record for each of its granules, and a null one has none.
+        (0..count).map(|index| unsafe { untagged(page).add(index).read() }).collect()
+    }
+
+    pub fn has_page(&self, page: usize) -> bool {
+        self.pages.get(page).is_some_and(|it| !it.load(Acquire).is_null())
+    }
+
+    /// What the pages have allocated.
+    pub fn bytes(&self) -> usize {
+        self.storage.lock().iter().map(|records| size_of_val(&records[..])).sum()
     }
 
     /// Makes a page, or cuts it finer.

@@ -63,7 +63,7 @@ pub enum Distance {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Record(u64);
+pub struct Record(pub(super) u64);
 
 impl Record {
     pub(super) const NONE: Self = Self(0);
