@@ -110,7 +110,7 @@ impl Findings {
 
 /// As `file:line`.
 pub(crate) fn source_of(access: &AccessRange) -> Option<String> {
-    access.source.as_ref().map(|(file, line)| format!("{file}:{line}"))
+    access.source.as_ref().map(|(file, line)| zemock_exec::source_text(file, *line))
 }
 
 /// Names a command's kernel and tile in a finding.

@@ -124,7 +124,7 @@ impl Launch {
                 }
                 _ => fault.to_string(),
             };
-            let source = source.map(|(file, line)| format!("{file}:{line}"));
+            let source = source.map(|(file, line)| zemock_exec::source_text(file, *line));
             let finding = Finding { work_item, source, ..Finding::new(kind, message) };
             with_allocation(memory.as_ref(), with_command(&self.command, finding))
         })

@@ -44,7 +44,7 @@ pub fn describe(place: Place, allocations: &Allocations) -> Described {
 
 /// As in "file.cpp:12".
 pub fn source_text((file, line): &(Arc<str>, u32)) -> String {
-    format!("{file}:{line}")
+    zemock_exec::source_text(file, *line)
 }
 
 /// The end of a sentence that gives a source line, if there is one.

@@ -123,7 +123,9 @@ impl zemock_exec::Observer for Command {
 
     fn non_fatal_fault(&self, fault: Fault) {
         let (source, fault) = match &fault {
-            Fault::At { file, line, fault } => (Some(format!("{file}:{line}")), &**fault),
+            Fault::At { file, line, fault } => {
+                (Some(zemock_exec::source_text(file, *line)), &**fault)
+            }
             other => (None, other),
         };
         if let Fault::Uninitialised { work_item, usage, origin } = fault {

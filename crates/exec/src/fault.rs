@@ -67,8 +67,8 @@ pub enum Fault {
     /// `text` is what Intel's driver writes to standard error before it aborts the process.
     #[error("failed an assertion:\n{}", text.trim_end())]
     Assert { text: String },
-    /// Any other fault but an assertion, in a kernel that has debug information.
-    #[error("{fault}, at {file}:{line}")]
+    /// Any other fault but an assertion, if its place is known. See [`source_text`].
+    #[error("{fault}, at {}", source_text(file, *line))]
     At { file: String, line: u32, fault: Box<Fault> },
 }
 
@@ -99,6 +99,12 @@ pub enum Usage {
     Address,
     /// What was written there, for the host to read.
     Output(Address),
+}
+
+/// As in "file.cpp:12". Machine code without debug information has line 0, and in place of the file
+/// the offset of the instruction.
+pub fn source_text(file: &str, line: u32) -> String {
+    if line == 0 { file.into() } else { format!("{file}:{line}") }
 }
 
 impl Fault {

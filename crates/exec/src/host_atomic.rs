@@ -4,10 +4,15 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Seq
 
 use zemock_ir::ops::Bits;
 
-/// The methods need a pointer that is aligned, and that may be read and written.
 pub trait HostAtomic: Bits + Eq {
     /// Replaces the value atomically, and returns the old one. It writes only to change it.
+    ///
+    /// # Safety
+    /// The pointer is aligned, and may be read and written.
     unsafe fn update(place: *mut Self, next: impl Fn(Self) -> Self) -> Self;
+
+    /// # Safety
+    /// As for [`Self::update`].
     unsafe fn add(place: *mut Self, value: Self);
 }
 

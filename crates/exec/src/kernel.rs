@@ -114,7 +114,7 @@ impl Task for Refused {
 
 /// The local memory of a work-group that asks for `size` bytes. Cards give it out in powers of two
 /// from 1 KiB, and also halfway between them from 16 KiB. oneMKL's Cholesky uses the surplus.
-fn granted_local_size(size: u64) -> u64 {
+pub fn granted_local_size(size: u64) -> u64 {
     let power = size.next_power_of_two();
     match size {
         0 => 0,

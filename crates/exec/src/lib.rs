@@ -33,8 +33,11 @@ mod sanitizer;
 mod task;
 mod tiers;
 
-pub use fault::{Fault, Race, RacingAccess, Usage};
-pub use kernel::CompiledKernel;
+pub use fault::{Fault, Race, RacingAccess, Usage, source_text};
+pub use handlers::matrix::Multiplier;
+pub use host_atomic::HostAtomic;
+pub use kernel::{CompiledKernel, granted_local_size};
+pub use lanes::Isa;
 pub use launch::{Argument, BoundImage, EngineLocation, Kernel, Launch, Task, TaskStatus};
 pub use memory::{Memory, Region};
 pub use observer::{AccessRange, Contents, KnownAllocation, Observer, SyncAccess};

@@ -10,6 +10,7 @@
 pub mod address;
 mod align;
 pub mod analysis;
+pub mod block_rows;
 mod builder;
 pub mod chunk;
 mod dump;

@@ -266,7 +266,9 @@ impl zemock_exec::Observer for Command {
 impl ExecutionObserver for Command {
     fn overflowed_offset(&self, fault: &Fault) -> bool {
         let (source, fault) = match fault {
-            Fault::At { file, line, fault } => (Some(format!("{file}:{line}")), &**fault),
+            Fault::At { file, line, fault } => {
+                (Some(zemock_exec::source_text(file, *line)), &**fault)
+            }
             _ => (None, fault),
         };
         let &Fault::Memory { work_item, access, address, size, .. } = fault else { return false };

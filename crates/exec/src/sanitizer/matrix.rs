@@ -2,6 +2,7 @@
 //!
 //! A sub-group makes a block access as one, and its first work-item stands for it.
 
+use zemock_ir::block_rows::{Row, column_offsets, rows};
 use zemock_ir::matrix::{BlockAccess, Holder};
 use zemock_ir::ops::Width;
 use zemock_ir::{Access, GroupScope, Op};
@@ -11,7 +12,7 @@ use super::Sanitizer;
 use super::memory::Bytes;
 use crate::bytecode::Instruction;
 use crate::fault::ExecResult;
-use crate::handlers::matrix::block::{Row, column_offsets, region_of, rows};
+use crate::handlers::matrix::block::region_of;
 use crate::handlers::matrix::{Buffer, Holders, sets};
 use crate::lanes::Lanes;
 use crate::machine::checks::Source;

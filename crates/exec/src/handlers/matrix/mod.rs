@@ -9,7 +9,7 @@ mod product;
 use std::ops::Range;
 
 pub use block::block_access;
-pub use product::product;
+pub use product::{Multiplier, product};
 use zemock_ir::matrix::Holder;
 use zemock_ir::{Access, GroupScope};
 

@@ -33,6 +33,33 @@ struct Operands {
     rows: Vec<Chunk<u32>>,
 }
 
+/// The product for code that has the images at hand, as a card's registers hold them.
+pub struct Multiplier {
+    isa: Isa,
+    operands: Operands,
+}
+
+impl Multiplier {
+    pub fn new(isa: Isa) -> Self {
+        Self { isa, operands: Operands::default() }
+    }
+
+    /// From the images of C, A and B to that of D. The product must be valid.
+    pub fn multiply(&mut self, product: Product, images: [&[u8]; 3]) -> &[u8] {
+        for (own, given) in self.operands.images.iter_mut().zip(images) {
+            given.clone_into(own);
+        }
+        let isa = self.isa;
+        let compute = if product.a.is_float() { compute::<f32>(isa) } else { compute::<i32>(isa) };
+        // SAFETY: the host has the instruction set.
+        unsafe { compute(product, &mut self.operands) };
+        let ([m, n, _], sums) = (product.shape(), &mut self.operands.images[0]);
+        sums.resize(m * n * product.d.bits() / 8, 0);
+        narrow(product.d, &self.operands.elements[0][..m * n], sums);
+        sums
+    }
+}
+
 unsafe fn multiply_all<const ISA: u8>(
     inst: &Instruction,
     machine: &mut Machine,
