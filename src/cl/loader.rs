@@ -12,7 +12,7 @@ use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use zemock_os::LoadedFile;
+use zemock_os::{LoadedFile, interposition};
 use zemock_session::{Role, fork};
 
 use super::abi::*;
@@ -190,15 +190,14 @@ impl Caller {
             unsafe {
                 let mut file: libc::Dl_info = std::mem::zeroed();
                 libc::dladdr(self.return_address, &mut file);
-                [real_dlsym()(libc::RTLD_NEXT, name.as_ptr()), in_loaded(file.dli_fname, name)]
+                [interposition::next(name), in_loaded(file.dli_fname, name)]
             }
         };
         let linked = matches!(self.binding, Binding::Linked).then(linked).into_iter().flatten();
         // SAFETY: the name is a C string.
         let mut found = linked.chain([unsafe { in_loaded(SONAME.as_ptr(), name) }]);
-        let base = |address: usize| LoadedFile::containing(address).map(|file| file.base);
-        let own = base(SONAME.as_ptr().addr());
-        let real = found.find(|it| !it.is_null() && base(it.addr()) != own).unwrap_or_default();
+        let real =
+            found.find(|it| !it.is_null() && !interposition::is_own(it.addr())).unwrap_or_default();
         // SAFETY: no preconditions. The application must not find the failures of our search.
         unsafe { libc::dlerror() };
         real

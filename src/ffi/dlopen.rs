@@ -1,9 +1,9 @@
 //! Catches clients that open the real loader by its path, or by its unversioned name.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use zemock_abi::SONAME;
+use zemock_abi::{SONAME, names_the_loader};
 
 /// The real `dlopen` finds its caller by the return address, and takes RUNPATH and `$ORIGIN`
 /// from it. So this must end in a jump, which no compiler promises.
@@ -50,14 +50,7 @@ unsafe extern "C" fn route(path: *const c_char) -> Route {
         REAL.store(real, Relaxed);
     }
     // SAFETY: `dlopen` takes null or a C string.
-    let is_loader = unsafe { super::text::c_str(path) }.is_some_and(names_the_loader);
+    let is_loader =
+        unsafe { super::text::c_str(path) }.is_some_and(|it| names_the_loader(it.to_bytes()));
     Route { path: if is_loader { SONAME.as_ptr() } else { path }, real_dlopen: REAL.load(Relaxed) }
-}
-
-fn names_the_loader(path: &CStr) -> bool {
-    let file = path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-    matches!(
-        file.strip_prefix(b"libze_loader.so"),
-        Some([] | [b'.', b'1'] | [b'.', b'1', b'.', ..])
-    )
 }

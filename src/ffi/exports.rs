@@ -69,6 +69,14 @@ macro_rules! export {
 }
 pub(crate) use export;
 
+/// As [`export`], with the functions in the library's table of symbols.
+macro_rules! export_unmangled {
+    ($(fn $name:ident $arguments:tt -> $outcome:ty;)*) => {
+        export! { $(#[unsafe(no_mangle)] fn $name $arguments -> $outcome;)* }
+    };
+}
+pub(crate) use export_unmangled;
+
 macro_rules! export_api {
     ($(fn $name:ident($($argument:ident: $ty:ty $([$length:ident])?),*) -> $outcome:ty;)*) => {
         /// An associated function of [`Api`] hides the stub of the same name.

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use zemock_os::interposition::{self, FindNext};
 use zemock_os::{DefaultFloatMode, exit_status};
 use zemock_session::fork::is_forked;
 use zemock_session::pooling;
@@ -20,6 +21,17 @@ static DESTRUCTOR: extern "C" fn() = destructor;
 extern "C" fn constructor() {
     pooling::at_load();
     exit_status::find_next_exit();
+}
+
+/// The stub of `zemock run` calls this once it has opened the library. It stands in for `_exit` in
+/// our place, and so gets the function that corrects the status.
+#[unsafe(no_mangle)]
+extern "C" fn zemock_attach_stub(find_next: FindNext) -> extern "C" fn(c_int) -> c_int {
+    extern "C" fn corrected(status: c_int) -> c_int {
+        exit_status::corrected(status)
+    }
+    interposition::set_stub(find_next);
+    corrected
 }
 
 /// No handler runs on this way out, so only standing in for it keeps an error from passing as success.

@@ -1,5 +1,6 @@
 //! What clients ask of the loader itself, when we stand in for it.
 
+use crate::ffi::exports::export_unmangled;
 use crate::ffi::prelude::*;
 
 /// The loader release whose API level we have. Clients choose their init calls by this number.
@@ -7,25 +8,7 @@ const VERSION: zel_version_t = zel_version_t { major: 1, minor: 32, patch: 0 };
 
 type TeardownNotice = Option<extern "C" fn(index: u32)>;
 
-export! {
-    #[unsafe(no_mangle)] fn zeLoaderInit() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderGetContext() -> usize;
-    #[unsafe(no_mangle)] fn zelLoaderDriverCheck(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderTracingLayerInit(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderZerTracingLayerInit(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderTracingLayerRegisterExtensionCallback(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelGetLoaderVersion(version: *mut zel_component_version_t) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderGetVersion(version: *mut zel_component_version_t) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderGetVersions(num_elems: *mut usize, versions: *mut zel_component_version_t) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderGetVersionsInternal(num_elems: *mut usize, versions: *mut zel_component_version_t) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderTranslateHandle(handleType: u32, handleIn: usize, handleOut: *mut usize) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelLoaderTranslateHandleInternal(handleType: u32, handleIn: usize, handleOut: *mut usize) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelRegisterTeardownCallback(application_callback: usize, loader_callback: *mut TeardownNotice, index: *mut u32) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelCheckIsLoaderInTearDown() -> bool;
-    #[unsafe(no_mangle)] fn zelSetDriverTeardown() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelSetDelayLoaderContextTeardown() -> ();
-    #[unsafe(no_mangle)] fn zelLoaderContextTeardown() -> ();
-}
+for_each_loader_export!(export_unmangled);
 
 /// Defines bodies that ignore their arguments, and always give the same answer.
 macro_rules! answers {

@@ -5,20 +5,10 @@ use super::call::Function;
 use super::header::Pointer;
 use super::tables;
 use super::tracing::{self, ApiTracer, Callback, Phase};
+use crate::ffi::exports::export_unmangled;
 use crate::ffi::prelude::*;
 
-export! {
-    #[unsafe(no_mangle)] fn zelEnableTracingLayer() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelDisableTracingLayer() -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelGetTracingLayerState(enabled: *mut bool) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelTracerCreate(desc: *const zel_tracer_desc_t, phTracer: *mut zel_tracer_handle_t) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelTracerDestroy(hTracer: zel_tracer_handle_t) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelTracerSetPrologues(hTracer: zel_tracer_handle_t, pCoreCbs: *mut ze_callbacks_t) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelTracerSetEpilogues(hTracer: zel_tracer_handle_t, pCoreCbs: *mut ze_callbacks_t) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelTracerSetEnabled(hTracer: zel_tracer_handle_t, enable: ze_bool_t) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zelGetTracerApiProcAddrTable(version: ze_api_version_t, pDdiTable: *mut c_void) -> ze_result_t;
-    #[unsafe(no_mangle)] fn zeLoaderGetTracingHandle() -> *mut c_void;
-}
+for_each_tracer_export!(export_unmangled);
 
 macro_rules! export_registrations {
     ($($function:ident: $name:ident,)*) => {$(

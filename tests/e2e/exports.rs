@@ -54,6 +54,7 @@ fn nothing_else_but_what_is_interposed() -> Result<()> {
             "clGetPlatformIDs",
             "dlopen",
             "dlsym",
+            "zemock_attach_stub",
         ]
     );
     Ok(())

@@ -13,6 +13,7 @@ mod extensions;
 #[macro_use]
 mod intel;
 mod loader;
+mod loader_exports;
 mod show;
 mod zemock;
 
@@ -30,6 +31,7 @@ pub use extensions::EXTENSIONS;
 pub use generated::types::*;
 pub use intel::*;
 pub use loader::*;
+pub use loader_exports::{SONAME, names_the_loader};
 pub use show::{Printer, Show};
 pub use zemock::*;
 

@@ -1,4 +1,4 @@
-//! The types and the name of the Level Zero loader itself, which are no part of the API's headers.
+//! The types of the Level Zero loader itself, which are no part of the API's headers.
 
 use std::ffi::{c_char, c_void};
 
@@ -28,6 +28,3 @@ record!(
         pUserData: *mut c_void,
     }
 );
-
-/// The name by which programs open the loader, and so ours.
-pub const SONAME: &std::ffi::CStr = c"libze_loader.so.1";

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use crate::environment;
 use crate::hardware_option::{self, HardwareOption};
+use crate::{environment, library};
 
 #[derive(clap::Args)]
 pub struct Capture {
@@ -15,7 +15,7 @@ impl Capture {
     pub fn run(&self) -> Result<()> {
         hardware_option::ensure_built("capture")?;
         let preload = environment::get("LD_PRELOAD").unwrap_or_default();
-        let is_preloaded = preload.to_string_lossy().contains(crate::library::DRIVER.file_name);
+        let is_preloaded = library::preloads(&preload).any(library::is_ours);
         ensure!(!is_preloaded, "zemock is in LD_PRELOAD, and would capture itself");
         let _loader = self.hardware.choice()?.other();
         #[cfg(feature = "hardware")]

@@ -3,12 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::Result;
 use zemock_config::Variable;
 
-use crate::library;
+use crate::library::{self, Embedded};
 use crate::topology_option::{SharedTopology, TopologyOption};
 
 /// A variable that is empty counts as not set.
@@ -17,12 +16,12 @@ pub fn get(name: &str) -> Option<OsString> {
 }
 
 /// Each builds on its present value, and applying them twice changes nothing.
-pub fn for_library() -> Result<[(&'static str, OsString); 2]> {
-    let library = library::install(&library::DRIVER)?;
-    let present = |name| std::env::var_os(name).unwrap_or_default().into_vec();
+pub fn for_library(library: &Embedded) -> Result<[(&'static str, OsString); 2]> {
+    let present = |name| std::env::var_os(name).unwrap_or_default();
+    let sanitizer_options = sanitizer_options(present("ASAN_OPTIONS").as_bytes());
     Ok([
-        ("LD_PRELOAD", OsString::from_vec(preload(&present("LD_PRELOAD"), &library))),
-        ("ASAN_OPTIONS", OsString::from_vec(sanitizer_options(&present("ASAN_OPTIONS")))),
+        ("LD_PRELOAD", preload(&present("LD_PRELOAD"), &library::install(library)?)),
+        ("ASAN_OPTIONS", OsString::from_vec(sanitizer_options)),
     ])
 }
 
@@ -39,24 +38,11 @@ pub fn for_mpi() -> impl Iterator<Item = (&'static str, &'static str)> {
     .filter(|(name, _)| get(name).is_none())
 }
 
-/// Adds the library that redirects paths to a `command` that has the variables of [`for_library`].
-pub fn preload_redirection(command: &mut Command) -> Result<()> {
-    let library = library::install(&library::REDIRECTION)?;
-    let present =
-        command.get_envs().find_map(|(name, value)| value.filter(|_| name == "LD_PRELOAD"));
-    let mut entries =
-        Vec::from_iter(present.unwrap_or_default().as_bytes().split(|&byte| byte == b':'));
-    entries.insert(entries.len() - 1, library.as_os_str().as_bytes());
-    let value = OsString::from_vec(entries.join(&b':'));
-    command.env("LD_PRELOAD", value);
-    Ok(())
-}
-
 /// The output of `zemock env`.
 pub fn for_shell(topology: &TopologyOption) -> Result<Vec<u8>> {
     let topology = SharedTopology::load(&topology.name())?;
     let mut script = export_line(Variable::TOPOLOGY.as_ref(), &topology.name)?;
-    for (name, value) in for_library()? {
+    for (name, value) in for_library(&library::DRIVER)? {
         script.extend(export_line(name.as_ref(), &value)?);
     }
     Ok(script)
@@ -69,15 +55,9 @@ fn export_line(name: &OsStr, value: &OsStr) -> Result<Vec<u8>> {
 
 /// The user's libraries stay in front, where a sanitizer or a tracer must be. Another zemock there would win,
 /// so it goes, and with it the tree of an enclosing run.
-fn preload(present: &[u8], library: &Path) -> Vec<u8> {
-    let is_zemock = |entry| {
-        let path = Path::new(OsStr::from_bytes(entry));
-        [&library::DRIVER, &library::REDIRECTION].iter().any(|it| path.ends_with(it.file_name))
-    };
-    let kept = present
-        .split(|byte| b" :".contains(byte))
-        .filter(|&entry| !entry.is_empty() && !is_zemock(entry));
-    kept.chain([library.as_os_str().as_bytes()]).collect::<Vec<_>>().join(&b':')
+fn preload(present: &OsStr, library: &Path) -> OsString {
+    let kept = library::preloads(present).filter(|entry| !library::is_ours(entry));
+    Vec::from_iter(kept.chain([library]).map(Path::as_os_str)).join(":".as_ref())
 }
 
 /// A shared AddressSanitizer runtime refuses to start behind any preload, lest that replace malloc. Ours does not.

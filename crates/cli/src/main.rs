@@ -1,7 +1,7 @@
 //! The `zemock` command.
 //!
 //! Most subcommands have a module of their name. The options that several share are in the modules
-//! `*_option` and `run_options`. The command contains two libraries, and `library` puts them where a
+//! `*_option` and `run_options`. The command contains its libraries, and `library` puts them where a
 //! program can preload them.
 
 mod capture;

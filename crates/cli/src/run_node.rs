@@ -12,9 +12,9 @@ use zemock_report::{Record, RuleHistory};
 use zemock_topology::{Description, FaultRule};
 
 use crate::console::say;
-use crate::environment;
 use crate::shown_tree::ShownTree;
 use crate::topology_option::SharedTopology;
+use crate::{environment, library};
 
 /// A node that this command keeps running for its program.
 pub struct RunNode {
@@ -62,7 +62,6 @@ impl RunNode {
     fn open(config: &Config, shared: SharedTopology, command: &mut Command) -> Result<Self> {
         let (description, topology) = (&shared.description, &Arc::new(shared.topology));
         let given_rules = FaultRule::parse_all(&config.fault, topology)?;
-        command.envs(environment::for_library()?);
         // Most programs never look at the tree, so the run goes on if there can be none.
         let tree =
             config.sysfs.then(|| ShownTree::start(topology, &shared.name, command)).transpose();
@@ -70,6 +69,8 @@ impl RunNode {
             say(format_args!("/sys and /dev show no virtual cards: {why:#}"));
             None
         });
+        let stub = if tree.is_some() { &library::STUB_WITH_SYSFS } else { &library::STUB };
+        command.envs(environment::for_library(stub)?);
 
         let node = match &config.node {
             Some(name) => Node::named(name, description, topology)?,

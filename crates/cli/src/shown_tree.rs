@@ -18,12 +18,11 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use zemock_config::{Variable, folder_named_by};
 use zemock_os::keeper::{self, Keeper};
-use zemock_redirect::protocol::{FOLDER_PREFIX, MAX_FOLDER, REQUEST, TREE, UNREAD};
+use zemock_preload::protocol::{FOLDER_PREFIX, MAX_FOLDER, REQUEST, TREE, UNREAD};
 use zemock_sysfs::{Host, Tree};
 use zemock_topology::Topology;
 
 use crate::console::say;
-use crate::environment;
 
 /// Dropping it removes the tree.
 pub struct ShownTree {
@@ -43,7 +42,6 @@ impl ShownTree {
         ensure!(folder.pop() == Some(0), "no temporary folder can be written; set TMPDIR");
         let folder = OsString::from_vec(folder);
         let open_folder = File::open(&folder)?;
-        environment::preload_redirection(command)?;
         command.env(Variable::INTERNAL_SYSFS, [folder.as_os_str(), name].join(":".as_ref()));
         Ok(Self { folder: folder.into(), _open_folder: open_folder, _keeper: keeper })
     }

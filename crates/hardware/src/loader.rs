@@ -9,6 +9,7 @@ use std::path::Path;
 use zemock_abi::{SONAME, ze_result_t};
 use zemock_os::FileId;
 use zemock_os::dynamic_linker::{Library, path_containing};
+use zemock_os::interposition::own_addresses;
 
 use crate::{Error, search};
 
@@ -36,10 +37,11 @@ impl Loader {
         if path_containing(self.symbol("dlopen")?.addr()) == path_containing(init.addr()) {
             return Err(Error::Mock(self.path().into()));
         }
-        let own = path_containing(Self::verify as fn(_) -> _ as usize).and_then(FileId::at);
+        let own = own_addresses().filter_map(path_containing).filter_map(FileId::at);
+        let own = Vec::from_iter(own);
         let drivers = std::env::var("ZE_ENABLE_ALT_DRIVERS").unwrap_or_default();
-        let looping =
-            drivers.split(',').map(Path::new).find(|it| own.is_some() && FileId::at(it) == own);
+        let is_own = |path: &&Path| FileId::at(path).is_some_and(|file| own.contains(&file));
+        let looping = drivers.split(',').map(Path::new).find(is_own);
         looping.map_or(Ok(()), |driver| Err(Error::Loop(driver.into())))
     }
 

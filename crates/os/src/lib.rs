@@ -11,7 +11,7 @@
 //! | files | [`memfd`], [`shared_file`], [`file_lock`], [`FileLimit`] |
 //! | memory | [`mapping`], [`sparse`], [`relocate`], [`address_space`], [`host_memory`], [`valgrind`] |
 //! | threads and signals | [`thread`], [`futex`], [`eventfd`], [`signal`], [`page_fault`], [`watchpoint`], [`DefaultFloatMode`] |
-//! | this process | [`process`], [`exit_status`], [`dynamic_linker`], [`LoadedFile`], [`HostTime`] |
+//! | this process | [`process`], [`exit_status`], [`dynamic_linker`], [`interposition`], [`LoadedFile`], [`HostTime`] |
 //! | child processes, for the command | [`child`], [`keeper`], [`startup`] |
 //! | the host | [`cpus`] |
 //!
@@ -30,6 +30,7 @@ pub mod file_lock;
 pub mod futex;
 pub mod hidden_child;
 pub mod host_memory;
+pub mod interposition;
 pub mod keeper;
 pub mod mapping;
 pub mod memfd;

@@ -3,8 +3,8 @@
 
 use zemock_abi::SONAME;
 use zemock_config::{Choice, Variable};
-use zemock_os::LoadedFile;
 use zemock_os::dynamic_linker::Library;
+use zemock_os::interposition;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -38,7 +38,6 @@ impl Role {
 
 /// The loader's name goes to the first library that has it.
 fn is_the_loader() -> bool {
-    let base_of = |address: usize| LoadedFile::containing(address).map(|file| file.base);
     let init = Library::if_loaded(SONAME).and_then(|loader| loader.symbol(c"zeInit"));
-    init.is_some_and(|init| base_of(init.addr()) == base_of(is_the_loader as fn() -> bool as usize))
+    init.is_some_and(|init| interposition::is_own(init.addr()))
 }

@@ -4,7 +4,7 @@
 //! [`Host`], and takes its values from the same [`zemock_topology::Card`] that Level Zero and sysman
 //! answer from. It holds only what never changes: a clock's limits, but not the clock.
 //!
-//! `zemock-redirect` shows a written tree to programs. docs/sysfs.md lists the files.
+//! `zemock-preload` shows a written tree to programs. docs/sysfs.md lists the files.
 
 #![forbid(unsafe_code)]
 

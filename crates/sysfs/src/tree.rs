@@ -8,7 +8,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use zemock_redirect::protocol::NODE_MODE;
+use zemock_preload::protocol::NODE_MODE;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use zemock_os::cpus::{CpuSet, HostCpus};
-use zemock_redirect::protocol::PREFIXES;
+use zemock_preload::protocol::PREFIXES;
 use zemock_sysfs::{Entry, Host, Tree};
 use zemock_topology::{PRESETS, Preset, Topology};
 

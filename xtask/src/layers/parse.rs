@@ -96,7 +96,11 @@ impl ModuleTree {
                 None => {
                     let flat = folder.with_extension("rs");
                     let is_flat = workspace.join(&flat).is_file();
-                    let file = if is_flat { flat } else { folder.join("mod.rs") };
+                    let file = match path_attribute(&item.attrs) {
+                        Some(path) => self[id].file.with_file_name(path),
+                        None if is_flat => flat,
+                        None => folder.join("mod.rs"),
+                    };
                     let items = parse_file(&workspace.join(&file))?;
                     (file, items)
                 }
@@ -114,6 +118,15 @@ impl Index<ModuleId> for ModuleTree {
 
     fn index(&self, id: ModuleId) -> &Module {
         &self.0[id.0]
+    }
+}
+
+/// The value of `#[path = "..."]`.
+fn path_attribute(attributes: &[syn::Attribute]) -> Option<String> {
+    let attribute = attributes.iter().find(|it| it.path().is_ident("path"))?;
+    match &attribute.meta.require_name_value().ok()?.value {
+        syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(path), .. }) => Some(path.value()),
+        _ => None,
     }
 }
 

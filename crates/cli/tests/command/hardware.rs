@@ -63,7 +63,7 @@ fn the_machine_and_its_capture_give_the_same_answers() {
     assert_eq!(mocked, real(&["run", "--hardware", "./queries", "all"]));
 }
 
-/// An enclosing run plays the machine, so the capture loses only the main library.
+/// An enclosing run plays the machine, with the real loader preloaded ahead of its tree.
 #[test]
 fn a_capture_reads_sockets_and_classes_from_sysfs_and_a_run_on_hardware_shows_no_tree() {
     let Some(current) = or_skip(oneapi("lib")) else { return };
@@ -73,7 +73,9 @@ fn a_capture_reads_sockets_and_classes_from_sysfs_and_a_run_on_hardware_shows_no
             on_stand_in(user.zemock(&["run", "sh", "-c", script]), "aurora", Some(&current));
         outcome(&mut command).stdout
     };
-    let file = on_machine(r#"LD_PRELOAD=${LD_PRELOAD%:*} "$ZEMOCK" capture"#);
+    let file = on_machine(
+        r#"cp "$LD_PRELOAD" tree.so; LD_PRELOAD=libze_loader.so.1:./tree.so "$ZEMOCK" capture"#,
+    );
     let host = zemock_os::cpus::HostCpus::read();
     let sockets = [0, 0, 0, 1, 1, 1].map(|socket| host.package_of(&host.divide(2)[socket]));
     let listed = sockets

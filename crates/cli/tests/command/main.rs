@@ -10,6 +10,7 @@ mod nodes;
 mod outputs;
 mod run;
 mod statuses;
+mod stub;
 mod survive;
 mod sysfs;
 mod watching;

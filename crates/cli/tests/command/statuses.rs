@@ -91,8 +91,9 @@ fn an_error_reaches_the_command_from_a_pid_namespace() {
 fn an_error_reaches_the_command_from_another_user() {
     let nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups";
     let Some(user) = with_ending().filter(|user| allows(user, nobody)) else { return };
-    let share = "mkdir all; cp ending ${LD_PRELOAD##*:} all; chmod -R a+rx all .";
-    let script = format!("{share}; LD_PRELOAD=$PWD/all/libzemock.so {nobody} all/ending err");
+    let share = "mkdir all; cp ending ${LD_PRELOAD%/*}/* all; chmod -R a+rx all .";
+    let script =
+        format!("{share}; LD_PRELOAD=$PWD/all/${{LD_PRELOAD##*/}} {nobody} all/ending err");
     assert_reaches_the_command(&user, &script);
 }
 
@@ -115,6 +116,7 @@ fn a_checked_program_starts_with_the_pool_turned_off() {
         outcome(&mut user.shell(&format!("{start} bash -c 'echo $UR_L0_USM_ALLOCATOR'"))).stdout
     };
     assert_eq!([pool(r#""$ZEMOCK" run --check"#), pool(PRELOADED)], ["1;0;0\n"; 2]);
+    assert_eq!(pool(r#""$ZEMOCK" run env ZEMOCK_CHECK=1"#), "1;0;0\n");
     assert_eq!(pool(&format!("{PRELOADED} UR_L0_USM_ALLOCATOR=own")), "own\n");
     assert_eq!(pool(&format!("{PRELOADED} ZEMOCK_CHECK=0")), "\n");
 }

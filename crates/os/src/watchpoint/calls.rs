@@ -5,12 +5,13 @@
 //! redirected, and suspend the watch. Where that cannot be enough, it is suspended for good.
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, PoisonError};
 
 use super::{is_in_charge, may_be_added, resume, suspend, with_state};
 use crate::imports::{File, visit_files};
+use crate::interposition;
 
 /// These hand memory to other processes, to devices or to the kernel, for use at any later time.
 const DIRECT_LIBRARIES: [&str; 6] =
@@ -148,10 +149,13 @@ pub(super) fn start() {
         false
     });
     for (index, (name, ..)) in CALLS.iter().enumerate() {
-        // A stub would lead back to us, through the program's slot.
-        let scope = if stubs.contains(&index) { libc::RTLD_NEXT } else { libc::RTLD_DEFAULT };
-        // SAFETY: the name ends with a zero.
-        let original = unsafe { libc::dlsym(scope, format!("{name}\0").as_ptr().cast()) };
+        let name = CString::new(*name).unwrap_or_default();
+        let original = match stubs.contains(&index) {
+            // A stub would lead back to us, through the program's slot.
+            true => interposition::next(&name),
+            // SAFETY: the name is a C string.
+            false => unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) },
+        };
         ORIGINALS[index].store(original as usize, SeqCst);
     }
     cover_new_files();

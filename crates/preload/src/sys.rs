@@ -14,6 +14,7 @@ const POLL: usize = 7;
 const LSEEK: usize = 8;
 const GETCWD: usize = 79;
 const GETDENTS64: usize = 217;
+const EXIT_GROUP: usize = 231;
 const OPENAT: usize = 257;
 pub const NEWFSTATAT: usize = 262;
 const READLINKAT: usize = 267;
@@ -73,6 +74,13 @@ pub fn is_at_start(fd: c_int) -> bool {
     const SEEK_CUR: usize = 1;
     // SAFETY: it writes nothing.
     unsafe { call(LSEEK, [fd as usize, 0, SEEK_CUR]) == Ok(0) }
+}
+
+pub fn exit(status: c_int) -> ! {
+    loop {
+        // SAFETY: it writes nothing.
+        let _ = unsafe { call(EXIT_GROUP, [status as usize]) };
+    }
 }
 
 pub struct File(pub c_int);

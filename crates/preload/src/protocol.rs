@@ -1,5 +1,8 @@
 //! What `zemock run` and the preloaded library agree on.
 
+/// The file that the stub opens, in its own folder.
+pub const LIBRARY: &str = "libzemock.so";
+
 /// The variable that holds `FOLDER:TOPOLOGY`: the run's folder, and the topology that it shows.
 pub const VARIABLE: &str = "ZEMOCK_INTERNAL_SYSFS";
 /// How the folder's name starts. Its path is canonical, and has no colon.

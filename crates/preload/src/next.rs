@@ -4,12 +4,15 @@
 //! starting up cannot call it. And calling it for every hook at load would slow each process down.
 //! So this module reads the objects' hash tables itself. The search ends at the C library, and
 //! nothing that was loaded before that is ever unloaded.
+//!
+//! A sanitizer comes here through `dlsym` before it is ready, so a search that succeeds calls no
+//! function of the C library, not even `strlen`.
 
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::abi::{Text, bytes_of, c_int, c_void, fail};
+use crate::abi::{Text, c_int, c_void, fail};
 use crate::sys;
 
 const DT_STRTAB: u64 = 5;
@@ -36,10 +39,11 @@ struct Symbol {
     size: usize,
 }
 
+/// A loaded object. A handle from `dlopen` points to one.
 #[repr(C)]
-struct LinkMap {
+pub struct LinkMap {
     base: usize,
-    name: Text,
+    pub name: Text,
     dynamic: *const Dynamic,
     next: Option<&'static LinkMap>,
 }
@@ -67,23 +71,50 @@ impl Next {
     /// Null if there is none.
     #[inline]
     pub fn get(&self, name: &str) -> *mut c_void {
+        self.get_with(name, |name| later(name).or_else(|| stand_in(name)))
+    }
+
+    /// For a function that this library needs for itself, even if the C library is preloaded ahead of it.
+    #[inline]
+    pub fn get_anywhere(&self, name: &str) -> *mut c_void {
+        self.get_with(name, anywhere)
+    }
+
+    #[inline]
+    fn get_with(&self, name: &str, search: fn(&str) -> Option<usize>) -> *mut c_void {
         match self.0.load(Relaxed) {
             known if !known.is_null() => known,
-            _ => self.find(name),
+            _ => self.find(name, search),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn find(&self, name: &str) -> *mut c_void {
-        // SAFETY: the dynamic linker has set the list up before any code runs.
-        let objects = core::iter::successors(unsafe { _r_debug.first }, |object| object.next);
-        let mut later = objects.skip_while(|object| object.dynamic != &raw const _DYNAMIC).skip(1);
-        let found = later.find_map(|object| object.function(name.as_bytes()));
-        let address = found.or_else(|| stand_in(name)).unwrap_or(0);
-        self.0.store(address as *mut c_void, Relaxed);
-        address as *mut c_void
+    fn find(&self, name: &str, search: fn(&str) -> Option<usize>) -> *mut c_void {
+        let address = search(name).unwrap_or(0) as *mut c_void;
+        self.0.store(address, Relaxed);
+        address
     }
+}
+
+fn objects() -> impl Iterator<Item = &'static LinkMap> {
+    // SAFETY: the dynamic linker has set the list up before any code runs.
+    core::iter::successors(unsafe { _r_debug.first }, |object| object.next)
+}
+
+pub fn this_library() -> Option<&'static LinkMap> {
+    objects().find(|object| object.is_this_library())
+}
+
+fn later(name: &str) -> Option<usize> {
+    let mut later = objects().skip_while(|object| !object.is_this_library()).skip(1);
+    later.find_map(|object| object.function(name.as_bytes()))
+}
+
+/// The next function of this name, or else the nearest before this library.
+pub fn anywhere(name: &str) -> Option<usize> {
+    let earlier = objects().take_while(|object| !object.is_this_library());
+    later(name).or_else(|| earlier.filter_map(|object| object.function(name.as_bytes())).last())
 }
 
 /// For the functions that old C libraries lack, which are all plain system calls. A program that
@@ -116,6 +147,10 @@ fn stand_in(name: &str) -> Option<usize> {
 }
 
 impl LinkMap {
+    fn is_this_library(&self) -> bool {
+        self.dynamic == &raw const _DYNAMIC
+    }
+
     fn table<T>(&self, tag: u64) -> Option<*const T> {
         // SAFETY: the section ends with a tag of 0.
         let entries = (0..).map(|index| unsafe { &*self.dynamic.add(index) });
@@ -126,7 +161,7 @@ impl LinkMap {
     }
 
     /// The default version, or else an old one, which is all that new C libraries have of `__xstat`.
-    fn function(&self, name: &[u8]) -> Option<usize> {
+    pub fn function(&self, name: &[u8]) -> Option<usize> {
         let hash = name
             .iter()
             .fold(5381_u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
@@ -145,7 +180,7 @@ impl LinkMap {
                 let is_function = symbol.info & 0xf == STT_FUNC && symbol.section != 0;
                 if link | 1 == hash | 1
                     && is_function
-                    && bytes_of(names.add(symbol.name as usize)) == name
+                    && is_equal(names.add(symbol.name as usize), name)
                 {
                     found = Some(self.base + symbol.value);
                     if versions.is_none_or(|versions| *versions.add(index) & VERSION_HIDDEN == 0) {
@@ -159,4 +194,12 @@ impl LinkMap {
             found
         }
     }
+}
+
+/// # Safety
+/// `text` is a C string.
+unsafe fn is_equal(text: Text, name: &[u8]) -> bool {
+    // SAFETY: it is read no further than its first difference. Volatile reads become no call of `bcmp`.
+    let byte_at = |index| unsafe { text.add(index).read_volatile() } as u8;
+    name.iter().chain(&[0]).enumerate().all(|(index, &byte)| byte_at(index) == byte)
 }

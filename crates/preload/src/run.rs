@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use crate::abi::*;
+use crate::environment::{switch, variable};
 use crate::path::{PathBuffer, last_slash};
 use crate::protocol::*;
 use crate::sys::{self, File};
@@ -46,29 +47,11 @@ fn find_folder() {
 }
 
 /// A process that is given other cards than the run's, or real ones, gets no tree: it would disagree.
-pub extern "C" fn read_environment() {
-    let is_off = |value: &[u8]| {
-        ["0", "false", "no", "off"].iter().any(|it| value.eq_ignore_ascii_case(it.as_bytes()))
-    };
-    let (mut ours, mut chosen) = (None, None);
-    // SAFETY: the environment is null, or a list of C strings that ends with null.
-    let entries = (0..).map_while(|index| unsafe { environ.as_ref().map(|_| *environ.add(index)) });
-    // SAFETY: as above.
-    let entries = entries
-        .take_while(|entry| !entry.is_null())
-        .filter(|&entry| unsafe { *entry } as u8 == b'Z');
-    // SAFETY: as above.
-    for entry in entries.map(|entry| unsafe { bytes_of(entry) }) {
-        let value = |name: &str| {
-            entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=").filter(|it| !it.is_empty())
-        };
-        if value("ZEMOCK_HARDWARE").is_some_and(|it| !is_off(it))
-            || value("ZEMOCK_SYSFS").is_some_and(is_off)
-        {
-            return set_folder(b"");
-        }
-        (ours, chosen) = (ours.or(value(VARIABLE)), chosen.or(value("ZEMOCK_TOPOLOGY")));
+pub fn read_environment() {
+    if switch("ZEMOCK_HARDWARE") == Some(true) || switch("ZEMOCK_SYSFS") == Some(false) {
+        return set_folder(b"");
     }
+    let (ours, chosen) = (variable(VARIABLE), variable("ZEMOCK_TOPOLOGY"));
     let mut parts = ours.unwrap_or_default().splitn(2, |&byte| byte == b':');
     if let (Some(folder), Some(topology)) = (parts.next(), parts.next()) {
         set_folder(if chosen == Some(topology) { folder } else { b"" });

@@ -16,7 +16,7 @@ macro_rules! hooks {
         $(hooks!(@one $name $parameters $result, $next, $body);)+
     };
     (@one $name:ident ($($parameter:ident: $type:ty),* $(,)?) $result:ty, $next:ident, $body:expr) => {
-        #[cfg_attr(preloaded, unsafe(no_mangle))]
+        #[cfg_attr(sysfs, unsafe(no_mangle))]
         #[allow(clippy::unused_unit)]
         pub unsafe extern "C" fn $name($($parameter: $type),*) -> $result {
             type Function = unsafe extern "C" fn($($type),*) -> $result;
