@@ -221,6 +221,14 @@ unsafe fn in_loaded(library: *const c_char, name: &CStr) -> *mut c_void {
     }
 }
 
+/// Without a preload, as in a Python process that has opened zemock, oneMKL would call the C library's
+/// `dlsym`. It calls `zeInit` just before it looks for its OpenCL device.
+pub fn show_platform_to_onemkl() {
+    let (real, ours) = (real_dlsym() as usize, dlsym as Dlsym as usize);
+    // SAFETY: ours stands in for the real one.
+    unsafe { interposition::redirect("libmkl_sycl", c"dlsym", real, ours) };
+}
+
 /// The real `dlsym` finds its caller by the return address, and takes the meaning of `RTLD_NEXT`
 /// and `RTLD_DEFAULT` from it. So this must end in a jump, which no compiler promises.
 ///

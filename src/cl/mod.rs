@@ -7,6 +7,8 @@
 //! `loader` adds the platform to those of the application's own ICD loader. From then on, that
 //! loader reaches the other files through the table in `dispatch`, to which each handle points.
 
+pub use loader::show_platform_to_onemkl;
+
 mod abi;
 mod build;
 mod call;

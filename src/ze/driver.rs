@@ -5,6 +5,7 @@ use crate::ffi::prelude::*;
 
 impl Api {
     pub fn zeInit(flags: ze_init_flags_t) -> Result<()> {
+        crate::cl::show_platform_to_onemkl();
         let wants = |flag| flags == 0 || flags & flag != 0;
         let kinds =
             DriverKinds { gpu: wants(ZE_INIT_FLAG_GPU_ONLY), npu: wants(ZE_INIT_FLAG_VPU_ONLY) };

@@ -8,6 +8,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
 
 use crate::LoadedFile;
+use crate::imports::visit_files;
 
 /// The stub's own `dlsym(RTLD_NEXT, name)`.
 pub type FindNext = unsafe extern "C" fn(name: *const c_char) -> *mut c_void;
@@ -38,4 +39,21 @@ pub fn own_addresses() -> impl Iterator<Item = usize> {
 pub fn is_own(address: usize) -> bool {
     let base_of = |address| LoadedFile::containing(address).map(|file| file.base);
     own_addresses().any(|own| base_of(own) == base_of(address))
+}
+
+/// Stands in for a function after the fact, in the loaded files whose names start with `clients`.
+/// A library that was not preloaded has no other way to come before the C library.
+///
+/// # Safety
+/// The replacement takes and gives what the original does.
+pub unsafe fn redirect(clients: &str, function: &CStr, original: usize, replacement: usize) {
+    visit_files(|file| {
+        if file.name().starts_with(clients.as_bytes()) {
+            for import in file.imports().filter(|import| import.name == function) {
+                // SAFETY: the caller's contract, and this library is never unloaded.
+                unsafe { import.redirect(original, replacement) };
+            }
+        }
+        true
+    });
 }
