@@ -12,6 +12,7 @@ pub use call::MAX_MESSAGES;
 
 mod call;
 mod chain;
+mod checkpoint;
 mod dlopen;
 #[cfg(feature = "hardware")]
 mod forward;

@@ -55,6 +55,7 @@ fn nothing_else_but_what_is_interposed() -> Result<()> {
             "dlopen",
             "dlsym",
             "zemock_attach_stub",
+            "zemock_checkpoint",
         ]
     );
     Ok(())

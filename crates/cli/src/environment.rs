@@ -5,10 +5,11 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use anyhow::Result;
-use zemock_config::Variable;
+use zemock_config::{NO_POOLING, SYCL_POOL_VARIABLE};
 
 use crate::library::{self, Embedded};
-use crate::topology_option::{SharedTopology, TopologyOption};
+
+pub const SYCL_SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 
 /// A variable that is empty counts as not set.
 pub fn get(name: &str) -> Option<OsString> {
@@ -38,19 +39,17 @@ pub fn for_mpi() -> impl Iterator<Item = (&'static str, &'static str)> {
     .filter(|(name, _)| get(name).is_none())
 }
 
-/// The output of `zemock env`.
-pub fn for_shell(topology: &TopologyOption) -> Result<Vec<u8>> {
-    let topology = SharedTopology::load(&topology.name())?;
-    let mut script = export_line(Variable::TOPOLOGY.as_ref(), &topology.name)?;
-    for (name, value) in for_library(&library::DRIVER)? {
-        script.extend(export_line(name.as_ref(), &value)?);
-    }
-    Ok(script)
+/// Keeps SYCL from a real GPU, and from falling back to the CPU unnoticed, unless the user has chosen.
+pub fn for_sycl() -> Option<(&'static str, &'static str)> {
+    // The runtime refuses to start if its older variable is set as well.
+    let has_chosen = [SYCL_SELECTOR, "SYCL_DEVICE_FILTER"].into_iter().any(|it| get(it).is_some());
+    (!has_chosen).then_some((SYCL_SELECTOR, "level_zero:*"))
 }
 
-fn export_line(name: &OsStr, value: &OsStr) -> Result<Vec<u8>> {
-    let value = shlex::bytes::try_quote(value.as_bytes())?;
-    Ok([b"export ", name.as_bytes(), b"=", &value, b"\n"].concat())
+/// What the checks need of SYCL, unless the user has chosen otherwise.
+pub fn for_checks() -> Result<(&'static str, OsString)> {
+    let pool = SYCL_POOL_VARIABLE.to_str()?;
+    Ok((pool, get(pool).unwrap_or(NO_POOLING.to_str()?.into())))
 }
 
 /// The user's libraries stay in front, where a sanitizer or a tracer must be. Another zemock there would win,

@@ -7,6 +7,7 @@
 mod capture;
 mod console;
 mod doctor;
+mod env;
 mod environment;
 mod hardware_option;
 mod inject;
@@ -15,12 +16,14 @@ mod ls;
 mod manual;
 mod node_option;
 mod program;
+mod report;
 mod run;
 mod run_node;
 mod run_options;
 mod shown_tree;
 mod status;
 mod sweep;
+mod sycl_runtime;
 mod sysfs;
 mod topologies;
 mod topology_option;
@@ -54,10 +57,7 @@ enum Command {
     /// Run a program and its children on a virtual node
     Run(run::Run),
     /// Print the variables that put a shell on a virtual node: eval "$(zemock env)"
-    Env {
-        #[command(flatten)]
-        topology: TopologyOption,
-    },
+    Env(env::Env),
     /// Draw a node, and what the present ZE_* variables leave visible of it
     Ls {
         #[command(flatten)]
@@ -80,6 +80,8 @@ enum Command {
     Status(status::Status),
     /// Apply a fault to a running node
     Inject(inject::Inject),
+    /// Print the findings in report files as text, SARIF or GitHub annotations
+    Report(report::ShowReport),
     /// Fail each call of a program in turn, and list the crashes and hangs
     Sweep(sweep::Sweep),
     /// Print this machine's real topology (cargo feature `hardware`)
@@ -112,7 +114,8 @@ impl Command {
             Self::Capture(capture) => capture.run()?,
             Self::Man { folder } => manual::write_pages(Arguments::command(), &folder)?,
             Self::Completions { shell } => print(manual::completions(Arguments::command(), shell))?,
-            Self::Env { topology } => print(environment::for_shell(&topology)?)?,
+            Self::Env(env) => env.run()?,
+            Self::Report(report) => report.run()?,
             Self::Ls { topology, json } => print(ls::describe(&topology, json)?)?,
             Self::Topologies { schema: true, .. } => print(SCHEMA)?,
             Self::Topologies { name: Some(name), .. } => print(topologies::in_full(&name)?)?,

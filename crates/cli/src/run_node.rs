@@ -14,7 +14,7 @@ use zemock_topology::{Description, FaultRule};
 use crate::console::say;
 use crate::shown_tree::ShownTree;
 use crate::topology_option::SharedTopology;
-use crate::{environment, library};
+use crate::{environment, library, sycl_runtime};
 
 /// A node that this command keeps running for its program.
 pub struct RunNode {
@@ -51,6 +51,7 @@ impl RunNode {
             None => SharedTopology::load(config.topology_or_default())?,
         };
         command.env(Variable::TOPOLOGY, &topology.name).envs(environment::for_mpi());
+        command.envs(environment::for_sycl());
         Self::open(config, topology, command)
     }
 
@@ -71,6 +72,8 @@ impl RunNode {
         });
         let stub = if tree.is_some() { &library::STUB_WITH_SYSFS } else { &library::STUB };
         command.envs(environment::for_library(stub)?);
+        let search_path = sycl_runtime::search_path_for(command);
+        command.envs(search_path);
 
         let node = match &config.node {
             Some(name) => Node::named(name, description, topology)?,

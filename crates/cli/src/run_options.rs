@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, bail};
-use zemock_config::{Choice, Config, NO_POOLING, SYCL_POOL_VARIABLE, Variable, Variables};
+use zemock_config::{Choice, Config, Variable, Variables};
 
 use crate::environment;
 use crate::hardware_option::HardwareOption;
@@ -124,9 +124,7 @@ impl RunOptions {
             Choice::Other(loader) => _ = command.env(Variable::HARDWARE, loader),
         }
         if config.check {
-            let pool = SYCL_POOL_VARIABLE.to_str()?;
-            command.env(Variable::CHECK, "1");
-            command.env(pool, environment::get(pool).unwrap_or(NO_POOLING.to_str()?.into()));
+            command.env(Variable::CHECK, "1").envs([environment::for_checks()?]);
         }
         Ok(())
     }

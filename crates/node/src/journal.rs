@@ -48,9 +48,17 @@ impl Journal {
     }
 
     pub fn read(&self) -> io::Result<Vec<Record>> {
+        self.clone().take_new()
+    }
+
+    /// Reads the records, and leaves them out from now on.
+    pub fn take_new(&mut self) -> io::Result<Vec<Record>> {
         let file = self.file.get()?;
         let mut bytes = vec![0; file.metadata()?.len().saturating_sub(self.start) as usize];
         file.read_exact_at(&mut bytes, self.start)?;
+        // The last line may be only half written yet.
+        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').unwrap_or(0));
+        self.start += bytes.len() as u64;
         let lines = bytes.split(|&byte| byte == b'\n');
         Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
     }

@@ -27,6 +27,29 @@ pub enum Kind {
     Leak,
 }
 
+impl Kind {
+    /// What it means, for a tool that lists its rules.
+    pub fn summary(self) -> &'static str {
+        match self {
+            Self::HostAccess => "The host touches memory that only the device may",
+            Self::OutOfBounds => "An access leaves its allocation or variable",
+            Self::UseAfterFree => "Memory is used after it was freed",
+            Self::StaleHandle => "A handle is destroyed, of another type, or invented",
+            Self::InUse => "An object is ended or reset while submitted work needs it",
+            Self::PeerAccess => "Memory of another card or context is used without access to it",
+            Self::NotResident => "A kernel reaches memory that is not resident",
+            Self::LargeBuffer => "A kernel reaches 4 GiB past an argument without the build flag",
+            Self::Race => "Two accesses use the same bytes, one writes, and nothing orders them",
+            Self::Uninitialised => "A value that nothing wrote is used",
+            Self::DivergentBarrier => "Only part of a group reaches a barrier or a collective",
+            Self::BlockLayout => "A 2D block access breaks a restriction of the cards",
+            Self::KernelFault => "A kernel faults",
+            Self::Deadlock => "Nothing can end a wait",
+            Self::Leak => "Memory or handles are left at exit",
+        }
+    }
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(out)
@@ -38,6 +61,12 @@ impl fmt::Display for Kind {
 pub enum Severity {
     Error,
     Warning,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,8 +126,7 @@ impl Finding {
 
     /// The finding as it is printed.
     pub fn lines(&self) -> Vec<String> {
-        let severity = if self.severity == Severity::Error { "error" } else { "warning" };
-        let mut lines = vec![format!("{severity}[{}]: {}", self.kind, self.message)];
+        let mut lines = vec![format!("{}[{}]: {}", self.severity, self.kind, self.message)];
         let mut add = |label: &str, values: &[String]| {
             for (index, value) in values.iter().enumerate() {
                 lines.push(format!("  {:>9} {value}", if index == 0 { label } else { "" }));

@@ -50,6 +50,10 @@ impl Report {
         Self { version: 1, findings: merge_across_processes(findings), processes }
     }
 
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
     pub fn processes(&self) -> &[Usage] {
         &self.processes
     }

@@ -9,6 +9,7 @@ pub mod fork;
 pub mod pooling;
 
 mod binding;
+mod checkpoint;
 mod dump;
 mod membership;
 mod outputs;
@@ -32,6 +33,7 @@ use zemock_runtime::observer::Observer;
 use zemock_runtime::{Error, Options, Result, Runtime, ensure, error};
 use zemock_topology::{Description, Environment, FaultRule, Preset, Topology, View};
 
+pub use checkpoint::Checkpoints;
 use membership::Run;
 use outputs::Outputs;
 pub use role::Role;

@@ -8,7 +8,9 @@ use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, Object, ObjectSymbol, ReadCache};
 use zemock_os::process::changes_identity;
 
-/// Why nothing can be preloaded into the program, if that is so.
+use crate::sycl_runtime;
+
+/// Why nothing can be preloaded into the program, or why it cannot start, if that is so.
 pub fn problem(path: &Path) -> Option<String> {
     let (metadata, data) = (path.metadata().ok()?, &ReadCache::new(File::open(path).ok()?));
     let why = match FileKind::parse(data).ok()? {
@@ -19,7 +21,7 @@ pub fn problem(path: &Path) -> Option<String> {
         _ if changes_identity(&metadata) => {
             "is setuid or setgid, so it ignores LD_PRELOAD; run a plain copy"
         }
-        _ => return None,
+        _ => return sycl_runtime::problem(path),
     };
     Some(format!("{path:?} {why}"))
 }

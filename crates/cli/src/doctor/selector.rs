@@ -3,9 +3,7 @@
 
 use zemock_topology::{Device, Family, Topology, View};
 
-use crate::environment;
-
-const VARIABLE: &str = "ONEAPI_DEVICE_SELECTOR";
+use crate::environment::{self, SYCL_SELECTOR as VARIABLE};
 
 pub fn problem(topology: &Topology, view: &View) -> Option<String> {
     let value = environment::get(VARIABLE)?.to_string_lossy().into_owned();

@@ -112,3 +112,16 @@ fn a_printed_preset_is_complete_and_loads_to_the_same_node() {
     }
     assert_refused(&mut user.zemock(&["topologies", "lapto"]), 1, r#"did you mean "laptop"?"#);
 }
+
+#[test]
+fn the_picture_in_the_readme_is_current() {
+    let picture = std::fs::read_to_string(crate::repository("docs/ls.svg")).unwrap();
+    let untagged = |line: &str| line.split(['<', '>']).step_by(2).collect::<String>();
+    let shown = Vec::from_iter(picture.lines().filter(|it| it.starts_with("<text")).map(untagged));
+    let listing = printed(&mut User::new().shell(&shown[0][2..].replace("zemock", "\"$ZEMOCK\"")));
+    let is_alike_on_any_host = |line: &&str| !line.is_empty() && !line.ends_with("of this host");
+    assert_eq!(
+        Vec::from_iter(shown[1..].iter().map(String::as_str).filter(is_alike_on_any_host)),
+        Vec::from_iter(listing.lines().filter(is_alike_on_any_host))
+    );
+}

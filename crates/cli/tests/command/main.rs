@@ -8,10 +8,12 @@ mod hardware;
 mod install;
 mod nodes;
 mod outputs;
+mod report;
 mod run;
 mod statuses;
 mod stub;
 mod survive;
+mod sycl;
 mod sysfs;
 mod watching;
 

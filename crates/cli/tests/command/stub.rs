@@ -18,7 +18,7 @@ fn it_has_every_export_of_the_library_and_needs_only_libc() {
         BTreeSet::from_iter(listing.lines().map(str::to_owned))
     };
     let mut wanted = names("LD_PRELOAD=$LIBRARY");
-    assert!(wanted.remove("zemock_attach_stub"));
+    assert!(wanted.remove("zemock_attach_stub") && wanted.remove("zemock_checkpoint"));
     assert_eq!(names(r#""$ZEMOCK" run --no-sysfs"#), wanted);
     assert!(names(r#""$ZEMOCK" run"#).is_superset(&wanted));
 

@@ -59,9 +59,18 @@ impl Scheduler {
     /// nothing: the checks see no order, a shuffle skips the wait, and a failure shows at the next
     /// real one. The wait also ends when all work stands still, which may be for this very thread.
     pub(crate) fn wait_unasked(&self, stream: &Stream) {
-        if self.shuffle_seed.is_some() {
-            return;
+        if self.shuffle_seed.is_none() {
+            self.wait_while_work_advances(stream);
         }
+    }
+
+    /// Lets all submitted work finish, unseen by the checks. Says whether it has, and is not stuck.
+    pub fn settle(&self) -> bool {
+        self.streams().iter().all(|stream| self.wait_while_work_advances(stream))
+    }
+
+    /// Says whether the stream's commands are over.
+    fn wait_while_work_advances(&self, stream: &Stream) -> bool {
         let (wait, mut still_looks) = (Wait::begin(stream.end()), 0);
         while !wait.is_over() && still_looks < STILL_LOOKS {
             if !self.workers.help() && !spin_until(|| wait.is_over()) {
@@ -70,6 +79,7 @@ impl Scheduler {
                 still_looks = if is_busy { 0 } else { still_looks + 1 };
             }
         }
+        wait.is_over()
     }
 
     fn block(
