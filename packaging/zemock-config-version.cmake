@@ -1,5 +1,6 @@
 # What was written for one release works with every later one.
-set(PACKAGE_VERSION "@VERSION@")
+execute_process(COMMAND "${CMAKE_CURRENT_LIST_DIR}/../../../bin/zemock" --version OUTPUT_VARIABLE PACKAGE_VERSION)
+string(REGEX MATCH "[0-9]+(\\.[0-9]+)+" PACKAGE_VERSION "${PACKAGE_VERSION}")
 if(PACKAGE_FIND_VERSION VERSION_LESS_EQUAL PACKAGE_VERSION)
   set(PACKAGE_VERSION_COMPATIBLE TRUE)
 endif()

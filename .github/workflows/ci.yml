@@ -15,14 +15,10 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # Cargo cannot install from a shallow clone.
+          # The test of `pip install` clones this checkout.
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
       - run: git config --global --add safe.directory '*'
       - run: .ci/run
-      - uses: actions/upload-artifact@v4
-        with:
-          name: archive
-          path: target/dist/*.tar.gz

@@ -6,6 +6,4 @@ find_package(zemock REQUIRED)
 add_executable(allocate allocate.c)
 target_link_libraries(allocate ze_loader zemock::header)
 
-foreach(node arc-a770 aurora)
-  add_test(NAME allocate-${node} COMMAND zemock::command run -t ${node} --check -- $<TARGET_FILE:allocate>)
-endforeach()
+zemock_add_test(NAME allocate TOPOLOGIES arc-a770 aurora OPTIONS --check COMMAND allocate)

@@ -1,21 +1,26 @@
-# Goes in .github/workflows. The repository variable ZEMOCK_GIT is the URL of zemock's repository.
+# Goes in .github/workflows. Replace OWNER with the account that has zemock's repository.
 name: GPU tests
 on: [push, pull_request]
+
+permissions:
+  contents: read
+  security-events: write
 
 jobs:
   test:
     runs-on: ubuntu-24.04
-    env:
-      ONEAPI_DEVICE_SELECTOR: "level_zero:*"
-      ZEMOCK_GIT: ${{ vars.ZEMOCK_GIT }}
     steps:
       - uses: actions/checkout@v4
       - run: sudo apt-get update && sudo apt-get install -y libze-dev
-      - run: cargo install --locked --git "$ZEMOCK_GIT" zemock
-      - run: cmake -B build && cmake --build build
-      - run: zemock run -t aurora --check --report findings.json -- ctest --test-dir build --output-on-failure
-      - uses: actions/upload-artifact@v4
-        if: failure()
+      - uses: OWNER/zemock@v0.1.0
         with:
-          name: findings
-          path: findings.json
+          topology: aurora
+          sarif: findings.sarif
+          run: |
+            cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo
+            cmake --build build
+            ctest --test-dir build --output-on-failure
+      - uses: github/codeql-action/upload-sarif@v4
+        if: always() && hashFiles('findings.sarif') != ''
+        with:
+          sarif_file: findings.sarif

@@ -1,4 +1,5 @@
-//! Builds the release archive: the command, the library, the header, packaging files and docs.
+//! Builds a release: the wheel, and an archive with the same command, the library, the header,
+//! packaging files and docs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -25,20 +26,56 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/zemock.fish"),
 ];
 
-/// Returns the archive's path.
-pub fn build(root: &Path, features: Option<&str>) -> Result<PathBuf> {
-    let target = std::env::var_os("CARGO_TARGET_DIR").map_or(root.join("target"), PathBuf::from);
-    let (target, name) = (std::path::absolute(target)?, format!("zemock-{VERSION}-x86_64-linux"));
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(root).args(["build", "--locked", "--release", "--lib", "--bins"]);
-    cargo.args(["-p", "zemock", "-p", "zemock-driver", "--target-dir"]).arg(&target);
-    run(cargo.args(features.map(|features| format!("--features={features}"))))?;
+#[derive(clap::Args)]
+pub struct Dist {
+    /// The root of a system with glibc 2.28 to link against, such as conda-forge's sysroot_linux-64.
+    /// Without it, the result needs this machine's glibc or a later one
+    #[arg(long, value_name = "FOLDER")]
+    sysroot: Option<PathBuf>,
+    /// Cargo features, such as hardware
+    #[arg(long)]
+    features: Option<String>,
+    /// The cargo profile
+    #[arg(long, default_value = "release")]
+    profile: String,
+}
 
-    let (built, dist) = (target.join("release"), target.join("dist"));
-    let tree = dist.join(&name);
-    if tree.exists() {
-        fs::remove_dir_all(&tree)?;
+impl Dist {
+    /// Returns the paths of the wheel and the archive.
+    pub fn build(&self, root: &Path) -> Result<[PathBuf; 2]> {
+        let target =
+            std::env::var_os("CARGO_TARGET_DIR").map_or(root.join("target"), PathBuf::from);
+        let target = std::path::absolute(target)?;
+        let dist = target.join("dist");
+        if dist.exists() {
+            fs::remove_dir_all(&dist)?;
+        }
+        let wheel = self.wheel(root, &target, &dist)?;
+        let built = target.join(if self.profile == "dev" { "debug" } else { &self.profile });
+        Ok([wheel, archive(root, &built, &dist)?])
     }
+
+    fn wheel(&self, root: &Path, target: &Path, dist: &Path) -> Result<PathBuf> {
+        let mut maturin = Command::new("maturin");
+        maturin.current_dir(root).args(["build", "--profile", &self.profile]);
+        maturin.arg("--target-dir").arg(target).arg("--out").arg(dist);
+        maturin.args(self.features.as_ref().map(|features| format!("--features={features}")));
+        if let Some(sysroot) = &self.sysroot {
+            maturin.args(["--compatibility", "manylinux_2_28"]);
+            maturin.env("ZEMOCK_SYSROOT", std::path::absolute(sysroot)?);
+            maturin.env(
+                "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER",
+                root.join("packaging/sysroot-gcc"),
+            );
+        }
+        run(&mut maturin)?;
+        Ok(fs::read_dir(dist)?.next().context("maturin has written no wheel")??.path())
+    }
+}
+
+fn archive(root: &Path, built: &Path, dist: &Path) -> Result<PathBuf> {
+    let name = format!("zemock-{VERSION}-x86_64-linux");
+    let tree = dist.join(&name);
     let place = |file: &str| -> Result<PathBuf> {
         let path = tree.join(file);
         fs::create_dir_all(path.parent().context("a file has a folder")?)?;
@@ -47,7 +84,7 @@ pub fn build(root: &Path, features: Option<&str>) -> Result<PathBuf> {
     let zemock = built.join("zemock");
     fs::copy(&zemock, place("bin/zemock")?)?;
     // Not in `lib`, where ldconfig would take it for the real loader.
-    fs::copy(built.join("libzemock.so"), place("lib/zemock/libzemock.so")?)?;
+    fs::copy(built.join("deps/libzemock.so"), place("lib/zemock/libzemock.so")?)?;
     for (from, to) in TEXTS {
         fs::write(place(to)?, fs::read_to_string(root.join(from))?.replace("@VERSION@", VERSION))?;
     }
@@ -63,8 +100,9 @@ pub fn build(root: &Path, features: Option<&str>) -> Result<PathBuf> {
 
     let archive = dist.join(format!("{name}.tar.gz"));
     let mut tar = Command::new("tar");
-    tar.current_dir(&dist).args(["--sort=name", "--owner=0", "--group=0", "--mode=go=rX", "-czf"]);
+    tar.current_dir(dist).args(["--sort=name", "--owner=0", "--group=0", "--mode=go=rX", "-czf"]);
     run(tar.arg(&archive).arg(name))?;
+    fs::remove_dir_all(tree)?;
     Ok(archive)
 }
 

@@ -1,5 +1,5 @@
 //! The repository's chores, run as `cargo xtask TASK`: generating the files that it commits,
-//! checking its module structure, and building its release archive.
+//! checking its module structure, and building a release.
 
 mod abi;
 mod coverage;
@@ -27,12 +27,8 @@ enum Task {
     Refresh,
     /// Fails if the modules of any crate import each other in a cycle
     Layers,
-    /// Builds a release archive in target/dist, and prints its path
-    Dist {
-        /// Cargo features, such as hardware
-        #[arg(long)]
-        features: Option<String>,
-    },
+    /// Builds the wheel and the archive in target/dist with maturin, and prints their paths
+    Dist(dist::Dist),
 }
 
 fn main() -> Result<()> {
@@ -45,9 +41,9 @@ fn main() -> Result<()> {
             .and_then(|()| coverage::generate(root))
             .and_then(|()| schema::generate(root)),
         Task::Layers => layers::check(root),
-        Task::Dist { features } => {
-            let archive = dist::build(root, features.as_deref())?;
-            Ok(writeln!(std::io::stdout(), "{}", archive.display())?)
+        Task::Dist(dist) => {
+            let [wheel, archive] = dist.build(root)?;
+            Ok(writeln!(std::io::stdout(), "{}\n{}", wheel.display(), archive.display())?)
         }
     }
 }

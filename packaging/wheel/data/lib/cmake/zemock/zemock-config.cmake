@@ -1,0 +1,1 @@
+../../../../../zemock-config.cmake
