@@ -33,8 +33,7 @@ pub struct Config {
     pub shuffle: Option<u64>,
     /// A pattern for the calls to print.
     pub log: Option<String>,
-    /// Whether kernels may be compiled to native code.
-    pub native: bool,
+    pub native: Native,
     /// `FOLDER` or `FOLDER:PATTERN`: where to write the stages of compiling kernels, and of which.
     pub dump: Option<OsString>,
     /// The folders to search for the compiler of OpenCL C, in place of `PATH`.
@@ -66,7 +65,7 @@ impl Config {
             trace: path(Variable::TRACE),
             shuffle: variables.parse(Variable::SHUFFLE)?,
             log: variables.parse_with(Variable::LOG, log_pattern)?.flatten(),
-            native: variables.switch(Variable::NATIVE)?.unwrap_or(true),
+            native: variables.parse_with(Variable::NATIVE, native)?.unwrap_or(Native::Best),
             dump: variables.get(Variable::DUMP).map(OsString::from),
             opencl_path: variables.get(Variable::OPENCL_PATH).map(OsString::from),
             inherited_report: inherited(Variable::INTERNAL_REPORT),
@@ -77,6 +76,25 @@ impl Config {
 
     pub fn topology_or_default(&self) -> &OsStr {
         self.topology.as_deref().unwrap_or(DEFAULT_PRESET.as_ref())
+    }
+}
+
+/// Whether kernels may be compiled to native code, and the widest vectors that they may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Native {
+    Off,
+    Best,
+    Avx2,
+    Avx512,
+}
+
+fn native(text: &str) -> Result<Native, &'static str> {
+    match OsString::from(text).into() {
+        Choice::Off => Ok(Native::Off),
+        Choice::On => Ok(Native::Best),
+        _ if text.eq_ignore_ascii_case("avx2") => Ok(Native::Avx2),
+        _ if text.eq_ignore_ascii_case("avx512") => Ok(Native::Avx512),
+        _ => Err("it must be 1, 0, avx2 or avx512"),
     }
 }
 

@@ -17,7 +17,7 @@ mod variables;
 use std::ffi::CStr;
 use std::path::PathBuf;
 
-pub use config::{Config, InheritedOutput};
+pub use config::{Config, InheritedOutput, Native};
 pub use recovery::{recover_variables, save_variables};
 pub use variable::{Choice, Variable};
 pub use variables::{Error, Variables};

@@ -48,6 +48,8 @@ pub struct Batch {
     storage: Vec<CacheLine>,
     /// The lanes that it was last started with.
     everyone: Lanes,
+    /// The number of those chunks, if the next batch's ids may be made from theirs.
+    regular: Option<usize>,
     /// One of these two is in use, by the tier.
     interpreter: interpreter::LanePositions,
     native: native::ChunkPositions,
@@ -73,6 +75,7 @@ impl Batch {
         unsafe {
             context.constants.copy_from(plan.layout.vectors.constants.as_ptr(), size - constants)
         };
+        self.regular = None;
         context.mappings.clear();
         context.mappings.resize(plan.layout.sites.len(), Mapping::EMPTY);
         context.groups = [0; MAX_CHUNKS];
@@ -134,7 +137,9 @@ unsafe fn fill_variables(context: &BatchContext, plan: &LaunchPlan, lanes: &Lane
     // SAFETY: the storage has these bytes for each group and each lane.
     unsafe {
         let all_groups = private.offset_from_unsigned(local);
-        local.write_bytes(plan.launch.local_fill, all_groups);
+        if all_groups > 0 {
+            local.write_bytes(plan.launch.local_fill, all_groups);
+        }
         for bytes in plan.zeroed_locals() {
             for start in (bytes.start..all_groups).step_by(plan.local_size.max(1) as usize) {
                 local.add(start).write_bytes(0, bytes.len());
@@ -164,17 +169,23 @@ for_each_isa! {
         fuel: &mut i64,
     ) -> ExecResult<BatchStatus> {
         let registers = batch.registers(plan);
-        let Batch { everyone, interpreter, native: scheduler, context, .. } = batch;
+        let Batch { everyone, regular, interpreter, native: scheduler, context, .. } = batch;
         let is_new = start.is_some();
         // SAFETY: the batch has room for the code's registers, and lanes only come from `fill`.
         unsafe {
             if let Some(Range { start, end }) = start {
                 context.first = start;
-                let ids = match code.body {
-                    Body::Interpreted(_) => registers,
-                    Body::Native(_) => Native::id_registers(registers),
+                let count = (end - start) as usize;
+                // The interpreter reuses the registers of ids, but native code leaves them.
+                let (ids, first) = match code.body {
+                    Body::Interpreted(_) => (registers, None),
+                    Body::Native(_) => (Native::id_registers(registers), plan.grid.regular_start(start, count)),
                 };
-                *everyone = plan.grid.fill(&plan.layout, ids, start, (end - start) as usize);
+                match &first {
+                    Some(first) if *regular == Some(count) => plan.grid.shift(&plan.layout, ids, first, count),
+                    _ => *everyone = plan.grid.fill(&plan.layout, ids, start, count),
+                }
+                *regular = first.is_some().then_some(count);
                 fill_variables(context, plan, everyone);
             }
             let mut machine = Machine { registers, plan, context, recorder };

@@ -4,7 +4,7 @@
 //! starts, the ids of its work-items are counted up in vectors, which avoids dividing for each.
 
 use zemock_ir::WorkItemId;
-use zemock_ir::analysis::LaneMode;
+use zemock_ir::analysis::{Geometry, LaneMode};
 
 use crate::Launch;
 use crate::lanes::{
@@ -73,10 +73,15 @@ const RECIPROCALS: [u16; LANES] = {
 /// Division is slow, and seldom needed.
 #[inline(always)]
 fn divide(number: u64, by: u64) -> (u64, u64) {
-    if number < by { (0, number) } else { (number / by, number % by) }
+    match by {
+        _ if number < by => (0, number),
+        _ if by.is_power_of_two() => (number >> by.trailing_zeros(), number & (by - 1)),
+        _ => (number / by, number % by),
+    }
 }
 
 /// A linear index as coordinates in a box.
+#[inline(always)]
 fn digits(number: u64, [x, y, _]: [u64; 3]) -> [u64; 3] {
     let (rest, first) = divide(number, x);
     let (third, second) = divide(rest, y);
@@ -120,7 +125,42 @@ impl Grid {
         Self { packing, size, count, offset: launch.global_offset, group_chunks, chunks }
     }
 
+    /// What native code may assume of this launch, if it runs up to `most` lanes as one chunk, and
+    /// is to leave at least `min_chunks` of those.
+    pub fn geometry(
+        &self,
+        launch: &Launch,
+        layout: &Layout,
+        most: usize,
+        min_chunks: u64,
+    ) -> Geometry {
+        let factor = |number: u64| 1 << number.trailing_zeros().min(most.ilog2());
+        let useful = |number: u64| {
+            Some(factor(number))
+                .filter(|&it| it >= launch.sub_group_size.min(WIDE as u32))
+                .unwrap_or(1)
+        };
+        let row_chunks = self.size[0].div_ceil(WIDE);
+        let neighbours = match self.packing {
+            Packing::Rows if row_chunks == self.chunks && !layout.is_cooperative => {
+                row_chunks.next_power_of_two()
+            }
+            Packing::Rows => row_chunks,
+            Packing::Groups => self.group_chunks,
+            Packing::Dense => 1,
+        };
+        let spare = WIDE << (self.chunks / min_chunks).max(1).ilog2().min(u8::BITS);
+        let later_groups = if self.count[0] > 1 { self.size[0] } else { 0 };
+        Geometry {
+            lanes: factor(neighbours * WIDE).min(launch.sub_group_size.max(spare as u32)),
+            sub_group_size: launch.sub_group_size,
+            row_size_factor: useful(launch.group_size[0].into()),
+            row_start_factor: useful(self.offset[0] | later_groups),
+        }
+    }
+
     /// A lane's local ids and its group's.
+    #[inline]
     fn ids(&self, first_chunk: u64, lane: usize) -> [[u64; 3]; 2] {
         let (chunk, lane) = (first_chunk + (lane / LANES) as u64, (lane % LANES) as u64);
         let (group, local) = if self.packing == Packing::Dense {
@@ -145,6 +185,60 @@ impl Grid {
     pub fn work_item(&self, first_chunk: u64, lane: usize) -> [u64; 3] {
         let [local, group] = self.ids(first_chunk, lane);
         std::array::from_fn(|d| self.global(d, local[d], group[d]))
+    }
+
+    /// Whether the ids of `count` chunks from `first` are those of the launch's first chunks plus
+    /// constants, with all lanes as active as there. If so, returns the ids of its first lane.
+    #[inline(always)]
+    pub fn regular_start(&self, first: u64, count: usize) -> Option<[[u64; 3]; 2]> {
+        let [x, y, z] = self.size;
+        let ids @ [[i, j, k], [p, q, _]] = self.ids(first, 0);
+        let digits =
+            [(i / WIDE, x.div_ceil(WIDE)), (j, y), (k, z), (p, self.count[0]), (q, self.count[1])];
+        let mut rest = count as u64 - 1;
+        // The last chunk of a row may have idle lanes.
+        let moves_row_end = x % WIDE != 0 && i / WIDE + rest + 1 == digits[0].1;
+        for (digit, radix) in digits {
+            if rest < radix {
+                return (digit + rest < radix && !moves_row_end && self.packing == Packing::Rows)
+                    .then_some(ids);
+            } else if digit != 0 {
+                return None;
+            }
+            rest = divide(rest, radix).0;
+        }
+        (self.packing == Packing::Rows).then_some(ids)
+    }
+
+    /// Changes the ids of `count` chunks from those of one regular start to those of another, which
+    /// is far quicker than [`Self::fill`].
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn shift(
+        &self,
+        layout: &Layout,
+        registers: Registers,
+        [local, group]: &[[u64; 3]; 2],
+        count: usize,
+    ) {
+        for &(register, id) in &layout.work_item_ids {
+            let new = match id {
+                WorkItemId::Global(d) => {
+                    self.global(d.into(), local[usize::from(d)], group[usize::from(d)])
+                }
+                WorkItemId::Local(d) => local[usize::from(d)],
+                WorkItemId::Group(d) => group[usize::from(d)],
+            };
+            // SAFETY: the caller vouches for the register.
+            let old = unsafe { registers.lane::<u64>(register, 0).read() };
+            for frame in (0..count.div_ceil(LANES)).take_while(|_| old != new) {
+                // SAFETY: the caller vouches for the register, and the frame is in the batch.
+                let ids = unsafe { &mut *registers.chunk::<u64>(register, frame) };
+                *ids = each_lane(|i| ids[i].wrapping_add(new.wrapping_sub(old)));
+            }
+        }
     }
 
     /// Writes the ids that `layout` wants for `count` chunks from `first`, and returns their lanes.

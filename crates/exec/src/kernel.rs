@@ -127,12 +127,17 @@ pub fn granted_local_size(size: u64) -> u64 {
 fn indivisible_chunks(layout: &Layout, grid: &Grid) -> u64 {
     // Work-items that all update the same memory do so once, if they run in lockstep.
     let is_one_repeated_row = grid.group_chunks == 2 && !layout.uses_x();
-    if layout.is_cooperative || is_one_repeated_row { grid.group_chunks } else { 1 }
+    let is_whole_group = layout.is_cooperative || is_one_repeated_row;
+    if is_whole_group { grid.group_chunks } else { (layout.lanes / LANES) as u64 }
 }
 
 fn task_count(code: &Code, grid: &Grid, threads: u64) -> u64 {
     let is_small = grid.chunks.saturating_mul(code.cost) < 2 * FUEL_PER_SLICE as u64;
-    if is_small { 1 } else { threads.min(grid.chunks / indivisible_chunks(&code.layout, grid)) }
+    if is_small {
+        1
+    } else {
+        threads.min(grid.chunks.div_ceil(indivisible_chunks(&code.layout, grid)))
+    }
 }
 
 /// The most chunks in a batch: as many as stay in the caches and leave work for every task.
@@ -155,5 +160,5 @@ fn batch_chunks(layout: &Layout, grid: &Grid, local_size: u64, tasks: u64) -> us
     }
     // A launch is mostly not cooperative, and is then spared the division.
     let whole_units = if unit == 1 { chunks } else { (chunks / unit).max(1) * unit };
-    whole_units.min(grid.chunks) as usize
+    (whole_units.min(grid.chunks) as usize).next_multiple_of(layout.lanes / LANES)
 }

@@ -11,6 +11,7 @@ use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_
 
 pub use zemock_ir::chunk::{Chunk, LANES, each_lane};
 pub use zemock_jit::abi::MAX_CHUNKS;
+use zemock_jit::{Backend, InstructionSet};
 
 /// The mask of all the lanes of a chunk.
 pub const FULL: u16 = u16::MAX;
@@ -92,11 +93,12 @@ impl Lanes {
         &self.masks
     }
 
-    /// Some chunks of this set with other masks, which are empty where this set's are.
+    /// The lanes that these masks give some chunks.
     #[inline(always)]
-    pub fn narrowed(&self, masks: &[u16; MAX_CHUNKS], chunks: u64) -> Self {
-        let mut lanes = Self { masks: *masks, chunks };
-        bits(self.chunks & !chunks).for_each(|chunk| lanes.masks[chunk % MAX_CHUNKS] = 0);
+    pub fn of_chunks(masks: &[u16; MAX_CHUNKS], chunks: u64) -> Self {
+        let mut lanes = Self::from(*masks);
+        bits(lanes.chunks & !chunks).for_each(|chunk| lanes.masks[chunk % MAX_CHUNKS] = 0);
+        lanes.chunks &= chunks;
         lanes
     }
 
@@ -227,16 +229,21 @@ pub enum Isa {
 }
 
 impl Isa {
-    pub fn best() -> Self {
-        macro_rules! has {
-            ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
+    /// The best that the host has, up to a limit.
+    pub fn best(limit: Option<InstructionSet>) -> Self {
+        let has = |isa| limit.is_none_or(|limit| isa <= limit) && Backend::new(isa).is_some();
+        match [InstructionSet::Avx2, InstructionSet::Avx512].map(has) {
+            [_, true] => Self::Avx512,
+            [true, _] => Self::Avx2,
+            _ => Self::Baseline,
         }
-        if !has!("avx2" "fma" "f16c" "bmi1" "bmi2" "lzcnt" "popcnt") {
-            Self::Baseline
-        } else if has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl") {
-            Self::Avx512
-        } else {
-            Self::Avx2
+    }
+
+    pub fn backend(self) -> Option<Backend> {
+        match self {
+            Self::Baseline => None,
+            Self::Avx2 => Backend::new(InstructionSet::Avx2),
+            Self::Avx512 => Backend::new(InstructionSet::Avx512),
         }
     }
 }

@@ -23,6 +23,8 @@ pub struct RegisterSizes {
 /// Most fields are those of the [`VCode`], with its registers placed.
 pub struct Layout {
     pub mode: LaneMode,
+    /// The work-items that run as one chunk. A batch holds a multiple of them.
+    pub lanes: usize,
     pub sizes: RegisterSizes,
     pub uniforms: Vec<(Register, Width, Uniform)>,
     pub work_item_ids: Vec<(Register, WorkItemId)>,
@@ -41,6 +43,7 @@ impl Layout {
         let uniform = |&(register, value)| (place(register), code[register].width, value);
         Self {
             mode: code.mode,
+            lanes: code.lanes,
             sizes,
             uniforms: code.uniforms.iter().map(uniform).collect(),
             work_item_ids: code.work_item_ids.iter().map(|&(it, id)| (place(it), id)).collect(),

@@ -13,6 +13,7 @@
 mod batch;
 pub mod builtin;
 mod bytecode;
+mod claims;
 mod code;
 mod fault;
 mod grid;
@@ -43,5 +44,6 @@ pub use memory::{Memory, Region};
 pub use observer::{AccessRange, Contents, KnownAllocation, Observer, SyncAccess};
 pub use tiers::{CompileOptions, Tiering};
 pub use zemock_ir::{Access, Address, Dump, Parameter, Signature, Space};
+pub use zemock_jit::InstructionSet;
 pub use zemock_shadow::race::{AccessKind, Distance};
 pub use zemock_shadow::undefined::{Definedness, Origin, Place};

@@ -1,6 +1,6 @@
 //! The tasks that share a launch of a compiled kernel.
 //!
-//! A task claims ranges of chunks from a shared counter, and runs them a batch at a time. Work is
+//! A task claims ranges of chunks from those that are left, and runs them a batch at a time. Work is
 //! measured in *fuel*, an estimate of instructions run, so that a task can return to its caller in
 //! time without reading the clock often.
 //!
@@ -12,10 +12,11 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use crate::batch::{self, Batch, StorageLayout};
+use crate::claims::Claims;
 use crate::code::{Body, Code};
 use crate::fault::{ExecResult, Fault};
 use crate::lanes::Isa;
@@ -48,12 +49,15 @@ pub fn share(plan: LaunchPlan, code: Arc<Code>, isa: Isa, tasks: u64) -> Vec<Box
         _ => (plan.grid.chunks / (plan.chunks as u64 * tasks * 64)).clamp(1, 64),
     };
     let claim = batches.saturating_mul(plan.chunks as u64).min(plan.grid.chunks);
-    let shared = Arc::new(SharedLaunch { plan, code, isa, claim, next: AtomicU64::new(0) });
+    // Work-groups that wait for others count on those before them having started.
+    let claims = Claims::new(plan.grid.chunks, claim, if plan.layout.polls { 1 } else { tasks });
+    let shared = Arc::new(SharedLaunch { plan, code, isa, claims });
     let task = |shared| -> Box<dyn Task> {
         Box::new(BatchTask {
             shared,
             recorder: None,
             claimed: 0..0,
+            stretch: None,
             current: None,
             stalled: VecDeque::new(),
             idle_turns: 0,
@@ -69,15 +73,15 @@ struct SharedLaunch {
     plan: LaunchPlan,
     code: Arc<Code>,
     isa: Isa,
-    /// How many chunks a task takes at once, and the first that none has taken.
-    claim: u64,
-    next: AtomicU64,
+    claims: Claims,
 }
 
 struct BatchTask {
     shared: Arc<SharedLaunch>,
     recorder: Option<Box<Recorder>>,
     claimed: Range<u64>,
+    /// See [`Claims::take`].
+    stretch: Option<usize>,
     /// The batch to go on with, and whether it has lanes left.
     current: Option<(Box<Batch>, bool)>,
     stalled: VecDeque<Box<Batch>>,
@@ -91,11 +95,9 @@ struct BatchTask {
 impl BatchTask {
     /// The chunks for the next batch, if any are left.
     fn next_chunks(&mut self) -> Option<Range<u64>> {
-        let SharedLaunch { plan, claim, next, .. } = &*self.shared;
+        let SharedLaunch { plan, claims, .. } = &*self.shared;
         if self.claimed.is_empty() {
-            let take = |start: u64| (start < plan.grid.chunks).then(|| start + claim);
-            let start = next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).ok()?;
-            self.claimed = start..plan.grid.chunks.min(start + claim);
+            self.claimed = claims.take(&mut self.stretch)?;
         }
         let start = self.claimed.start;
         self.claimed.start = self.claimed.end.min(start + plan.chunks as u64);
@@ -180,9 +182,9 @@ impl Task for BatchTask {
             }
             self.end_slice(fuel);
             // Two rounds without a change: the second has seen all that the first did.
-            let exhausted =
-                self.shared.next.load(Ordering::Relaxed) >= self.shared.plan.grid.chunks;
-            if self.idle_turns > 2 * (self.stalled.len() + 1) && (exhausted || !self.may_grow()) {
+            if self.idle_turns > 2 * (self.stalled.len() + 1)
+                && (self.shared.claims.are_exhausted() || !self.may_grow())
+            {
                 return Ok(TaskStatus::Spin);
             }
             if began.get_or_insert_with(Instant::now).elapsed() > TIME_SLICE {
@@ -198,8 +200,12 @@ impl BatchTask {
             batch.context.pending_sums.flush();
         }
         let code = &self.shared.code;
-        if let Body::Interpreted(_) = code.body {
-            code.fuel_used.fetch_add((FUEL_PER_SLICE - fuel_left) as u64, Ordering::Relaxed);
+        match code.body {
+            Body::Interpreted(_) => {
+                _ = code.fuel_used.fetch_add((FUEL_PER_SLICE - fuel_left) as u64, Ordering::Relaxed)
+            }
+            // SAFETY: every x86-64 has it. It orders the stores that have passed the caches.
+            Body::Native(_) => unsafe { std::arch::x86_64::_mm_sfence() },
         }
     }
 

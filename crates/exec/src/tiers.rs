@@ -6,11 +6,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::RwLock;
 use zemock_ir::analysis::{LaneMode, Loops};
 use zemock_ir::passes::{self, Unroll};
-use zemock_ir::vcode::Purpose;
+use zemock_ir::vcode::{Purpose, Site, SiteKind};
 use zemock_ir::{Dump, Function, Signature, TooLarge, text, vcode};
-use zemock_jit::{Backend, Variant};
+use zemock_jit::{Backend, InstructionSet, Variant};
 
 use crate::Launch;
 use crate::code::{Body, Code};
@@ -25,7 +26,13 @@ const COMPILE_COST_PER_INSTRUCTION: u64 = 1 << 11;
 /// loop and no more instructions than this is compiled at its first launch.
 const SMALL_KERNEL: usize = 512;
 
-/// Which tiers a kernel uses. All but the first and the third are for tests to compare.
+/// Running chunks as one is not to leave fewer than this, or threads would lack work.
+const MIN_WIDE_CHUNKS: u64 = 16;
+
+/// With a word for each of so many work-items, a launch's arrays would not stay in the caches.
+const STREAMING_WORK_ITEMS: u64 = 1 << 22;
+
+/// Which tiers a kernel uses. All but `Adaptive` and `Interpreter` are for tests to compare.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tiering {
     /// Native code when that pays.
@@ -33,6 +40,8 @@ pub enum Tiering {
     Adaptive,
     /// Native code wherever it can be made.
     AlwaysNative,
+    /// The same, without AVX-512.
+    AlwaysNativeAvx2,
     Interpreter,
     /// The interpreter, without AVX-512.
     InterpreterAvx2,
@@ -44,6 +53,8 @@ pub enum Tiering {
 #[derive(Clone, Default)]
 pub struct CompileOptions {
     pub tiering: Tiering,
+    /// The widest instructions that any tier may use, if not all that the host has.
+    pub limit: Option<InstructionSet>,
     /// Receives each form of the kernel as it is made.
     pub dump: Option<Arc<dyn Dump>>,
 }
@@ -51,16 +62,33 @@ pub struct CompileOptions {
 /// The forms of a kernel for one [`LaneMode`] and one [`Purpose`].
 struct Forms {
     interpreted: Arc<Code>,
-    /// By the logarithm of the size of a sub-group. The last is for the widest sub-groups in small
-    /// work-groups.
-    native: [OnceLock<Option<Arc<Code>>>; 7],
+    /// What has been compiled for each kind of launch, of which there are few.
+    native: RwLock<Vec<(Variant, Option<Arc<Code>>)>>,
 }
 
 impl Forms {
-    fn native(&self, variant: Variant) -> &OnceLock<Option<Arc<Code>>> {
-        let shape = variant.sub_group_size.ilog2() + u32::from(variant.has_small_groups);
-        &self.native[shape as usize]
+    /// `compile` gives nothing if it is too early for that.
+    fn native(
+        &self,
+        variant: Variant,
+        compile: impl FnOnce() -> Option<Option<Code>>,
+    ) -> Option<Arc<Code>> {
+        if let Some((_, code)) = self.native.read().iter().find(|known| known.0 == variant) {
+            return code.clone();
+        }
+        let code = compile()?.map(Arc::new);
+        self.native.write().push((variant, code.clone()));
+        code
     }
+}
+
+/// Why a launch may count on a card's lockstep.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lockstep {
+    /// It asks for wide sub-groups, and has local memory.
+    InLocalMemory,
+    /// Its work-group is one wide sub-group, which may share any memory.
+    Anywhere,
 }
 
 /// What all the forms are made from.
@@ -68,6 +96,7 @@ struct Compiler {
     function: Arc<Function>,
     loops: Loops,
     isa: Isa,
+    is_eager: bool,
     options: CompileOptions,
     /// None if the kernel is to stay on the interpreter.
     backend: Option<Backend>,
@@ -98,21 +127,24 @@ impl Tiers {
         mut function: Function,
         options: CompileOptions,
     ) -> Result<Self, TooLarge> {
+        use Tiering::*;
         let (unroll, mode, isa) = match options.tiering {
-            Tiering::Adaptive | Tiering::AlwaysNative | Tiering::Interpreter => {
-                (Unroll::ConstantTrips, LaneMode::Rows, Isa::best())
+            Adaptive | AlwaysNative | Interpreter => {
+                (Unroll::ConstantTrips, LaneMode::Rows, Isa::best(options.limit))
             }
-            Tiering::InterpreterAvx2 => {
-                (Unroll::ConstantTrips, LaneMode::Rows, Isa::best().min(Isa::Avx2))
+            AlwaysNativeAvx2 | InterpreterAvx2 => {
+                (Unroll::ConstantTrips, LaneMode::Rows, Isa::best(Some(InstructionSet::Avx2)))
             }
-            Tiering::Reference => (Unroll::Never, LaneMode::Independent, Isa::Baseline),
+            Reference => (Unroll::Never, LaneMode::Independent, Isa::Baseline),
         };
-        let wants_native = matches!(options.tiering, Tiering::Adaptive | Tiering::AlwaysNative);
+        let is_eager = matches!(options.tiering, AlwaysNative | AlwaysNativeAvx2);
         // It would leave every operation on long vectors to the interpreter.
-        let backend = Backend::for_host().filter(|_| wants_native && !function.has_vectors());
+        let wants_native = (is_eager || options.tiering == Adaptive) && !function.has_vectors();
+        let backend = isa.backend().filter(|_| wants_native);
 
         let loops = passes::optimise(&mut function, unroll, options.dump.as_deref())?;
-        let compiler = Compiler { function: Arc::new(function), loops, isa, options, backend };
+        let compiler =
+            Compiler { function: Arc::new(function), loops, isa, is_eager, options, backend };
         Ok(Self {
             first: compiler.bytecode(mode, Purpose::Run)?,
             compiler,
@@ -155,25 +187,46 @@ impl Tiers {
             }
         };
         let interpreted = &forms.interpreted;
-        let variant = Variant {
-            is_observed: launch.observer.is_some(),
-            sub_group_size: launch.sub_group_size,
-            has_small_groups: launch.sub_group_size > LANES as u32
-                && interpreted.layout.is_cooperative
-                && grid.group_chunks == 1,
-        };
         let survey = Survey::new(self.function(), &interpreted.layout, launch);
-        let stays_interpreted = !variant.has_small_groups && self.may_count_on_lockstep(launch)
-            || survey.as_ref().is_some_and(|it| !self.can_check_natively(it, launch));
-        if stays_interpreted {
-            return Ok(Choice { code: interpreted.clone(), grid, survey });
+        let may_be_native = survey.as_ref().is_none_or(|it| self.can_check_natively(it, launch));
+        let native = may_be_native.then(|| self.native(forms, launch, &grid)).flatten();
+        Ok(Choice { code: native.unwrap_or_else(|| interpreted.clone()), grid, survey })
+    }
+
+    fn native(&self, forms: &Forms, launch: &Launch, grid: &Grid) -> Option<Arc<Code>> {
+        let (backend, layout) = (self.compiler.backend?, &forms.interpreted.layout);
+        let has_small_groups =
+            launch.sub_group_size > LANES as u32 && layout.is_cooperative && grid.group_chunks == 1;
+        let lockstep = self.lockstep(launch).filter(|_| !has_small_groups);
+        let is_observed = launch.observer.is_some();
+        let most = if is_observed { LANES } else { backend.max_lanes() };
+        let geometry = grid.geometry(
+            launch,
+            layout,
+            most,
+            if self.compiler.is_eager { 1 } else { MIN_WIDE_CHUNKS },
+        );
+        let is_ordered = |site: &Site| matches!(site.kind, SiteKind::Synchronising { .. });
+        let is_streaming = launch.work_items() >= STREAMING_WORK_ITEMS
+            && !is_observed
+            && !layout.sites.iter().any(is_ordered);
+        let variant = Variant {
+            is_observed,
+            geometry,
+            has_small_groups,
+            keeps_lockstep: lockstep.is_some(),
+            is_streaming,
+        };
+        let is_enough = |lanes: usize| {
+            lockstep != Some(Lockstep::Anywhere) || lanes >= launch.sub_group_size as usize
+        };
+        if !is_enough(geometry.lanes as usize) {
+            return None;
         }
-        let native = forms.native(variant);
-        if native.get().is_none() && self.compiler.is_hot(interpreted, &grid) {
-            native.get_or_init(|| self.compiler.native(interpreted, variant).map(Arc::new));
-        }
-        let code = native.get().and_then(Option::as_ref).unwrap_or(interpreted).clone();
-        Ok(Choice { code, grid, survey })
+        let compile = || self.compiler.native(backend, &forms.interpreted, variant);
+        let code =
+            forms.native(variant, || self.compiler.is_hot(&forms.interpreted, grid).then(compile));
+        code.filter(|code| is_enough(code.layout.lanes))
     }
 
     /// Native code follows no values, and leaves each access to the sanitizer at a high price. That
@@ -181,23 +234,24 @@ impl Tiers {
     fn can_check_natively(&self, survey: &Survey, launch: &Launch) -> bool {
         let pays = !self.compiler.loops.all.is_empty()
             && (!survey.has_access_in_loop || launch.work_items() == 1);
-        survey.reads_only_settled_memory
-            && (pays || self.compiler.options.tiering == Tiering::AlwaysNative)
+        survey.reads_only_settled_memory && (pays || self.compiler.is_eager)
     }
 
     /// A card runs a sub-group in lockstep, so its work-items can share memory with no barrier. The
-    /// interpreter keeps that order, but native code runs each chunk apart. These are the signs of
+    /// interpreter keeps that order, but native code may run each chunk apart. These are the signs of
     /// such code, which is too rare to slow every launch for.
-    fn may_count_on_lockstep(&self, launch: &Launch) -> bool {
+    fn lockstep(&self, launch: &Launch) -> Option<Lockstep> {
         let layout = &self.first.interpreted.layout;
         let group_size = launch.group_size.iter().product::<u32>();
         let is_one_wide_sub_group =
             group_size > LANES as u32 && group_size <= launch.sub_group_size;
-        let shares =
-            !self.function().locals.is_empty() || (is_one_wide_sub_group && layout.is_cooperative);
-        let is_one_repeated_row =
-            is_one_wide_sub_group && launch.group_size[0] == group_size && !layout.uses_x();
-        (self.requires_wide_sub_groups && shares) || is_one_repeated_row
+        let is_one_repeated_row = launch.group_size[0] == group_size && !layout.uses_x();
+        let cooperates = self.requires_wide_sub_groups && layout.is_cooperative;
+        if is_one_wide_sub_group && (cooperates || is_one_repeated_row) {
+            return Some(Lockstep::Anywhere);
+        }
+        (self.requires_wide_sub_groups && !self.function().locals.is_empty())
+            .then_some(Lockstep::InLocalMemory)
     }
 
     /// Forms that are made when they are first needed.
@@ -227,24 +281,18 @@ impl Compiler {
 
     /// Whether interpreting has cost, or is about to cost, as much as compiling would.
     fn is_hot(&self, code: &Code, grid: &Grid) -> bool {
-        let (Some(_), Body::Interpreted(bytecode)) = (self.backend, &code.body) else {
-            return false;
-        };
+        let Body::Interpreted(bytecode) = &code.body else { return false };
         let size = bytecode.insts.len();
         let work =
             grid.chunks.saturating_mul(code.cost).saturating_add(code.fuel_used.load(Relaxed));
-        self.options.tiering == Tiering::AlwaysNative
+        self.is_eager
             || (!self.loops.all.is_empty() && size <= SMALL_KERNEL)
             || work > COMPILE_COST + COMPILE_COST_PER_INSTRUCTION * size as u64
     }
 
-    fn native(&self, interpreted: &Code, variant: Variant) -> Option<Code> {
-        // Few kernels come this far, so the vector code is built again and not kept.
-        let purpose = if variant.is_observed { Purpose::Check } else { Purpose::Run };
-        let code =
-            vcode::build(&self.function, &self.loops, interpreted.layout.mode, purpose).ok()?;
-        let native =
-            self.backend?.compile(&code, &self.loops, variant, self.options.dump.as_deref())?;
+    fn native(&self, backend: Backend, interpreted: &Code, variant: Variant) -> Option<Code> {
+        let (mode, dump) = (interpreted.layout.mode, self.options.dump.as_deref());
+        let (code, native) = backend.compile(&self.function, &self.loops, mode, variant, dump)?;
         Some(Code::native(&code, native, self.isa, interpreted.cost))
     }
 }

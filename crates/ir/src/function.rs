@@ -286,9 +286,9 @@ impl Function {
         }
     }
 
-    /// Runs `body` on a budget of its own, so that verifying and dumping never change what
-    /// compiles.
-    pub(crate) fn free_of_charge<T>(&self, body: impl FnOnce() -> T) -> T {
+    /// Runs `body` on a budget of its own, so that verifying, dumping and native code never change
+    /// what compiles.
+    pub fn free_of_charge<T>(&self, body: impl FnOnce() -> T) -> T {
         let work = self.work.0.swap(0, Relaxed);
         let result = body();
         self.work.0.store(work, Relaxed);

@@ -41,6 +41,9 @@ pub enum Precision {
 }
 
 impl Precision {
+    /// The bits of a float that count in tf32.
+    pub const TF32_MASK: u32 = !0 << 13;
+
     pub const ALL: [Self; 11] = {
         use Precision::*;
         [U2, S2, U4, S4, U8, S8, I32, Half, BFloat, Tf32, Float]

@@ -57,6 +57,12 @@ pub enum Op {
     SubGroupBarrier,
     /// Takes a value, and the index of the work-item to read it from.
     Shuffle(GroupScope),
+    /// Takes a value, and gives that of one work-item in each run of so many, which must be active.
+    /// Only expanding a matrix product makes one, for native code.
+    Broadcast {
+        run: u8,
+        lane: u8,
+    },
     /// Takes a value, the function's identity, and the size of a cluster or zero.
     Scan(GroupScope, Func, Scan),
     /// Nanoseconds on a monotonic clock. It counts as an effect, so no two reads are ever merged.
@@ -109,6 +115,7 @@ impl Op {
         match self {
             Self::Shuffle(scope) | Self::Scan(scope, ..) => Some(scope),
             Self::SubGroupBarrier
+            | Self::Broadcast { .. }
             | Self::MatrixProduct(Product { holder: Holder::SubGroup, .. })
             | Self::BlockAccess(BlockAccess { holder: Holder::SubGroup, .. }) => {
                 Some(GroupScope::SubGroup)

@@ -213,6 +213,7 @@ fn operand_widths(f: &Function, inst: &Inst) -> Result<Vec<Width>, String> {
         Op::BlockAccess(block) => block.validate().map(|()| vec![W64; 3])?,
         Op::Clock | Op::Fence | Op::SubGroupBarrier => vec![],
         Op::Shuffle(_) => vec![width, W32],
+        Op::Broadcast { .. } => vec![width],
         Op::Vector(op) => op
             .validate(&f.constants)
             .map(|()| op.operands().into_iter().map(Type::width))?

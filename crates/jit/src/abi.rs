@@ -1,18 +1,21 @@
 //! The memory that native code and the executor share: the storage of a batch.
 //!
 //! ```text
-//! storage:  State | bounds caches | Inputs | shared spill slots | a frame for each chunk
-//! frame:    operand slots | Header | addresses of local variables | waiting lanes | spill slots
+//! storage:  State | bounds caches | Inputs | operand slots | shared spill slots | frames
+//! frame:    Header | addresses of local variables | waiting lanes, group sums | spill slots
 //! ```
 //!
-//! The code runs in *rounds*. In one round a run of neighbouring chunks each go, one after another,
-//! from the same sync point to their next.
+//! The code may run two or four neighbouring chunks as one wider chunk, which has one frame and goes
+//! by the number of its first. It runs in *rounds*. In one round a run of neighbouring chunks each
+//! go, one after another, from the same sync point to their next.
 
 use zemock_ir::chunk::{Chunk, LANES};
 use zemock_ir::vcode::{Class, VCode, VReg};
 
 /// The most chunks in a batch, so that a set of them fits in a `u64`.
 pub const MAX_CHUNKS: usize = 64;
+/// The most lanes that the code runs together, so that a set of them fits in a `u64` too.
+pub const MAX_LANES: usize = 64;
 /// The alignment of the storage and of its frames, which suits the widest vector.
 pub const CACHE_LINE: usize = 64;
 
@@ -26,11 +29,15 @@ pub const OUT_OF_FUEL: u32 = u32::MAX - 1;
 
 /// Room for all the registers of any back end.
 pub(crate) const SAVE_AREA_BYTES: usize = 2192;
+pub(crate) const BROADCAST_SLOTS: usize = 16;
 /// The distance between the records of neighbouring sites, from [`State::recorded_ends`] on.
 pub const SITE_RECORD_BYTES: usize = 32;
 
 #[repr(C, align(64))]
 pub struct State {
+    pub access: AccessOperands,
+    /// Values that the code is broadcasting lanes of.
+    pub(crate) broadcasts: [[u32; MAX_LANES]; BROADCAST_SLOTS],
     /// The registers of a chunk that is suspended, in the back end's own layout.
     pub(crate) save_area: [u8; SAVE_AREA_BYTES],
     /// The header of that chunk.
@@ -52,9 +59,24 @@ pub struct State {
     pub recorded_ends: *mut u8,
     /// The active lanes of each chunk, at its start and where the executor needs them.
     pub lanes: [u16; MAX_CHUNKS],
-    /// The base of an access that takes its slow path, which the executor fills in.
+    /// Counts how often the barriers have opened in this launch, from one.
+    pub phase: u64,
+    /// The base of an access that takes its slow path, for the executor's own use.
     pub bases: Chunk<u64>,
     pub sync_points: [u32; MAX_CHUNKS],
+}
+
+/// The operands of an access that goes lane by lane, in the code or on its slow path. Each array
+/// starts with 32 bits for each lane, or 64 if it needs them.
+#[repr(C, align(64))]
+pub struct AccessOperands {
+    pub indexes: [u64; MAX_LANES],
+    pub values: [u64; MAX_LANES],
+    /// For a compare-exchange.
+    pub expected: [u64; MAX_LANES],
+    pub results: [u64; MAX_LANES],
+    /// From the start of the cached bounds to the base.
+    pub offset: u64,
 }
 
 #[repr(C)]
@@ -63,11 +85,14 @@ pub struct Header {
     pub chunk: u64,
     /// Where its group's local memory starts, among that of the batch.
     pub local: u64,
+    /// The header of its group's first chunk.
+    pub group: *mut u8,
+    pub operand_slots: *mut u8,
 }
 
 /// The allocation or variable that a site last reached, in the form that is quickest to check: an
 /// access is within it if `base - start`, unsigned, is below a limit. All zeros allows nothing.
-#[repr(C)]
+#[repr(C, align(64))]
 #[derive(Clone, Copy, Default)]
 pub struct BoundsCache {
     pub start: u64,
@@ -80,8 +105,6 @@ pub struct BoundsCache {
     pub is_local: u64,
     /// For private memory, the distance between the copies of neighbouring lanes.
     pub per_lane: u64,
-    /// Not zero while this site's accesses are to be recorded.
-    pub is_recorded: u64,
 }
 
 /// The offset in the storage of a site's or a guard's bounds cache.
@@ -91,9 +114,10 @@ pub const fn bounds_cache_offset(number: usize) -> usize {
 }
 
 /// The operand slots hold the three arguments and the result of an instruction that the executor
-/// runs. They lie right before the header.
+/// runs. Each chunk of 16 lanes has its own.
 pub const OPERAND_SLOT_BYTES: usize = size_of::<Chunk<u64>>();
-pub const OPERAND_BYTES: usize = 4 * OPERAND_SLOT_BYTES;
+/// The distance between those of two chunks. An odd number of lines spreads them over the cache.
+pub const OPERAND_BYTES: usize = 4 * OPERAND_SLOT_BYTES + CACHE_LINE;
 pub const RESULT_SLOT: usize = 3;
 
 /// From the header to the host's address of a local variable.
@@ -110,6 +134,8 @@ pub const ID_CHUNK_BYTES: usize = size_of::<Chunk<u64>>();
 pub struct Inputs {
     /// By register.
     offsets: Vec<usize>,
+    /// Those of the first chunk.
+    pub operand_slots: usize,
     pub(crate) end: usize,
 }
 
@@ -133,7 +159,8 @@ impl Inputs {
             let units = if is_per_chunk { MAX_CHUNKS / LANES } else { MAX_CHUNKS };
             offsets[register.index()] = take(units * ID_CHUNK_BYTES);
         }
-        Self { offsets, end }
+        let operand_slots = take(MAX_CHUNKS * OPERAND_BYTES);
+        Self { offsets, operand_slots, end }
     }
 
     /// The offset of one of these registers in the storage.

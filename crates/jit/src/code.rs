@@ -6,33 +6,64 @@ use std::ops::Range;
 
 use memmap2::{Mmap, MmapMut};
 use zemock_ir::TrapCode;
-use zemock_ir::analysis::Loops;
+use zemock_ir::analysis::{Geometry, Loops};
 use zemock_ir::vcode::{VCode, VInst, VReg};
 
 use crate::abi::{Inputs, State};
 
+/// The vector instructions that native code is made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum InstructionSet {
+    Avx2,
+    Avx512,
+}
+
+impl InstructionSet {
+    pub(crate) fn vector_bytes(self) -> usize {
+        [32, 64][self as usize]
+    }
+
+    pub(crate) fn vector_registers(self) -> usize {
+        [16, 32][self as usize]
+    }
+
+    /// The most lanes that are run together, which take four vectors of 32-bit values.
+    pub(crate) fn max_lanes(self) -> usize {
+        self.vector_bytes()
+    }
+}
+
 /// What the code assumes of a launch.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Variant {
     /// Whether accesses are recorded for an observer.
     pub is_observed: bool,
-    /// A power of two.
-    pub sub_group_size: u32,
+    /// Its lanes are the most that the launch allows to run together.
+    pub geometry: Geometry,
     /// Whether sub-groups are wider than a chunk, but a whole work-group is not.
     pub has_small_groups: bool,
+    /// Whether the work-items of a sub-group may share memory with no barrier, as they can on a card.
+    pub keeps_lockstep: bool,
+    /// Whether stores may pass the caches. The executor then fences them before a task returns.
+    pub is_streaming: bool,
 }
 
 impl fmt::Display for Variant {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Geometry { lanes, sub_group_size, row_size_factor, row_start_factor } = self.geometry;
         let small = if self.has_small_groups { "-small" } else { "" };
+        let lockstep = if self.keeps_lockstep { "-lockstep" } else { "" };
         let observed = if self.is_observed { "-observed" } else { "" };
-        write!(out, "sg{}{small}{observed}", self.sub_group_size)
+        let streaming = if self.is_streaming { "-streaming" } else { "" };
+        let rows = format!("{lanes}.{row_size_factor}.{row_start_factor}");
+        write!(out, "sg{sub_group_size}-x{rows}{small}{lockstep}{streaming}{observed}")
     }
 }
 
 /// The input of a back end.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
+    pub isa: InstructionSet,
     pub code: &'a VCode,
     pub loops: &'a Loops,
     pub variant: Variant,
@@ -76,14 +107,14 @@ pub struct Interface {
     pub sync_points: Vec<SyncPoint>,
     pub slow_paths: Vec<SlowPath>,
     /// The instructions that sync points and slow paths leave to the executor. Their operands are
-    /// in the chunk's operand slots, with a value for each lane. A load or store has its base in
-    /// [`State::bases`].
+    /// in the chunk's operand slots, with a value for each lane. An access on its slow path has them
+    /// in [`State::access`].
     pub interpreted: Vec<VInst>,
     /// There are no more of these than access sites.
     pub guards: Vec<Guard>,
     pub frames: Frames,
-    /// From a header to the masks of the lanes that wait at blocks, which must start as zeros.
-    pub waiting_lanes: Range<usize>,
+    /// From a header to the bytes that must be zeros when a launch starts.
+    pub zeroed: Range<usize>,
 }
 
 /// Where the frames of the chunks are in the storage.
@@ -92,8 +123,8 @@ pub struct Frames {
     /// The offset of the first chunk's header, and the distance to the next.
     pub first_header: usize,
     pub size: usize,
-    /// The bytes in use from a header on.
-    pub used: usize,
+    /// How many chunks of 16 lanes run as one, and share a frame.
+    pub chunks: usize,
 }
 
 /// A place at which a chunk waits for the others of its batch.
@@ -110,13 +141,26 @@ pub enum SyncPoint {
 pub struct SlowPath {
     /// An index into [`Interface::interpreted`].
     pub inst: usize,
-    /// Present if the instruction is a load or a store.
+    /// Present if the instruction is a load, a store or an atomic.
     pub check: Option<AccessCheck>,
 }
 
-/// What the inline check of a load or store expects of its bounds cache.
+/// What tells the addresses of an access's lanes apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IndexType {
+    /// The number of the lane.
+    Lane,
+    Signed32,
+    Unsigned32,
+    Wide,
+}
+
+/// What the inline check of an access expects of its bounds cache, and how it gives its addresses.
 #[derive(Clone, Copy)]
 pub struct AccessCheck {
+    /// A lane's address is the base plus its index times the scale.
+    pub index: IndexType,
+    pub scale: u64,
     /// The bytes that it may read or write for a whole chunk.
     pub span: u64,
     /// The one local variable that it reaches directly, whose bounds never change.

@@ -3,8 +3,10 @@
 //! The facts are found optimistically and iterated to a fixed point, since moves on back edges feed
 //! them round loops.
 
-use zemock_ir::ops::{Func, Number, Std, Width};
+use zemock_ir::analysis::LowBits;
+use zemock_ir::ops::{self, Func, Number, Std, Width};
 use zemock_ir::vcode::{Class, Kind, Uniform, VCode, VInst, VReg};
+use zemock_ir::{Input, Op};
 
 /// Each pass carries facts round one more back edge.
 const MAX_PASSES: usize = 64;
@@ -22,6 +24,30 @@ pub struct Facts {
     pub sum: Option<[VReg; 2]>,
     /// Whether it is a product, and so no pointer.
     pub is_scaled: bool,
+    /// Whether it depends on what the lanes have loaded, and so is unlikely to follow a pattern.
+    pub is_loaded: bool,
+    pub extended: Option<Extended>,
+    /// A register from which it differs by the same amount in all lanes.
+    pub parallel_to: Option<VReg>,
+    /// The kernel's argument that it is, or that it adds to.
+    pub argument: Option<VReg>,
+}
+
+/// A 64-bit value for each lane that is `addend.0 * addend.1 + index * scale`, where the index has
+/// at most 32 bits and the addend is the same in all lanes. An access needs only these parts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Extended {
+    pub index: VReg,
+    pub is_signed: bool,
+    pub scale: u64,
+    pub addend: Option<(VReg, u64)>,
+}
+
+impl Extended {
+    pub fn times(self, factor: u64) -> Self {
+        let addend = self.addend.map(|(addend, scale)| (addend, scale.wrapping_mul(factor)));
+        Self { scale: self.scale.wrapping_mul(factor), addend, ..self }
+    }
 }
 
 /// Whether each register is defined before it is used, which a damaged module can break.
@@ -54,11 +80,26 @@ pub fn find_facts(code: &VCode) -> Option<Vec<Facts>> {
     for &(register, uniform) in &code.uniforms {
         let facts = &mut facts[register.index()];
         facts.constant = if let Uniform::Constant(bits) = uniform { Some(bits) } else { None };
+        facts.argument =
+            matches!(uniform, Uniform::Input(Input::Argument { .. })).then_some(register);
         facts.is_boolean &= facts.constant.is_some_and(|bits| bits <= 1);
+    }
+    facts[VReg::NONE.index()].constant = Some(0);
+    // A value that is loaded for a float's sake is best loaded into a vector.
+    for inst in code
+        .instructions()
+        .filter(|inst| matches!(inst.kind, Kind::Pure(func) if takes_floats(func)))
+    {
+        inst.args
+            .iter()
+            .for_each(|arg| facts[arg.index()].is_float = code[*arg].class == Class::PerChunk);
     }
     for _ in 0..MAX_PASSES {
         let mut changed = false;
         for inst in code.prologue.iter().chain(code.instructions()) {
+            if inst.result == VReg::NONE {
+                continue;
+            }
             let result = inst.result.index();
             let new = infer(code, inst, &facts);
             changed |= std::mem::replace(&mut facts[result], new) != new;
@@ -68,6 +109,11 @@ pub fn find_facts(code: &VCode) -> Option<Vec<Facts>> {
         }
     }
     None
+}
+
+fn takes_floats(func: Func) -> bool {
+    use Func::*;
+    matches!(func, FAdd | FSub | FMul | FDiv | FusedSub | Std(self::Std::fma))
 }
 
 fn infer(code: &VCode, inst: &VInst, facts: &[Facts]) -> Facts {
@@ -98,8 +144,84 @@ fn infer(code: &VCode, inst: &VInst, facts: &[Facts]) -> Facts {
         (Kind::Pure(Add), Class::Uniform, Class::PerChunk) => Some([other, from]),
         _ => None,
     };
+    result.is_loaded |= match inst.kind {
+        Kind::Pure(_) | Kind::Move { .. } => a.is_loaded || b.is_loaded || c.is_loaded,
+        Kind::Access(addressing, _) => addressing.is_indexed() || inst.stride != 0,
+        _ => matches!(inst.op, Op::Atomic(_)),
+    };
+    let is_splat = |register: VReg| {
+        code[register].class == Class::Uniform
+            || matches!(facts[register.index()].affine, Some((_, 0)))
+    };
+    result.parallel_to = match inst.kind {
+        Kind::Pure(Add) if is_splat(other) => a.parallel_to.or(Some(from)),
+        Kind::Pure(Add) if is_splat(from) => b.parallel_to.or(Some(other)),
+        _ => None,
+    };
+    result.argument = a.argument.filter(|_| inst.kind == Kind::Pure(Add));
+    result.extended = extended(code, inst, facts);
     if inst.kind == (Kind::Move { masked: false }) && code[from].class == Class::PerChunk {
         result.affine = Some((from, inst.stride));
     }
     result
+}
+
+fn extended(code: &VCode, inst: &VInst, facts: &[Facts]) -> Option<Extended> {
+    let (Kind::Pure(func), Class::PerLane, Width::W64) =
+        (inst.kind, code[inst.result].class, inst.width)
+    else {
+        return None;
+    };
+    let [left, right, _] = inst.args;
+    let [a, b] = [left, right].map(|arg| facts[arg.index()]);
+    let sum = |extended: Option<Extended>, other: VReg| {
+        let addend = match facts[other.index()].affine {
+            Some((per_chunk, 0)) => per_chunk,
+            _ if code[other].class == Class::Uniform => other,
+            _ => return None,
+        };
+        Some(Extended { addend: Some((addend, 1)), ..extended.filter(|it| it.addend.is_none())? })
+    };
+    match (func, code[left].width) {
+        (Func::SignExtend, Width::W32) | (Func::Resize, Width::W8 | Width::W16 | Width::W32) => {
+            Some(Extended { index: left, is_signed: func != Func::Resize, scale: 1, addend: None })
+        }
+        (Func::Mul, _) => Some(a.extended?.times(b.constant?)),
+        (Func::Shl, _) => Some(a.extended?.times(1 << (b.constant? % 64))),
+        (Func::Add, _) => sum(a.extended, right).or_else(|| sum(b.extended, left)),
+        _ => None,
+    }
+}
+
+/// By register, the known bits of each lane, where there are any. These show the values that depend
+/// only on a lane's place, such as its id in the sub-group and the sources of most shuffles.
+pub fn find_lane_bits(code: &VCode, facts: &[Facts]) -> Vec<Option<Box<[LowBits]>>> {
+    let mut known: Vec<Option<Box<[LowBits]>>> = vec![None; code.registers.len()];
+    for inst in code.blocks.iter().flat_map(|block| &block.insts) {
+        let of = |arg: VReg, lane: usize| match (&known[arg.index()], facts[arg.index()].constant) {
+            (Some(lanes), _) => lanes[lane],
+            (_, Some(bits)) => LowBits::exactly(bits),
+            _ => code[arg].low_bits,
+        };
+        let lanes: Box<[_]> = match (inst.kind, facts[inst.result.index()].affine) {
+            (Kind::Move { .. }, Some((first, stride))) => {
+                let plus = |lane| code[first].low_bits.plus(stride.wrapping_mul(lane), inst.width);
+                (0..code.lanes as u64).map(plus).collect()
+            }
+            (Kind::Pure(func), _) if inst.args.iter().any(|arg| known[arg.index()].is_some()) => {
+                let Some(definition) = ops::definition(func, code[inst.args[0]].width, inst.width)
+                else {
+                    continue;
+                };
+                let after =
+                    |lane| LowBits::after(func, &definition, inst.args.map(|it| of(it, lane)));
+                (0..code.lanes).map(after).collect()
+            }
+            _ => continue,
+        };
+        if lanes.iter().all(|&bits| bits != LowBits::UNKNOWN) {
+            known[inst.result.index()] = Some(lanes);
+        }
+    }
+    known
 }

@@ -1,31 +1,32 @@
 //! The just-in-time compiler: from a kernel's vector code to native code.
 //!
-//! Native code runs one chunk at a time, with its values in the host's registers. It calls nothing.
-//! What it cannot do in a few instructions it leaves to its caller, the executor, in one of two
+//! Native code runs one chunk at a time, or a few as one, with its values in the host's registers.
+//! It calls nothing. What it cannot do itself it leaves to its caller, the executor, in one of two
 //! ways:
 //!
 //! - At a *sync point* a chunk waits for the others of its batch, and the executor then runs the
-//!   instruction for all together. Barriers, atomics and library functions are sync points.
+//!   instruction for all together. Barriers and the rarer library functions are sync points.
 //! - A *slow path* has the executor run an instruction for one chunk at once. An access takes one
 //!   when it misses its bounds cache, so every fault and every report comes from the executor.
 //!
-//! [`abi`] is the memory that the two sides share. A [`Backend`] is one module, which turns vector
-//! code into bytes. All else here is the same for every instruction set.
+//! [`abi`] is the memory that the two sides share. The module `x64` turns vector code into bytes.
+//! All else here would be the same for another architecture.
 
 pub mod abi;
-mod avx512;
 mod code;
 mod facts;
 mod reconvergence;
+mod widening;
+mod x64;
 
-use zemock_ir::Dump;
-use zemock_ir::analysis::{LaneMode, Loops};
+use zemock_ir::analysis::{Geometry, LaneMode, Loops};
 use zemock_ir::vcode::VCode;
+use zemock_ir::{Dump, Function, passes};
 
 use code::Request;
 pub use code::{
-    AccessCheck, Entry, Frames, Guard, GuardedAccess, Interface, NativeCode, SlowPath, SyncPoint,
-    Variant,
+    AccessCheck, Entry, Frames, Guard, GuardedAccess, IndexType, InstructionSet, Interface,
+    NativeCode, SlowPath, SyncPoint, Variant,
 };
 
 /// Compiling more instructions than this would hold a launch up for too long.
@@ -35,40 +36,48 @@ const MAX_INSTRUCTIONS: usize = 1 << 15;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Backend(InstructionSet);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum InstructionSet {
-    Avx512,
-}
-
 impl Backend {
-    /// The best back end for this host, if there is one.
-    pub fn for_host() -> Option<Self> {
-        avx512::is_supported().then_some(Self(InstructionSet::Avx512))
+    /// None if this host lacks the instruction set.
+    pub fn new(isa: InstructionSet) -> Option<Self> {
+        x64::is_supported(isa).then_some(Self(isa))
     }
 
-    /// Compiles a kernel. With none, it has to be interpreted: it is too large or too irregular, or
-    /// the system forbids new executable memory.
+    /// The most lanes that it runs together.
+    pub fn max_lanes(self) -> usize {
+        self.0.max_lanes()
+    }
+
+    /// Vectorises and compiles a kernel. With none, it has to be interpreted: it is too large or too
+    /// irregular, or the system forbids new executable memory.
     pub fn compile(
         self,
-        code: &VCode,
+        function: &Function,
         loops: &Loops,
+        mode: LaneMode,
         variant: Variant,
         dump: Option<&dyn Dump>,
-    ) -> Option<NativeCode> {
-        let size = code.instructions().count() + code.blocks.len();
-        if code.mode == LaneMode::Independent || size > MAX_INSTRUCTIONS {
-            return None;
-        }
-        let inputs = abi::Inputs::lay_out(code);
-        let request = Request { code, loops, variant, inputs: &inputs, annotate: dump.is_some() };
-        let assembled = match self.0 {
-            InstructionSet::Avx512 => avx512::compile(request)?,
-        };
+    ) -> Option<(VCode, NativeCode)> {
+        let Geometry { sub_group_size, row_size_factor, .. } = variant.geometry;
+        let has_whole_rows = mode == LaneMode::Rows && row_size_factor >= sub_group_size;
+        let expand = || passes::expand_matrices(function, loops, sub_group_size);
+        let expanded = (has_whole_rows && !variant.is_observed).then(expand).flatten();
+        let forms =
+            expanded.iter().map(|(function, loops)| (function, loops)).chain([(function, loops)]);
+        let (code, loops, size) = forms.into_iter().find_map(|(function, loops)| {
+            let code = widening::vectorise(function, loops, mode, variant, self.0)?;
+            let size = code.instructions().count() + code.blocks.len();
+            (size <= MAX_INSTRUCTIONS).then_some((code, loops, size))
+        })?;
+        let (inputs, annotate) = (abi::Inputs::lay_out(&code), dump.is_some());
+        let request =
+            Request { isa: self.0, code: &code, loops, variant, inputs: &inputs, annotate };
+        let assembled = x64::compile(request)?;
         if let Some(dump) = dump {
             let name = format!("native-{}-{variant}", code.mode.name());
             dump.write(&format!("{name}.bin"), &assembled.bytes);
             dump.write(&format!("{name}.txt"), assembled.listing(&name).as_bytes());
         }
-        NativeCode::load(assembled, inputs, size)
+        let native = NativeCode::load(assembled, inputs, size)?;
+        Some((code, native))
     }
 }

@@ -6,6 +6,7 @@
 //! over it vectorises for whatever instruction set the caller is compiled for.
 #![forbid(unsafe_code)]
 
+pub mod coefficients;
 pub mod convert;
 mod format;
 pub mod int;

@@ -139,6 +139,12 @@ impl HostCpus {
     }
 }
 
+/// The number of the CPU that this thread is on, which may change at any time.
+pub fn current() -> usize {
+    // SAFETY: it takes nothing, and only reads.
+    unsafe { libc::sched_getcpu() }.max(0) as usize
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

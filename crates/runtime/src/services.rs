@@ -21,6 +21,8 @@ pub struct Options {
     pub shuffle: Option<u64>,
     /// Keeps kernels from moving to native code.
     pub interpret_only: bool,
+    /// The widest instructions that kernels may use, if not all that the host has.
+    pub instruction_limit: Option<zemock_exec::InstructionSet>,
     pub dumps: Option<Arc<dyn KernelDumps>>,
     /// For OpenCL C.
     pub compiler: zemock_clc::Compiler,

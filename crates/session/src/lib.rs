@@ -22,8 +22,8 @@ use std::sync::Arc;
 
 use zemock_abi::Show;
 use zemock_check::{Argument, CallLog, CallSites, Checks, FanOut, Findings, Tracer};
-use zemock_config::{Config, Variable, Variables, recover_variables};
-use zemock_exec::builtin;
+use zemock_config::{Config, Native, Variable, Variables, recover_variables};
+use zemock_exec::{InstructionSet, builtin};
 use zemock_os::HostTime;
 use zemock_output::{OutputPaths, Tables};
 use zemock_report::Record;
@@ -101,7 +101,12 @@ impl Session {
             observer: combine(checks.as_ref(), tracer.clone()),
             memory: if config.check { zemock_check::MEMORY_OPTIONS } else { Default::default() },
             shuffle: config.shuffle,
-            interpret_only: !config.native,
+            interpret_only: config.native == Native::Off,
+            instruction_limit: match config.native {
+                Native::Off | Native::Best => None,
+                Native::Avx2 => Some(InstructionSet::Avx2),
+                Native::Avx512 => Some(InstructionSet::Avx512),
+            },
             dumps,
             compiler: Compiler {
                 search_path: config.opencl_path,

@@ -1,5 +1,7 @@
 //! Compiles a loop once per instruction set, and picks one at run time.
 
+use crate::InstructionSet;
+
 /// An instruction set that this host has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Isa(Level);
@@ -59,8 +61,10 @@ impl Isa {
         levels.into_iter().filter_map(|(level, present)| present.then_some(Self(level)))
     }
 
-    pub(super) fn best() -> Self {
-        Self::available().last().unwrap_or(Self(Level::Baseline))
+    /// The best that the host has, up to a limit.
+    pub fn best(limit: Option<InstructionSet>) -> Self {
+        let is_allowed = |isa: &Self| limit != Some(InstructionSet::Avx2) || isa.0 != Level::Avx512;
+        Self::available().filter(is_allowed).last().unwrap_or(Self(Level::Baseline))
     }
 
     pub(super) fn run<L: Loop>(self, work: L) -> L::Output {

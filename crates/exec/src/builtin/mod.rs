@@ -56,12 +56,8 @@ pub fn names() -> impl Iterator<Item = String> {
     UNTYPED.iter().map(|(name, _)| (*name).to_owned()).chain(typed)
 }
 
-pub fn kernel(name: &str) -> Option<Arc<dyn Kernel>> {
-    kernel_for(name, Isa::best())
-}
-
-/// The same kernel on a chosen instruction set, which changes only its speed.
-pub fn kernel_for(name: &str, isa: Isa) -> Option<Arc<dyn Kernel>> {
+/// The instruction set changes only its speed.
+pub fn kernel(name: &str, isa: Isa) -> Option<Arc<dyn Kernel>> {
     let body = Body::named(name)?;
     let signature =
         Signature { name: name.to_owned(), parameters: body.parameters(), ..Signature::default() };
@@ -76,6 +72,7 @@ pub fn substitute(
     name: &str,
     duration: Option<Duration>,
     original: &Signature,
+    isa: Isa,
 ) -> Result<Arc<dyn Kernel>, Mismatch> {
     let body = match Body::named(name).ok_or_else(|| Mismatch::Unknown(name.to_owned()))? {
         Body::Noop => Body::Noop,
@@ -90,7 +87,7 @@ pub fn substitute(
             });
         }
     };
-    Ok(Arc::new(Builtin { signature: original.clone(), body, isa: Isa::best() }))
+    Ok(Arc::new(Builtin { signature: original.clone(), body, isa }))
 }
 
 /// Why a builtin cannot stand in for a kernel.

@@ -4,6 +4,8 @@
 //! A work-group starts with a chunk, and a sub-group or cluster at a multiple of its size within
 //! the group. The scheduler has brought the lanes together by the time that a handler runs.
 
+use std::ops::Range;
+
 use zemock_ir::ops::{Bits, Width};
 use zemock_ir::{GroupScope, Op, Scan, by_width};
 
@@ -47,14 +49,21 @@ unsafe fn shuffle_lanes<T: Bits>(
     let size = machine.scope_size(scope);
     let within = if scope == GroupScope::Group { usize::MAX } else { size - 1 };
     for chunk in bits(lanes.chunks()) {
-        let first = machine.cluster_of(chunk * LANES, size).start;
+        let Range { start: first, end } = machine.cluster_of(chunk * LANES, size.max(LANES));
+        let is_there = |source| source < end && lanes.contains(source);
         // SAFETY: see `Handler`. A source is an active lane, or the lane itself.
         unsafe {
             let (indexes, results) =
                 (registers.chunk::<u32>(index, chunk), registers.result::<T>(result, chunk));
+            // A broadcast, which is what a work-group's shuffle is for.
+            let source = first + ((*indexes)[0] as usize & within);
+            if size >= LANES && *indexes == [(*indexes)[0]; LANES] && is_there(source) {
+                results.write([registers.lane::<T>(value, source).read(); LANES]);
+                continue;
+            }
             for lane in 0..LANES {
                 let source = first + (lane & !within) + ((*indexes)[lane] as usize & within);
-                let source = if lanes.contains(source) { source } else { chunk * LANES + lane };
+                let source = if is_there(source) { source } else { chunk * LANES + lane };
                 (*results)[lane] = registers.lane::<T>(value, source).read();
             }
         }
@@ -62,34 +71,56 @@ unsafe fn shuffle_lanes<T: Bits>(
     Ok(())
 }
 
-/// Combines the active lanes in order.
+/// Scans each chunk, and then gives all its lanes the total of the cluster's chunks before it.
+///
+/// Floats are combined as vector code would: each lane takes the one at twice the distance in turn.
 unsafe fn scan_lanes<T: Bits>(
     inst: &Instruction,
     machine: &mut Machine,
     lanes: &Lanes,
 ) -> ExecResult {
-    let Op::Scan(scope, _, kind) = inst.op else { return Ok(()) };
+    let (Op::Scan(scope, func, kind), Some(first)) = (inst.op, lanes.iter().next()) else {
+        return Ok(());
+    };
     let (Operands { result, args: [value, identity, _] }, registers) =
         (inst.operands, machine.registers);
-    let (mut total, mut end) = (T::default(), 0);
+    // SAFETY: see `Handler`.
+    let (size, identity) = unsafe {
+        (machine.cluster_size(inst, scope, first), registers.lane::<T>(identity, first).read())
+    };
+    let combine = |left: T, right: T| T::of((inst.scalar)(left.bits(), right.bits(), 0));
+    let (float, near) = (func.neutral_float(inst.width).map(T::of), size.min(LANES));
+    let (neutral, mut carry, mut end) = (float.unwrap_or(identity), None, 0);
     for chunk in bits(lanes.chunks()) {
-        for lane in bits(lanes.mask(chunk)).map(|lane| chunk * LANES + lane) {
-            // SAFETY: see `Handler`.
-            unsafe {
-                let (mut before, own) = (total, registers.lane::<T>(value, lane).read());
-                if lane < end {
-                    total = T::of((inst.scalar)(total.bits(), own.bits(), 0));
-                } else {
-                    end = machine.cluster_of(lane, machine.cluster_size(inst, scope, lane)).end;
-                    (before, total) = (registers.lane::<T>(identity, lane).read(), own);
-                }
-                registers.lane::<T>(result, lane).write(if kind == Scan::Exclusive {
-                    before
-                } else {
-                    total
-                });
+        if chunk * LANES >= end {
+            (carry, end) = (None, machine.cluster_of(chunk * LANES, size).end);
+        }
+        // SAFETY: as above.
+        let own = unsafe { registers.chunk::<T>(value, chunk).read() };
+        let mut totals =
+            each_lane(|lane| if lanes.mask(chunk) >> lane & 1 != 0 { own[lane] } else { neutral });
+        for run in totals.chunks_mut(near) {
+            if float.is_none() {
+                (1..near).for_each(|lane| run[lane] = combine(run[lane - 1], run[lane]));
+                continue;
+            }
+            for distance in (0..near.ilog2()).map(|level| 1 << level) {
+                (distance..near)
+                    .rev()
+                    .for_each(|lane| run[lane] = combine(run[lane - distance], run[lane]));
             }
         }
+        let carried = |total| carry.map_or(total, |carry| combine(carry, total));
+        let results = each_lane(|lane| match (kind, lane % near) {
+            (Scan::Exclusive, place) => {
+                let before = carried(if place == 0 { neutral } else { totals[lane - 1] });
+                if float.is_some() { combine(identity, before) } else { before }
+            }
+            _ => carried(totals[lane]),
+        });
+        // SAFETY: as above.
+        unsafe { registers.result::<T>(result, chunk).write(results) };
+        carry = Some(carried(totals[LANES - 1]));
     }
     Ok(())
 }

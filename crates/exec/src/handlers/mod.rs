@@ -104,6 +104,7 @@ fn handler(op: Op, width: Width, isa: Isa) -> Handler {
         Op::MatrixProduct(_) => matrix::product(isa),
         Op::BlockAccess(block) => matrix::block_access(block.element),
         Op::Print(_) => print::print,
+        Op::Broadcast { .. } => unreachable!("it is made for native code, which runs it itself"),
         Op::Const(_)
         | Op::Input(_)
         | Op::WorkItemId(_)

@@ -32,12 +32,7 @@ impl Native {
         // SAFETY: the caller vouches for the storage.
         unsafe {
             for (inst, check) in self.accesses() {
-                cache(machine, inst.site).write(site_bounds(
-                    inst,
-                    check,
-                    mapping(check.variable),
-                    false,
-                ));
+                cache(machine, inst.site).write(site_bounds(inst, check, mapping(check.variable)));
             }
             for guard in &self.code.interface.guards {
                 cache(machine, guard.cache).write(self.guard_bounds(
@@ -63,7 +58,7 @@ impl Native {
             return;
         }
         let mapping = machine.context.mappings[inst.site];
-        let bounds = site_bounds(inst, check, mapping, is_observed);
+        let bounds = site_bounds(inst, check, mapping);
         // SAFETY: the caller vouches for the storage.
         unsafe {
             cache(machine, inst.site).write(bounds);
@@ -113,12 +108,7 @@ impl Native {
 }
 
 /// Bounds for one site. They allow nothing if its code cannot address such a mapping.
-fn site_bounds(
-    inst: &Instruction,
-    check: AccessCheck,
-    mapping: Mapping,
-    is_recorded: bool,
-) -> BoundsCache {
+fn site_bounds(inst: &Instruction, check: AccessCheck, mapping: Mapping) -> BoundsCache {
     let (is_local, is_private) = (mapping.per_group != 0, mapping.per_lane != 0);
     let is_addressable = (check.takes_local || !is_local)
         && (check.takes_private || !is_private)
@@ -131,6 +121,5 @@ fn site_bounds(
         host: mapping.host.expose_provenance(),
         is_local: if is_local { u64::MAX } else { 0 },
         per_lane: mapping.per_lane as u64,
-        is_recorded: is_recorded.into(),
     }
 }

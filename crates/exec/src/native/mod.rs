@@ -6,18 +6,18 @@
 //! starts the next round from there. `zemock_jit::abi` is the memory that both sides use.
 
 mod bounds;
+mod slow_path;
 
-use zemock_ir::by_width;
 use zemock_ir::vcode::{Class, Kind, VCode, VInst, VReg};
 use zemock_jit::abi::{
     FINISHED, Header, ID_CHUNK_BYTES, NO_SYNC_POINT, OPERAND_BYTES, OPERAND_SLOT_BYTES,
     OUT_OF_FUEL, RESULT_SLOT, ROUND_OVER, State, variable_offset,
 };
-use zemock_jit::{Entry, Interface, NativeCode, SlowPath, SyncPoint};
+use zemock_jit::{Entry, Interface, NativeCode, SyncPoint};
 
 use crate::bytecode::{Action, Instruction};
 use crate::fault::ExecResult;
-use crate::lanes::{Isa, LANES, Lanes, Operands, Register, Registers, bits};
+use crate::lanes::{Isa, Lanes, Operands, Register, Registers};
 use crate::layout::RegisterSizes;
 use crate::machine::{BatchStatus, Machine};
 use crate::{handlers, sanitizer};
@@ -69,7 +69,7 @@ fn state(machine: &Machine) -> *mut State {
 impl Native {
     pub fn new(vcode: &VCode, code: NativeCode, isa: Isa) -> Self {
         let interface = &code.interface;
-        let first_slot = interface.frames.first_header - OPERAND_BYTES;
+        let first_slot = code.inputs.operand_slots;
         let slot = |slot| Register::framed(first_slot + slot * OPERAND_SLOT_BYTES);
         let with_handler = |inst: &VInst| {
             let mut operands = Operands { result: slot(RESULT_SLOT), args: [0, 1, 2].map(slot) };
@@ -99,9 +99,10 @@ impl Native {
         let Interface { frames, sync_points, .. } = &self.code.interface;
         let uses_slots = sync_points.iter().any(|it| matches!(it, SyncPoint::Interpret(_)));
         RegisterSizes {
-            uniform: (frames.first_header - OPERAND_BYTES) as u32,
-            frame: frames.size as u32,
-            hot: (frames.used + if uses_slots { OPERAND_SLOT_BYTES } else { 0 }) as u32,
+            uniform: frames.first_header as u32,
+            frame: (frames.size / frames.chunks) as u32,
+            hot: (frames.size / frames.chunks + if uses_slots { OPERAND_SLOT_BYTES } else { 0 })
+                as u32,
         }
     }
 
@@ -112,7 +113,9 @@ impl Native {
 
     fn header(&self, machine: &Machine, chunk: usize) -> *mut u8 {
         let frames = self.code.interface.frames;
-        machine.registers.base.wrapping_add(frames.first_header + chunk * frames.size)
+        machine.registers.base.wrapping_add(
+            frames.first_header + (chunk >> frames.chunks.trailing_zeros()) * frames.size,
+        )
     }
 
     /// Fills in what stays the same for a launch.
@@ -121,22 +124,31 @@ impl Native {
     /// The machine's storage is laid out for this code, and its prologue has run.
     pub unsafe fn prepare(&self, positions: &mut ChunkPositions, machine: &mut Machine) {
         let (plan, context) = (machine.plan, &*machine.context);
-        let waiting_lanes = &self.code.interface.waiting_lanes;
+        let Interface { zeroed, frames, .. } = &self.code.interface;
         positions.waiting.clear();
         positions.released.clear();
         positions.running = 0;
         // SAFETY: the storage has room for the bounds caches and the plan's frames.
         unsafe {
-            for chunk in 0..plan.chunks {
-                let header = self.header(machine, chunk);
-                let local = machine.group(chunk) as u64 * plan.local_size;
-                header.cast::<Header>().write(Header { chunk: chunk as u64, local });
+            (*state(machine)).phase = 1;
+            for chunk in (0..plan.chunks).step_by(frames.chunks) {
+                let (header, group) = (self.header(machine, chunk), machine.group(chunk));
+                let local = group as u64 * plan.local_size;
+                header.cast::<Header>().write(Header {
+                    chunk: chunk as u64,
+                    local,
+                    group: self.header(machine, group * plan.grid.group_chunks as usize),
+                    operand_slots: machine
+                        .registers
+                        .base
+                        .add(self.code.inputs.operand_slots + chunk * OPERAND_BYTES),
+                });
                 for (variable, bytes) in plan.locals.iter().enumerate() {
                     let host = context.local.add((local + bytes.start) as usize);
                     header.add(variable_offset(variable)).cast::<*mut u8>().write(host);
                 }
-                if !waiting_lanes.is_empty() {
-                    header.add(waiting_lanes.start).write_bytes(0, waiting_lanes.len());
+                if !zeroed.is_empty() {
+                    header.add(zeroed.start).write_bytes(0, zeroed.len());
                 }
             }
             self.reset_bounds(machine);
@@ -156,6 +168,8 @@ impl Native {
         fuel: &mut i64,
     ) -> ExecResult<BatchStatus> {
         let state = state(machine);
+        // Handlers find their operands in the slots, and never in the code's own frames.
+        machine.registers.frame = OPERAND_BYTES as u32;
         // SAFETY: the code reaches only the storage, and what the bounds caches allow. Those show
         // mappings whose regions the context keeps.
         unsafe {
@@ -169,7 +183,7 @@ impl Native {
             while *fuel > 0 {
                 let mut entry = Entry::Resume;
                 if positions.running == 0 {
-                    let Some(parked) = self.release_next(positions, machine, everyone)? else {
+                    let Some(parked) = self.release_next(positions, machine)? else {
                         return Ok(BatchStatus::Finished);
                     };
                     self.begin_round(positions, machine, parked);
@@ -223,14 +237,13 @@ impl Native {
         &self,
         positions: &mut ChunkPositions,
         machine: &mut Machine,
-        everyone: &Lanes,
     ) -> ExecResult<Option<Parked>> {
         if let Some(parked) = positions.released.pop() {
             return Ok(Some(parked));
         }
         let (state, sync_points) = (state(machine), &self.code.interface.sync_points);
         // SAFETY: no code is running.
-        let lanes = |chunks| everyone.narrowed(unsafe { &(*state).lanes }, chunks);
+        let lanes = |chunks| Lanes::of_chunks(unsafe { &(*state).lanes }, chunks);
         let is_barrier =
             |parked: &Parked| matches!(sync_points[parked.sync_point], SyncPoint::Barrier);
         if let Some(index) = positions.waiting.iter().rposition(|parked| !is_barrier(parked)) {
@@ -248,6 +261,8 @@ impl Native {
             }
             return Ok(Some(parked));
         }
+        // SAFETY: as above.
+        unsafe { (*state).phase += 1 };
         std::mem::swap(&mut positions.released, &mut positions.waiting);
         Ok(positions.released.pop())
     }
@@ -275,41 +290,6 @@ impl Native {
                     .map_err(|fault| machine.located(inst.line, fault)),
             }
         }
-    }
-
-    /// Runs an instruction for the chunk that is suspended. After a load or store, the site's
-    /// bounds cache gets the mapping that the handler has found.
-    unsafe fn slow_path(&self, path: &SlowPath, machine: &mut Machine) -> ExecResult {
-        let (state, registers, inst) =
-            (state(machine), machine.registers, &self.interpreted[path.inst]);
-        // SAFETY: that chunk has filled its operand slots and given its lanes.
-        unsafe {
-            let distance = (*state).suspended.addr() - self.header(machine, 0).addr();
-            let chunk = distance / self.code.interface.frames.size;
-            let mut lanes = Lanes::NONE;
-            lanes.set(chunk, (*state).lanes[chunk]);
-            let Some(check) = path.check else {
-                return self.interpret(inst, machine, 1 << chunk, |_| lanes);
-            };
-            let first = bits(lanes.mask(chunk)).next().unwrap_or(0);
-            if check.is_scalar {
-                lanes.set(chunk, 1 << first);
-            }
-            // The code gives offsets from the start of the cached bounds.
-            (*state).bases = [(*bounds::cache(machine, inst.site)).start; LANES];
-            if let Some(hook) = self.hooks.get(path.inst) {
-                self.interpret(hook, machine, 1 << chunk, |_| lanes.clone())?;
-            }
-            self.interpret(inst, machine, 1 << chunk, |_| lanes)?;
-            if check.is_scalar {
-                by_width!(inst.width, T => {
-                    let values = registers.chunk::<T>(inst.operands.result, chunk);
-                    (*values)[0] = (*values)[first];
-                });
-            }
-            self.refill_bounds(machine, inst, check);
-        }
-        Ok(())
     }
 }
 

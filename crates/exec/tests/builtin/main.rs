@@ -19,7 +19,7 @@ const Y: u64 = 2 << 32;
 const Z: u64 = 3 << 32;
 
 fn kernel(name: &str) -> Arc<dyn Kernel> {
-    builtin::kernel(name).expect("a builtin")
+    builtin::kernel(name, builtin::Isa::best(None)).expect("a builtin")
 }
 
 /// Arrays of so many 4-byte elements at `X`, `Y` and `Z`.
@@ -61,7 +61,7 @@ fn every_name_is_a_kernel_and_is_documented() {
         assert!(page.contains(&format!("| `{name}` |")) || page.contains(&generic), "{name}");
     }
     for name in ["", "saxpy", "saxpy_", "saxpy_f16", "wait_u64", "noop_f32"] {
-        assert!(builtin::kernel(name).is_none(), "{name}");
+        assert!(builtin::kernel(name, builtin::Isa::best(None)).is_none(), "{name}");
     }
 }
 
@@ -140,7 +140,8 @@ fn whereami_writes_its_engine() {
 fn sleep_is_timed_from_its_first_resume() {
     let hour = Duration::from_secs(3600);
     let original = Signature { parameters: vec![Parameter::Pointer], ..Signature::default() };
-    let stand_in = builtin::substitute("sleep", Some(hour), &original).unwrap();
+    let stand_in =
+        builtin::substitute("sleep", Some(hour), &original, builtin::Isa::best(None)).unwrap();
     for (kernel, argument) in [(kernel("sleep"), hour.as_nanos() as u64), (stand_in, 0)] {
         let mut task = only_task(&Device::default(), kernel, &[argument]);
         let before = Instant::now();
@@ -161,10 +162,20 @@ fn a_substitute_keeps_the_signature_or_shows_both_lists() {
         ..Signature::default()
     };
     for name in ["noop", "sleep", "wait_u32"] {
-        assert_eq!(builtin::substitute(name, None, &original).unwrap().signature(), &original);
+        assert_eq!(
+            builtin::substitute(name, None, &original, builtin::Isa::best(None))
+                .unwrap()
+                .signature(),
+            &original
+        );
     }
     original.parameters.push(Parameter::Local);
-    let error = |name| builtin::substitute(name, None, &original).err().unwrap().to_string();
+    let error = |name| {
+        builtin::substitute(name, None, &original, builtin::Isa::best(None))
+            .err()
+            .unwrap()
+            .to_string()
+    };
     assert_eq!(
         error("sum_f32"),
         "builtin sum_f32 takes (pointer, pointer, 8-byte value), \

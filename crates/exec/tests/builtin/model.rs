@@ -85,7 +85,7 @@ impl Heap {
             for cut in cuts.windows(2) {
                 device.map(BASE + cut[0] as u64, &self.bytes[cut[0]..cut[1]], true);
             }
-            let kernel = builtin::kernel_for(&name, isa).expect("a builtin");
+            let kernel = builtin::kernel(&name, isa).expect("a builtin");
             let launch = device.launch(&*kernel, items as u64, arguments);
             assert_eq!(run(&kernel, launch, index + 1).err(), None, "{name}");
             let contents = cuts.windows(2).map(|cut| {

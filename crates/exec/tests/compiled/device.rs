@@ -1,5 +1,6 @@
 //! Just enough of a driver to launch kernels.
 
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -8,10 +9,32 @@ use zemock_exec::{
     Address, Argument, CompileOptions, CompiledKernel, Fault, Kernel, Launch, Memory, Parameter,
     Region, Task, TaskStatus, Tiering,
 };
+use zemock_jit::{Backend, InstructionSet};
 use zemock_spirv::{BuildError, GlobalMemory, KernelError, Source, Target};
 
-pub const TIERINGS: [Tiering; 4] =
-    [Tiering::AlwaysNative, Tiering::Interpreter, Tiering::InterpreterAvx2, Tiering::Reference];
+pub const TIERINGS: [Tiering; 5] = [
+    Tiering::AlwaysNative,
+    Tiering::AlwaysNativeAvx2,
+    Tiering::Interpreter,
+    Tiering::InterpreterAvx2,
+    Tiering::Reference,
+];
+
+/// Whether this host runs any back end. It says which it lacks: the tierings that would use that
+/// one then use what the host has.
+pub fn has_native_code() -> bool {
+    let [avx2, _] = [InstructionSet::Avx2, InstructionSet::Avx512].map(|isa| {
+        Backend::new(isa).or_else(|| {
+            // The harness would hide what `eprintln!` says in a test that passes.
+            _ = writeln!(
+                std::io::stderr(),
+                "skipped: this host lacks {isa:?}, so that back end is not tested"
+            );
+            None
+        })
+    });
+    avx2.is_some()
+}
 
 pub fn target() -> Target {
     let sub_group_sizes = vec![8, 16, 32];

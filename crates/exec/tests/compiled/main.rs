@@ -13,6 +13,7 @@ mod matrix_calls;
 mod mutation;
 mod native;
 mod observer;
+mod operations;
 mod optimised;
 mod overruns;
 mod random;

@@ -64,14 +64,17 @@ struct Outcome {
 }
 
 /// Runs the text of a kernel as one group, in each tier.
-fn run(kernel: &str, arrays: &[Vec<u8>], items: usize, lanes: usize) -> [Outcome; 4] {
+fn run(kernel: &str, arrays: &[Vec<u8>], items: usize, lanes: usize) -> [Outcome; TIERINGS.len()] {
     TIERINGS.map(|tiering| {
         let function = text::parse(kernel).expect("what the printer wrote");
         assert_eq!(function.to_string(), kernel);
         let parameters = vec![Parameter::Pointer; arrays.len()];
         let signature = Signature { parameters, ..Signature::default() };
-        let compiled =
-            CompiledKernel::new(signature, function, CompileOptions { tiering, dump: None });
+        let compiled = CompiledKernel::new(
+            signature,
+            function,
+            CompileOptions { tiering, ..Default::default() },
+        );
         let compiled: Arc<dyn Kernel> = Arc::new(compiled.expect("a small kernel"));
         let mut device = Device::default();
         let arrays: Vec<_> = arrays.iter().map(|bytes| device.allocate(bytes)).collect();
@@ -162,7 +165,7 @@ fn sum(product: Product, c: u32, terms: impl Iterator<Item = (u32, u32)>) -> u32
         return (product.c.map_or(0, |_| i64::from(c)) + products.sum::<i64>()) as u32;
     }
     let start = product.c.map_or(0.0, |of_c| float(of_c, c));
-    encode(d, terms.fold(start, |sum, (a, b)| sum + float(of_a, a) * float(of_b, b)))
+    encode(d, terms.fold(start, |sum, (a, b)| float(of_a, a).mul_add(float(of_b, b), sum)))
 }
 
 #[test]

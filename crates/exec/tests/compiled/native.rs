@@ -16,6 +16,7 @@ K(count) { uint sum = I; float f = 0;
 K(next) { a[I] = b[I + n]; }
 K(narrow) { a[I] = b[(int)I + (int)n]; }
 K(spaced) { a[I * 3 + n] = b[I * 3 + n + 2]; }
+K(large) { a[I + n] = b[I / 4096] + I; }
 K(same) { a[I] = b[n]; }
 K(gathered) { a[(I * 7) % 32 + n] = 1; }
 K(bytes) { ((global uchar *)a)[I] = ((global uchar *)b)[(I * 7) % 32 + 4 * n]; }
@@ -74,6 +75,28 @@ fn every_kind_of_access_faults_at_the_same_edge() {
 }
 
 #[test]
+fn a_launch_that_is_large_enough_to_stream_writes_just_its_elements() {
+    if !toolchain::present() {
+        return;
+    }
+    const ITEMS: u32 = (1 << 22) + 5;
+    let module = toolchain::compile(SOURCE, ".cl", &["-O0"]);
+    for tiering in [Tiering::AlwaysNative, Tiering::AlwaysNativeAvx2] {
+        let mut device = Device::default();
+        let kernel =
+            device.load_one(&module).unwrap().with_tiering(tiering).kernel("large").unwrap();
+        let arrays = [4 * ITEMS as usize + 128, 8192].map(|bytes| device.allocate(&vec![0; bytes]));
+        // Only an aligned store streams.
+        let aligned = arrays[0].host(arrays[0].start(), 0).unwrap().align_offset(64) as u32 / 4;
+        let mut arguments = arrays.each_ref().map(device::pointer).to_vec();
+        arguments.push(Argument::Bytes(aligned.to_le_bytes()[..].into()));
+        device::run(&kernel, device.launch([ITEMS, 1, 1], [1; 3], arguments)).unwrap();
+        let expected = (0..aligned).map(|_| 0).chain(0..ITEMS).chain((aligned..32).map(|_| 0));
+        assert!(device::words(&arrays[0]).into_iter().eq(expected), "{tiering:?}");
+    }
+}
+
+#[test]
 fn a_long_loop_keeps_its_values_while_it_yields() {
     if !toolchain::present() {
         return;
@@ -101,6 +124,6 @@ fn an_endless_loop_runs_as_native_code_and_yields() {
     let is_made = |line: &str| {
         matches!(line.split_whitespace().collect::<Vec<_>>()[..], [_, "r-xp", _, _, "0"])
     };
-    assert_eq!(maps.lines().any(is_made), is_x86_feature_detected!("avx512vl"));
+    assert_eq!(maps.lines().any(is_made), device::has_native_code());
     assert!(!maps.contains("rwx"));
 }

@@ -110,9 +110,10 @@ fn a_dump_has_every_stage_and_its_ir_can_be_run() {
         assert!(files.keys().any(|name| name.ends_with(ending)), "{ending}: {:?}", files.keys());
     }
     assert!(read("shapes-rows.ir").contains("; stride 4"));
-    if is_x86_feature_detected!("avx512vl") {
-        assert!(read("native-rows-sg16.txt").contains("store.strided"));
-        assert!(files.contains_key("native-rows-sg16.bin"));
+    if device::has_native_code() {
+        let mut native = files.keys().filter(|name| name.starts_with("native-rows-sg16"));
+        let stem = native.find_map(|name| name.strip_suffix(".bin")).expect("native code");
+        assert!(read(&format!("{stem}.txt")).contains("store.strided"));
     }
     for name in files.keys().filter(|name| name.ends_with(".ir")) {
         let (signature, f) = (program.signature("k").unwrap(), text::parse(&read(name)).unwrap());

@@ -18,7 +18,8 @@ const TYPES: [&str; 10] =
 const INPUT: usize = 16384;
 const OWN: usize = 48;
 /// Counts and sizes of groups, and the size of a sub-group.
-const LAUNCHES: [([u32; 3], [u32; 3], u32); 4] = [
+const LAUNCHES: [([u32; 3], [u32; 3], u32); 5] = [
+    ([2, 1, 1], [64, 1, 1], 16),
     ([3, 2, 1], [32, 3, 1], 32),
     ([5, 1, 1], [43, 1, 1], 16),
     ([4, 2, 1], [5, 7, 1], 8),
@@ -147,7 +148,7 @@ impl Writer<'_> {
     fn statement(&mut self, depth: u32, in_loop: bool, is_whole: bool) -> String {
         let number = self.random.below(4);
         let (v, ty, element) = (format!("v{number}"), self.types[number], self.types[0]);
-        match self.random.below(20) {
+        match self.random.below(21) {
             0..=2 if depth > 0 => {
                 let [yes, no] = [(); 2].map(|()| self.statements(depth - 1, in_loop, false));
                 let no = if self.random.below(2) == 0 { no } else { String::new() };
@@ -212,6 +213,12 @@ impl Writer<'_> {
                     })
                     .collect();
                 format!("{{ {values} {inner} {uses} }}\n")
+            }
+            19 => {
+                let (pitch, start) = self.random.pick(&[(2, 5), (3, 7), (4, 10), (8, 14)]);
+                let field = |i| format!("at[{i}] = ({element})(int)(v{} > 3) + {i};", i % 4);
+                let fields: String = (0..pitch).rev().map(field).collect();
+                format!("{{ global {element} *at = out + N * {start} + I * {pitch}; {fields} }}\n")
             }
             14 => format!("flag = {};\n", self.condition()),
             15 | 16 if self.uses_groups && is_whole => {

@@ -4,6 +4,7 @@
 
 mod cfg;
 mod loops;
+mod low_bits;
 mod origins;
 mod polling;
 mod provenance;
@@ -14,10 +15,11 @@ mod vector_sizes;
 
 pub use cfg::Cfg;
 pub use loops::{Loop, Loops};
+pub use low_bits::LowBits;
 pub use origins::{Bases, Origins};
 pub use polling::{Polling, polling_loops};
 pub use provenance::Provenance;
 pub use race_hints::RaceHints;
 pub use read_ahead::read_aheads;
-pub use shape::{LaneMode, Shape, Shapes};
+pub use shape::{Geometry, LaneMode, Shape, Shapes};
 pub use vector_sizes::vector_sizes;

@@ -12,9 +12,10 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use super::loops::Loops;
+use super::low_bits::LowBits;
 use super::provenance::Provenance;
 use crate::function::{Block, Function, Terminator, TooLarge, Value};
-use crate::op::{Op, WorkItemId};
+use crate::op::{Input, Op, WorkItemId};
 use crate::ops::Func;
 
 /// How a value varies between work-items.
@@ -65,6 +66,18 @@ impl LaneMode {
     }
 }
 
+/// What is known of the launches that some code is built for, if it is not built for all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    /// The work-items that run together, in place of a chunk's: a power of two of whole chunks.
+    pub lanes: u32,
+    pub sub_group_size: u32,
+    /// Powers of two that divide the size of a work-group in x, and the global id in x at which
+    /// each row starts.
+    pub row_size_factor: u32,
+    pub row_start_factor: u32,
+}
+
 /// The shapes of all the values of a function.
 pub struct Shapes<'a> {
     f: &'a Function,
@@ -72,6 +85,9 @@ pub struct Shapes<'a> {
     pub mode: LaneMode,
     pub provenance: Provenance<'a>,
     shapes: Vec<Option<Shape>>,
+    geometry: Option<Geometry>,
+    /// Those of each value's first lane. Without a geometry, none are sought.
+    low_bits: Vec<LowBits>,
     /// The rank of the block that defines each value.
     defined_at: Vec<usize>,
     /// Loops that the lanes of a chunk may leave at different times.
@@ -85,12 +101,23 @@ pub struct Shapes<'a> {
 impl<'a> Shapes<'a> {
     /// Falls back on [`LaneMode::Independent`] where the kernel needs it.
     pub fn new(f: &'a Function, loops: &'a Loops, mode: LaneMode) -> Result<Self, TooLarge> {
+        Self::for_geometry(f, loops, mode, None)
+    }
+
+    pub fn for_geometry(
+        f: &'a Function,
+        loops: &'a Loops,
+        mode: LaneMode,
+        geometry: Option<Geometry>,
+    ) -> Result<Self, TooLarge> {
         let mut this = Self {
             f,
             loops,
             mode: if loops.irreducible { LaneMode::Independent } else { mode },
             provenance: Provenance::new(f, loops)?,
             shapes: vec![None; f.value_count()],
+            geometry,
+            low_bits: vec![LowBits::UNKNOWN; geometry.map_or(0, |_| f.value_count())],
             defined_at: vec![0; f.value_count()],
             divergent: vec![false; loops.all.len()],
             joins: vec![false; loops.order.len()],
@@ -137,6 +164,58 @@ impl<'a> Shapes<'a> {
         self.divergent[index]
     }
 
+    /// Those of the value's first lane, unless it is varying.
+    pub fn low_bits(&self, value: Value) -> LowBits {
+        let Some(geometry) = self.geometry else { return LowBits::UNKNOWN };
+        match self.f[value].op {
+            Op::Const(bits) => LowBits::exactly(bits),
+            Op::Input(Input::SubGroupSize) => LowBits::exactly(geometry.sub_group_size.into()),
+            Op::Input(Input::GroupSize(0)) => LowBits::multiple_of(geometry.row_size_factor),
+            Op::Input(Input::GlobalOffset(0)) => LowBits::multiple_of(geometry.row_start_factor),
+            _ if self.of(value) == Shape::Varying => LowBits::UNKNOWN,
+            Op::WorkItemId(WorkItemId::Local(0)) => LowBits::multiple_of(geometry.lanes),
+            Op::WorkItemId(WorkItemId::Global(0)) => {
+                LowBits::multiple_of(geometry.lanes.min(geometry.row_start_factor))
+            }
+            _ => self.low_bits[value.index()],
+        }
+    }
+
+    /// The value, if it is the same in all launches of the geometry.
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        let known = || self.low_bits(value).constant().filter(|_| self.of(value) == Shape::Uniform);
+        self.f.as_constant(value).or_else(known)
+    }
+
+    /// Works out the known bits of an instruction. Returns whether they have changed.
+    fn infer_low_bits(&mut self, value: Value) -> bool {
+        let inst = &self.f[value];
+        let (Some(_), Op::Pure(func)) = (self.geometry, inst.op) else { return false };
+        let Some(definition) = self.f.definition(func, inst.width, &inst.args) else {
+            return false;
+        };
+        let arg = |index| inst.args.get(index).map_or(LowBits::exactly(0), |&it| self.low_bits(it));
+        let bits = LowBits::after(func, &definition, [0, 1, 2].map(arg));
+        std::mem::replace(&mut self.low_bits[value.index()], bits) != bits
+    }
+
+    /// The stride of an operation on one argument that has a stride and one that has none, as far
+    /// as their known bits tell.
+    fn stride_by_low_bits(&self, value: Value, func: Func, rank: usize) -> Option<u64> {
+        let (lanes, args) = (self.geometry?.lanes.into(), &self.f[value].args);
+        let stride = |value| self.at(value, rank).stride();
+        let (rising, other) = match args[..] {
+            [only] => (only, LowBits::exactly(0)),
+            [left, right] if stride(right) == Some(0) => (left, self.low_bits(right)),
+            [left, right] if stride(left) == Some(0) && func.commutes() => {
+                (right, self.low_bits(left))
+            }
+            _ => return None,
+        };
+        let width = self.f[rising].width;
+        self.low_bits(rising).stride_after(func, [stride(rising)?, lanes], width, other)
+    }
+
     fn known(&self, value: Value) -> Option<Shape> {
         match self.f[value].op {
             Op::Const(_) | Op::Input(_) | Op::Private { .. } => Some(Shape::Uniform),
@@ -163,6 +242,7 @@ impl<'a> Shapes<'a> {
             for &value in &f[block].insts {
                 let shape = self.infer(value, rank);
                 changed |= self.shapes[value.index()].replace(shape) != Some(shape);
+                changed |= self.infer_low_bits(value);
             }
             if let Some(condition) = f[block].terminator.condition()
                 && self.at(condition, rank).stride() != Some(0)
@@ -182,6 +262,11 @@ impl<'a> Shapes<'a> {
                         if old.is_none_or(|old| old == shape) { shape } else { Shape::Varying };
                     self.shapes[param.index()] = Some(new);
                     changed |= old != Some(new) && (old.is_some() || target <= rank);
+                    if self.geometry.is_some() {
+                        let (bits, known) = (self.low_bits(arg), &mut self.low_bits[param.index()]);
+                        let bits = if old.is_some() { known.meet(bits) } else { bits };
+                        changed |= std::mem::replace(known, bits) != bits;
+                    }
                 }
             }
         }
@@ -203,9 +288,9 @@ impl<'a> Shapes<'a> {
             Op::Pure(func) => shape(0).stride().and_then(|left| match func {
                 Func::Add => Some(left.wrapping_add(shape(1).stride()?)),
                 Func::Sub => Some(left.wrapping_sub(shape(1).stride()?)),
-                Func::Mul => Some(left.wrapping_mul(self.f.as_constant(inst.args[1])?)),
+                Func::Mul => Some(left.wrapping_mul(self.constant(inst.args[1])?)),
                 Func::Resize if inst.width < self.f[inst.args[0]].width => Some(left),
-                _ => None,
+                _ => self.stride_by_low_bits(value, func, rank),
             }),
             Op::Load { non_private, volatile: false, .. }
                 if non_private || !self.provenance.may_be_private(inst.args[0]) =>

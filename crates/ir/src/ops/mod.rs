@@ -152,6 +152,17 @@ impl Func {
         matches!(self, Self::UDiv | Self::SDiv | Self::URem | Self::SRem)
     }
 
+    /// For a function that a scan combines floats by, the value that leaves any other as it is.
+    /// That of integers is the scan's own identity.
+    pub fn neutral_float(self, width: Width) -> Option<u64> {
+        match self {
+            Self::FAdd => Some(width.sign_bit()),
+            Self::FMul => Some([0, 0x3c00, 1f32.to_bits().into(), 1f64.to_bits()][width as usize]),
+            Self::Std(Std::fmin | Std::fmax) => Some(width.mask()),
+            _ => None,
+        }
+    }
+
     pub fn compares(self) -> bool {
         use Func::*;
         matches!(self, Eq | Ne | ULt | ULe | SLt | SLe | FEq | FNe | FLt | FLe | FOrdered)

@@ -5,6 +5,7 @@
 mod aliases;
 mod dce;
 mod fold;
+mod matrices;
 mod merge;
 mod params;
 mod promote;
@@ -12,6 +13,7 @@ mod shuffles;
 mod unroll;
 
 use aliases::Aliases;
+use unroll::Copies;
 
 use crate::analysis::{Cfg, Loops};
 use crate::dump::Dump;
@@ -39,6 +41,38 @@ pub fn optimise(
     PassManager::new(f, dump).optimise(unroll)
 }
 
+/// A copy of an optimised function with its matrix instructions expanded, for launches whose rows are
+/// whole sub-groups of this size. None if it has none, or some that cannot be expanded.
+pub fn expand_matrices(
+    f: &Function,
+    loops: &Loops,
+    sub_group_size: u32,
+) -> Option<(Function, Loops)> {
+    if !matrices::is_expandable(f, &loops.order, sub_group_size as usize) {
+        return None;
+    }
+    let (mut f, mut blocks) = (f.clone(), loops.order.clone());
+    // A tile of matrices is an array, which can be promoted only once the loops over it are unrolled.
+    for _ in 0..MAX_UNROLL_ROUNDS {
+        if !matrices::indexes_private_memory(&f, &blocks) {
+            break;
+        }
+        let mut unrolled = f.clone();
+        let mut manager = PassManager::new(&mut unrolled, None);
+        let changed = manager.unroll(Copies::AlsoMatrices).ok()?;
+        let order = manager.simplify().and_then(|()| manager.latches()).ok()?.order;
+        if !changed || !matrices::is_expandable(&unrolled, &order, sub_group_size as usize) {
+            break;
+        }
+        (f, blocks) = (unrolled, order);
+    }
+    let mut manager = PassManager::new(&mut f, None);
+    matrices::expand(manager.f, &blocks, sub_group_size as usize);
+    manager.after("expand-matrices");
+    let loops = manager.simplify().and_then(|()| manager.latches()).ok()?;
+    Some((f, loops))
+}
+
 /// Runs one pass, or the pipeline `simplify` or `optimise`. Returns whether the name is known.
 pub fn run_by_name(f: &mut Function, name: &str) -> Result<bool, TooLarge> {
     let cfg = Cfg::new(f)?;
@@ -50,7 +84,7 @@ pub fn run_by_name(f: &mut Function, name: &str) -> Result<bool, TooLarge> {
         "dce" => manager.dce(&cfg)?,
         "promote" => _ = manager.promote(&cfg)?,
         "hoist-shuffles" => manager.hoist_shuffles()?,
-        "unroll" => _ = manager.unroll()?,
+        "unroll" => _ = manager.unroll(Copies::Simple)?,
         "latches" => _ = manager.latches()?,
         "simplify" => manager.simplify()?,
         "optimise" => _ = manager.optimise(Unroll::ConstantTrips)?,
@@ -96,7 +130,7 @@ impl<'a> PassManager<'a> {
         // This can change a result, so it must not depend on what is unrolled.
         self.hoist_shuffles()?;
         for _ in 0..MAX_UNROLL_ROUNDS {
-            if unroll == Unroll::Never || !self.unroll()? {
+            if unroll == Unroll::Never || !self.unroll(Copies::Simple)? {
                 break;
             }
             self.simplify()?;
@@ -152,8 +186,9 @@ impl<'a> PassManager<'a> {
         shuffles::hoist_shuffles(self.f).inspect(|()| self.after("hoist-shuffles"))
     }
 
-    fn unroll(&mut self) -> Result<bool, TooLarge> {
-        unroll::unroll_innermost(self.f, &mut self.unroll_budget).inspect(|_| self.after("unroll"))
+    fn unroll(&mut self, copies: Copies) -> Result<bool, TooLarge> {
+        unroll::unroll_innermost(self.f, copies, &mut self.unroll_budget)
+            .inspect(|_| self.after("unroll"))
     }
 
     fn latches(&mut self) -> Result<Loops, TooLarge> {

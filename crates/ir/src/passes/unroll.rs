@@ -4,10 +4,12 @@
 //! that private arrays can be promoted and addresses share a base.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::analysis::{Cfg, Loops};
 use crate::function::{Block, Edge, Function, Terminator, TooLarge, Value, Values};
 use crate::op::Op;
+use crate::ops::Func;
 
 const MAX_TRIPS: usize = 32;
 /// Instructions in one loop when it is unrolled.
@@ -15,23 +17,36 @@ const MAX_SIZE: usize = 1024;
 /// Instructions that a kernel may gain in all.
 pub const MAX_GROWTH: usize = 8192;
 
+/// Which instructions a loop may have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Copies {
+    Simple,
+    AlsoMatrices,
+}
+
 /// Unrolls innermost loops, and takes the instructions that it adds from `budget`. Returns whether
 /// it unrolled any.
-pub fn unroll_innermost(f: &mut Function, budget: &mut usize) -> Result<bool, TooLarge> {
+pub fn unroll_innermost(
+    f: &mut Function,
+    copies: Copies,
+    budget: &mut usize,
+) -> Result<bool, TooLarge> {
     let loops = Loops::new(f)?;
     if loops.irreducible || loops.all.is_empty() {
         return Ok(false);
     }
     let cfg = Cfg::new(f)?;
-    let mut changed = false;
+    let (mut changed, max_size) =
+        (false, if copies == Copies::Simple { MAX_SIZE } else { MAX_GROWTH });
     for (index, each) in loops.all.iter().enumerate() {
         let is_innermost = loops.all.get(index + 1).is_none_or(|next| next.parent != Some(index));
         let blocks = &loops.order[each.blocks.clone()];
         let size: usize = blocks.iter().map(|&block| 1 + f[block].insts.len()).sum();
         f.charge(size)?;
-        let max_repeats = MAX_TRIPS.min(MAX_SIZE.min(*budget) / size);
+        let max_repeats = MAX_TRIPS.min(max_size.min(*budget) / size);
         if is_innermost
             && size <= MAX_SIZE
+            && blocks.iter().all(|&block| is_worth_copying(f, block, copies))
             && let Some(counted) = CountedLoop::new(f, &cfg, blocks)
             && let Some(repeats) = counted.repeats(f, max_repeats)
         {
@@ -62,14 +77,48 @@ fn only_edge(
 
 /// Copies of other instructions would gain nothing, and a mistake in one would be reported once
 /// for each copy.
-fn is_worth_copying(f: &Function, block: Block) -> bool {
+fn is_worth_copying(f: &Function, block: Block, copies: Copies) -> bool {
     let is_simple = |&value: &Value| match f[value].op {
         Op::Pure(_) | Op::Load { .. } | Op::Store { .. } | Op::Shuffle(_) => true,
+        Op::Private { .. } | Op::Copy { .. } | Op::MatrixProduct(_) | Op::BlockAccess(_) => {
+            copies == Copies::AlsoMatrices
+        }
+        Op::SubGroupBarrier => copies == Copies::AlsoMatrices,
         Op::Fence => !f.may_span_groups(f[value].args[0]),
         _ => false,
     };
     !matches!(f[block].terminator, Terminator::Barrier { .. })
         && f[block].insts.iter().all(is_simple)
+}
+
+/// A constant, or an address at a constant distance from a private variable, as in the loops with
+/// which C++ walks an array.
+#[derive(Clone, Copy)]
+struct Known {
+    variable: Option<Value>,
+    bits: u64,
+}
+
+impl Known {
+    fn of(f: &Function, value: Value) -> Option<Self> {
+        match (f.as_constant(value), f.split_offset(value)) {
+            (Some(bits), _) => Some(Self { variable: None, bits }),
+            (_, (base, bits)) => matches!(f[base].op, Op::Private { .. })
+                .then_some(Self { variable: Some(base), bits }),
+        }
+    }
+
+    fn evaluate(f: &Function, value: Value, args: &[Self]) -> Option<Self> {
+        let Op::Pure(func) = f[value].op else { return None };
+        let variable = match (func, args) {
+            _ if args.iter().all(|arg| arg.variable.is_none()) => None,
+            (Func::Add, [address, Self { variable: None, .. }]) => address.variable,
+            (Func::Eq | Func::Ne, [left, right]) if left.variable == right.variable => None,
+            _ => return None,
+        };
+        let definition = f.definition(func, f[value].width, &f[value].args)?;
+        Some(Self { variable, bits: definition.evaluate(args.iter().map(|arg| arg.bits)) })
+    }
 }
 
 /// A loop with one way in, and one way out that every iteration comes to.
@@ -87,9 +136,7 @@ impl<'a> CountedLoop<'a> {
         let entry =
             only_edge(f, &cfg.preds[header.index()], |from, to| to == header && from != latch)?;
         let exit = only_edge(f, blocks, |_, to| !blocks.contains(&to))?;
-        let is_suitable =
-            blocks.iter().all(|&block| is_worth_copying(f, block)) && cfg.dominates(exit.0, latch);
-        is_suitable.then_some(Self { blocks, entry, exit })
+        cfg.dominates(exit.0, latch).then_some(Self { blocks, entry, exit })
     }
 
     /// How often the back edge is taken, found by running what is constant in the loop.
@@ -98,24 +145,21 @@ impl<'a> CountedLoop<'a> {
         let back = f[latch].terminator.edges().iter().find(|edge| edge.target == header)?;
         let mut edge = &f[self.entry.0].terminator.edges()[self.entry.1];
         let mut known = FxHashMap::default();
-        let get = |known: &FxHashMap<Value, u64>, value| {
-            f.as_constant(value).or_else(|| known.get(&value).copied())
+        let get = |known: &FxHashMap<Value, Known>, value| {
+            Known::of(f, value).or_else(|| known.get(&value).copied())
         };
         for repeats in 0..=most {
             let params = f[header].params.iter().zip(&edge.args);
             known = params.filter_map(|(&param, &arg)| Some((param, get(&known, arg)?))).collect();
             for &value in self.blocks.iter().flat_map(|&block| &f[block].insts) {
-                let inst = &f[value];
-                if let Op::Pure(func) = inst.op
-                    && inst.args.iter().all(|&arg| get(&known, arg).is_some())
-                {
-                    let args = inst.args.iter().filter_map(|&arg| get(&known, arg));
-                    let result = f.definition(func, inst.width, &inst.args)?.evaluate(args);
-                    known.insert(value, result);
-                }
+                let args: Option<SmallVec<[_; 3]>> =
+                    f[value].args.iter().map(|&arg| get(&known, arg)).collect();
+                known.extend(
+                    args.and_then(|args| Known::evaluate(f, value, &args)).map(|it| (value, it)),
+                );
             }
             let (exiting_block, exit_edge) = self.exit;
-            let condition = get(&known, f[exiting_block].terminator.condition()?)?;
+            let condition = get(&known, f[exiting_block].terminator.condition()?)?.bits;
             let taken_edge = usize::from(condition == 0);
             if taken_edge == exit_edge {
                 return Some(repeats);

@@ -156,6 +156,7 @@ pub fn mnemonic(op: Op) -> String {
             Access::Read => format!("{}.block_load", block.holder),
             Access::Write => format!("{}.block_store", block.holder),
         },
+        Op::Broadcast { run, lane } => format!("broadcast.{lane}.of.{run}"),
         Op::Clock => "clock".into(),
         Op::Print(_) => "print".into(),
         Op::Image(ImageOp::Read { floats }) => format!("image.read.{}", texel(floats)),

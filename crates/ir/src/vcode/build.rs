@@ -14,7 +14,10 @@ use super::{
     VBlock, VCode, VEdge, VInst, VReg, VRegInfo, VTerminator,
 };
 use crate::address::{Access, Space};
-use crate::analysis::{LaneMode, Loops, Polling, Shape, Shapes, polling_loops, read_aheads};
+use crate::analysis::{
+    Geometry, LaneMode, Loops, LowBits, Polling, Shape, Shapes, polling_loops, read_aheads,
+};
+use crate::chunk::LANES;
 use crate::function::{Block, Edge, Function, Line, Terminator, TooLarge, Value};
 use crate::op::{AtomicOp, GroupScope, Input, Op, Scope};
 use crate::ops::{Func, Width};
@@ -36,12 +39,27 @@ pub fn build(
     mode: LaneMode,
     purpose: Purpose,
 ) -> Result<VCode, TooLarge> {
+    build_for(f, loops, mode, purpose, None)
+}
+
+/// The same for launches of which more is known.
+pub fn build_for(
+    f: &Function,
+    loops: &Loops,
+    mode: LaneMode,
+    purpose: Purpose,
+    geometry: Option<Geometry>,
+) -> Result<VCode, TooLarge> {
     let polling = polling_loops(f, loops)?;
     let polls = polling.iter().any(|&it| it != Polling::No);
-    let shapes = Shapes::new(f, loops, if polls { LaneMode::Independent } else { mode })?;
-    let none = VRegInfo { class: Class::Uniform, width: Width::W8, crosses_blocks: false };
+    let mode = if polls { LaneMode::Independent } else { mode };
+    let shapes = Shapes::for_geometry(f, loops, mode, geometry)?;
+    let low_bits = LowBits::exactly(0);
+    let none =
+        VRegInfo { class: Class::Uniform, width: Width::W8, crosses_blocks: false, low_bits };
     let code = VCode {
         mode: shapes.mode,
+        lanes: geometry.map_or(LANES, |geometry| geometry.lanes as usize),
         blocks: Vec::new(),
         registers: vec![none],
         uniforms: Vec::new(),
@@ -165,7 +183,8 @@ fn new_inst(kind: Kind, op: Op, width: Width, line: Line) -> VInst {
 
 impl Builder<'_> {
     fn new_register(&mut self, class: Class, width: Width, crosses_blocks: bool) -> VReg {
-        self.code.registers.push(VRegInfo { class, width, crosses_blocks });
+        let low_bits = LowBits::UNKNOWN;
+        self.code.registers.push(VRegInfo { class, width, crosses_blocks, low_bits });
         VReg(self.code.registers.len() as u32 - 1)
     }
 
@@ -193,7 +212,8 @@ impl Builder<'_> {
         let register = self.new_register(class, width, matches!(op, Op::Param | Op::WorkItemId(_)));
         self.registers[value.index()].own = Some(register);
         let code = &mut self.code;
-        match op {
+        code.registers[register.index()].low_bits = self.shapes.low_bits(value);
+        match self.shapes.constant(value).map_or(op, Op::Const) {
             Op::Const(bits) => code.uniforms.push((register, Uniform::Constant(bits))),
             Op::Input(input) => code.uniforms.push((register, Uniform::Input(input))),
             Op::WorkItemId(id) => code.work_item_ids.push((register, id)),
@@ -435,7 +455,9 @@ impl Builder<'_> {
                 let sites = [SiteKind::Plain(block.access), SiteKind::Other, SiteKind::Other];
                 self.on_lanes(value, Kind::Other, &sites);
             }
-            Op::Clock | Op::Shuffle(_) | Op::Scan(..) => self.on_lanes(value, Kind::Other, &[]),
+            Op::Clock | Op::Shuffle(_) | Op::Broadcast { .. } | Op::Scan(..) => {
+                self.on_lanes(value, Kind::Other, &[])
+            }
             // One site is for the operand block, and one for the texels or strings.
             Op::Image(_) | Op::Print(_) => self.on_lanes(value, Kind::Other, &[SiteKind::Other; 2]),
         }

@@ -16,12 +16,12 @@ mod slots;
 
 use std::ops::{Index, Range};
 
-pub use build::{Purpose, build};
+pub use build::{Purpose, build, build_for};
 pub use checks::{Check, CheckTables, MemoryOrder, Reach, SiteFacts};
 pub use slots::{Slot, Vectors};
 
 use crate::address::Access;
-use crate::analysis::{LaneMode, Polling};
+use crate::analysis::{LaneMode, LowBits, Polling};
 use crate::function::Line;
 use crate::op::{Input, Op, TrapCode, WorkItemId};
 use crate::ops::{Func, Width};
@@ -32,6 +32,9 @@ pub const PRIVATE_ALIGN: u64 = 16;
 /// A vectorised kernel. Index it by a [`VReg`].
 pub struct VCode {
     pub mode: LaneMode,
+    /// The work-items that share the value of a register for the chunk. Native code may run several
+    /// chunks as one.
+    pub lanes: usize,
     /// By rank: in the order in which they run.
     pub blocks: Vec<VBlock>,
     pub registers: Vec<VRegInfo>,
@@ -103,6 +106,8 @@ pub struct VRegInfo {
     pub width: Width,
     /// Whether it carries a value between blocks, which matters when lanes run independently.
     pub crosses_blocks: bool,
+    /// What is known of a value that is not for each lane.
+    pub low_bits: LowBits,
 }
 
 /// What a uniform register starts with.

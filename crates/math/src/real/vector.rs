@@ -1,103 +1,16 @@
 //! The functions that kernels spend their time in, written so that a loop over them vectorises.
 //!
 //! They use only the operations that IEEE 754 rounds exactly, and choices between two finished
-//! values, so every host gives the same bits. Each polynomial is a Chebyshev fit, lowest order
-//! first, of the function and on the interval given beside it.
+//! values, so every host gives the same bits. Native code repeats most of them operation by
+//! operation, in `jit/src/x64/lower/maths.rs`, so a change here needs one there.
 
 use std::f64::consts::{FRAC_2_PI, LN_2, LOG2_E, PI};
 
 use num_traits::{Float, One, Zero};
 
 use super::basic::widened;
+use crate::coefficients::*;
 use crate::{Native, Real};
-
-/// `(exp(r) - 1 - r) / r²` for `|r| ≤ ln(2) / 2`.
-const EXP_SINGLE: [f64; 5] = [0.5, 0.16666576, 0.041666552, 0.008363233, 0.001392625];
-const EXP_DOUBLE: [f64; 10] = [
-    0.5000000000000001,
-    0.16666666666666669,
-    0.041666666666623824,
-    0.008333333333330039,
-    0.0013888888917367081,
-    0.00019841269863171557,
-    2.4801521057868204e-05,
-    2.7557268276905696e-06,
-    2.7620201591031547e-07,
-    2.5100472505694996e-08,
-];
-
-/// `(2 atanh(s) / s - 2) / s²` in `s²`, for `|s| ≤ 3 - 2√2`.
-const LOG_SINGLE: [f64; 3] = [0.66666687, 0.3998876, 0.29580986];
-const LOG_FOR_POW: [f64; 4] =
-    [0.6666666655404201, 0.4000012221181065, 0.28550778633191964, 0.23331614471843498];
-const LOG_DOUBLE: [f64; 7] = [
-    0.666666666666667,
-    0.3999999999989889,
-    0.28571428626253836,
-    0.22222211089379496,
-    0.1818289243253687,
-    0.15331611722055008,
-    0.14617807153417325,
-];
-
-/// `(sin(r) / r - 1) / r²` in `r²`, for `|r| ≤ π/2`.
-const SIN_SINGLE: [f64; 5] = [
-    -0.16666666663867363,
-    0.008333332766508383,
-    -0.00019841086016215184,
-    2.7536422355454945e-06,
-    -2.4079236990903226e-08,
-];
-/// The same for `|r| ≤ π/4`.
-const SIN_DOUBLE: [f64; 6] = [
-    -0.16666666666666666,
-    0.008333333333330936,
-    -0.00019841269836740532,
-    2.7557316093198404e-06,
-    -2.5051129896450185e-08,
-    1.5917988979397435e-10,
-];
-/// `(cos(r) - 1 + r²/2) / r⁴` in `r²`, for `|r| ≤ π/4`.
-const COS_DOUBLE: [f64; 6] = [
-    0.041666666666666664,
-    -0.0013888888888887389,
-    2.48015872987544e-05,
-    -2.755731726587808e-07,
-    2.087614504941318e-09,
-    -1.138254464534925e-11,
-];
-
-/// `(tanh(x) / x - 1) / x²` in `x²`, for `|x| ≤ 0.625`.
-const TANH: [f64; 5] = [-0.33333328, 0.1333277, -0.053850908, 0.02099718, -0.006096714];
-/// `erf(x) / x - 1` in `x²`, for `|x| ≤ 1`.
-const ERF: [f64; 7] =
-    [0.12837917, -0.37612626, 0.11283594, -0.026854211, 0.0051890872, -0.00080168643, 7.875875e-05];
-/// `ln(erfc(1 + t))` for `0 ≤ t ≤ 3`.
-const LOG_ERFC: [f64; 9] = [
-    -1.8496056,
-    -2.6389678,
-    -0.8431047,
-    -0.04157574,
-    0.010077808,
-    -0.0020543009,
-    0.00032023957,
-    -3.296083e-05,
-    1.6371514e-06,
-];
-
-// Constants as sums. All parts but the last are short enough to be multiplied without rounding.
-const LN_2_SINGLE: [f64; 2] = [22713.0 / 32768.0, 1.4286068e-06];
-const LN_2_DOUBLE: [f64; 2] = [762123384785.0 / 1099511627776.0, 7.371002565167799e-13];
-const HALF_PI_PARTS: [f64; 4] = [
-    3373259426.0 / 2147483648.0,
-    6.077100506303966e-11,
-    2.0222662487111665e-21,
-    8.4784276603689e-32,
-];
-/// Three floats. A fused multiplication does not need them short.
-const PI_PARTS: [f32; 3] = [std::f32::consts::PI, -8.742_278e-8, -3.430_249e-15];
-/// From here on those parts no longer reduce an angle exactly.
-const LARGE_ANGLE: f64 = (1 << 20) as f64;
 
 widened! {
     exp(x) { natural_exp(x) }

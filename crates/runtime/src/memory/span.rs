@@ -117,13 +117,34 @@ impl Span {
 
     /// Copies as `memmove` does. Untouched memory stays so, on both sides.
     pub fn copy_from(&self, offset: u64, source: &Self, source_offset: u64, size: u64) {
+        // SAFETY: both ranges are checked, and this allows them to overlap.
+        self.copy_by(offset, source, source_offset, size, |to, from, size| unsafe {
+            to.copy_from(from, size)
+        });
+    }
+
+    /// The same past the caches, for a part of a copy that is larger than they are.
+    pub fn stream_from(&self, offset: u64, source: &Self, source_offset: u64, size: u64) {
+        // SAFETY: both ranges are checked.
+        self.copy_by(offset, source, source_offset, size, |to, from, size| unsafe {
+            stream(to, from, size)
+        });
+    }
+
+    fn copy_by(
+        &self,
+        offset: u64,
+        source: &Self,
+        source_offset: u64,
+        size: u64,
+        copy: impl Fn(*mut u8, *const u8, usize),
+    ) {
         if source.is_untouched(source_offset, size) {
             return self.fill(offset, size, 0);
         }
         self.each(offset, size, |_, to, done, size| {
             source.each(source_offset + done as u64, size as u64, |_, from, done, size| {
-                // SAFETY: both ranges are checked, and `copy_from` allows them to overlap.
-                unsafe { to.add(done).copy_from(from, size) }
+                copy(to.wrapping_add(done), from, size)
             });
         });
     }
@@ -198,5 +219,28 @@ impl Span {
             part(piece, piece.host.wrapping_add(inside as usize), done as usize, length as usize);
             (index, done) = (index + 1, done + length);
         }
+    }
+}
+
+/// Copies without reading the lines that it overwrites.
+///
+/// # Safety
+/// As for [`std::ptr::copy`].
+unsafe fn stream(to: *mut u8, from: *const u8, size: usize) {
+    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    const VECTOR: usize = size_of::<__m128i>();
+    let head = to.align_offset(VECTOR).min(size);
+    let end = size - (size - head) % VECTOR;
+    // SAFETY: each part lies within both ranges, and every x86-64 has the instructions.
+    unsafe {
+        if to.addr().abs_diff(from.addr()) < size {
+            return to.copy_from(from, size);
+        }
+        to.copy_from(from, head);
+        for at in (head..end).step_by(VECTOR) {
+            _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+        }
+        _mm_sfence();
+        to.add(end).copy_from(from.add(end), size - end);
     }
 }

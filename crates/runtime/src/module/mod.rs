@@ -200,8 +200,9 @@ impl Module {
     /// A registered function comes first, then the topology's rules, then the module's own code.
     fn body(&self, name: &str) -> Result<Body> {
         let host_kernels = &self.context.services.host_kernels;
+        let isa = builtin::Isa::best(self.context.services.options.instruction_limit);
         let Some(program) = self.program() else {
-            let own = builtin::kernel(name);
+            let own = builtin::kernel(name, isa);
             let registered =
                 host_kernels.find(name, own.as_ref().map(|kernel| kernel.signature()))?;
             let body = registered.map(Body::Host).or(own.map(Body::Builtin));
@@ -218,7 +219,7 @@ impl Module {
             return Ok(Body::Host(registered));
         }
         if let Some(rule) = self.device.card.node().topology.kernel_rule(name) {
-            let kernel = builtin::substitute(&rule.run, rule.duration, &signature);
+            let kernel = builtin::substitute(&rule.run, rule.duration, &signature, isa);
             return kernel.map(Body::Builtin).map_err(|why| {
                 error!(BuildFailure, "the [[kernel]] rule for {:?}: {why}", rule.pattern)
             });

@@ -87,6 +87,7 @@ impl Program {
         let needs = Needs::of(&signature, &function);
         let options = CompileOptions {
             tiering: if options.interpret_only { Tiering::Interpreter } else { Tiering::Adaptive },
+            limit: options.instruction_limit,
             dump: options.dumps.as_ref().and_then(|dumps| dumps.for_kernel(name)),
         };
         let kernel = CompiledKernel::new(signature, function, options).map_err(BuildError::from)?;

@@ -13,6 +13,9 @@ use crate::memory::{Allocation, DeviceView, MemoryManager, Span};
 use crate::observer::{CommandKind, Owner};
 use crate::scheduler::{Execution, Failure, Operation, Remaining};
 
+/// A copy of this size would not stay in the caches.
+const STREAMED_BYTES: u64 = 16 << 20;
+
 /// Where a box of bytes lies in a buffer.
 #[derive(Clone, Copy)]
 pub struct Layout {
@@ -182,7 +185,9 @@ impl Transfer {
             let (slice, row) = (line / self.height, line % self.height);
             let size = (self.width - column).min(range.end - range.start);
             let (to, from) = (self.to.offset(row, slice), self.from.offset(row, slice));
-            self.to.span.copy_from(to + column, &self.from.span, from + column, size);
+            let streams = self.bytes >= STREAMED_BYTES && size >= PIECE / 4;
+            let copy = if streams { Span::stream_from } else { Span::copy_from };
+            copy(&self.to.span, to + column, &self.from.span, from + column, size);
             range.start += size;
         }
     }

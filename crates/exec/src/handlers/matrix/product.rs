@@ -1,8 +1,8 @@
 //! The matrix product.
 //!
 //! Integers wrap at 32 bits. Floats are widened to `f32`, and each sum starts from C and adds its
-//! products in the order of K, rounding to nearest each time. A result of 16 bits is rounded once
-//! more at the end. Nothing is fused and all NaNs become one, so every host gives the same bits.
+//! products in the order of K, with one rounding for each. A result of 16 bits is rounded once
+//! more at the end. All NaNs become one, so every host gives the same bits.
 
 use zemock_ir::matrix::{Precision, Product};
 use zemock_ir::{Access, Op};
@@ -13,8 +13,6 @@ use crate::bytecode::{Handler, Instruction};
 use crate::fault::ExecResult;
 use crate::lanes::{Chunk, Isa, LANES, Lanes, each_lane, for_each_isa};
 use crate::machine::Machine;
-
-const TF32_MASK: u32 = !0 << 13;
 
 pub fn product(isa: Isa) -> Handler {
     match isa {
@@ -107,7 +105,7 @@ impl Sum for i32 {
 impl Sum for f32 {
     #[inline(always)]
     fn add_product(sum: u32, a: u32, b: u32) -> u32 {
-        (Self::from_bits(sum) + Self::from_bits(a) * Self::from_bits(b)).to_bits()
+        Self::from_bits(a).mul_add(Self::from_bits(b), Self::from_bits(sum)).to_bits()
     }
 }
 
@@ -174,7 +172,9 @@ fn widen(precision: Option<Precision>, image: &[u8], count: usize, elements: &mu
         Precision::BFloat => {
             each(image, elements, |it| BFloat(u16::from_le_bytes(it)).widen().to_bits())
         }
-        Precision::Tf32 => each(image, elements, |it| u32::from_le_bytes(it) & TF32_MASK),
+        Precision::Tf32 => {
+            each(image, elements, |it| u32::from_le_bytes(it) & Precision::TF32_MASK)
+        }
         Precision::I32 | Precision::Float => each(image, elements, u32::from_le_bytes),
     }
 }

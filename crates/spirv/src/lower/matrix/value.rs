@@ -10,11 +10,20 @@ use zemock_ir::{self as ir, Align, Block, Value, Values};
 use super::fragment::Fragment;
 use crate::error::Result;
 use crate::lower::Lowering;
-use crate::lower::memory::{copy, pieces};
+use crate::lower::memory;
 use crate::types::Type;
 
 /// Above this many bytes, one copy for each work-item is quicker than loads and stores.
 const MAX_UNROLLED_COPY: u64 = 64;
+
+/// The pieces in which a fragment is passed on. None is wider than a sum, so that a loop can keep each
+/// in a vector register as it is.
+fn pieces(bytes: u64) -> impl Iterator<Item = (u64, Width)> {
+    memory::pieces(bytes).flat_map(|(offset, width)| {
+        let piece = width.min(Width::W32);
+        (offset..offset + width.bytes()).step_by(piece.bytes() as usize).map(move |at| (at, piece))
+    })
+}
 
 /// One matrix within a type.
 struct Member {
@@ -101,7 +110,12 @@ impl Lowering<'_> {
 
     pub(super) fn copy_fragment(&mut self, target: Value, source: Value, bytes: u64) {
         if bytes <= MAX_UNROLLED_COPY {
-            return copy(&mut self.f, target, source, bytes, [Align::BYTE; 2]);
+            for (offset, width) in pieces(bytes) {
+                let [to, from] = [target, source].map(|start| self.f.offset(start, offset));
+                let piece = self.f.load(from, width, Align::BYTE);
+                self.f.store(to, piece, Align::BYTE);
+            }
+            return;
         }
         let op = ir::Op::Copy { target_align: Align::BYTE, source_align: Align::BYTE };
         let size = self.f.constant(Width::W64, bytes);
@@ -123,7 +137,7 @@ impl Lowering<'_> {
     pub(super) fn filled_matrix(&mut self, fragment: Fragment, value: Value) -> Value {
         self.f.ill_typed |= self.f[value].width != fragment.element;
         let mut wide = value;
-        while self.f[wide].width < Width::W64 && !self.f.ill_typed {
+        while self.f[wide].width < Width::W32 && !self.f.ill_typed {
             wide = self.f.concat(wide, wide);
         }
         let bytes = fragment.bytes();

@@ -3,19 +3,17 @@
 
 use zemock_ir::ops::Width::{W32, W64};
 
-use super::buffer::{CodeBuffer, Item, Label, Use, VECTOR_BYTES};
-use super::operands::{FRAME, FUEL, STORAGE, header, state};
+use super::buffer::{CodeBuffer, Item, Label, MAX_VECTOR_BYTES, Use};
+use super::operands::{FRAME, FUEL, STORAGE, allocatable, header, slot_bytes, state};
 use super::regalloc::{Allocation, Location};
 use super::x86::*;
 use crate::abi::{FINISHED, ROUND_OVER, SAVE_AREA_BYTES};
-use crate::code::{Assembled, Frames, Interface};
+use crate::code::{Assembled, Frames, InstructionSet, Interface};
 
-/// By register class: where operands without a register are put, for the `reg`, `vvvv` and `r/m`
-/// fields.
-const SCRATCH: [[u32; 3]; 3] = [[0, 1, 2], [29, 30, 31], [0, 6, 7]];
 const CALLEE_SAVED: [u32; 6] = [3, 5, 12, 13, 14, 15];
 
 struct Assembler<'a> {
+    isa: InstructionSet,
     out: Vec<u8>,
     allocation: &'a Allocation,
     frames: Frames,
@@ -37,6 +35,7 @@ pub fn assemble(
 ) -> Assembled {
     let [lead, leave, suspend] = [(); 3].map(|()| buffer.label());
     let mut assembler = Assembler {
+        isa: buffer.isa,
         out: buffer.pool,
         allocation,
         frames: interface.frames,
@@ -109,26 +108,35 @@ fn is_next(label: Label, items: &[Item]) -> bool {
 }
 
 /// The layout of the save area. The first general register's place holds where to go on.
-const SAVED_GENERALS: usize = 32 * VECTOR_BYTES;
+const SAVED_GENERALS: usize = 32 * MAX_VECTOR_BYTES;
 const SAVED_MASKS: usize = SAVED_GENERALS + 16 * size_of::<u64>();
 const _: () = assert!(SAVED_MASKS + size_of::<[u16; 8]>() <= SAVE_AREA_BYTES);
 
 /// All the registers that a suspended chunk may need, and their places in the state.
-fn suspended() -> impl Iterator<Item = (Reg, Mem)> {
-    let saved = |class, numbers: std::ops::Range<u32>, first: usize, size: usize| {
-        let place = move |number| state!(save_area).plus(first + number as usize * size);
-        numbers.map(move |number| (Reg { class, number }, place(number)))
-    };
-    std::iter::once((FRAME, state!(suspended)))
-        .chain(saved(RegClass::General, 6..15, SAVED_GENERALS, size_of::<u64>()))
-        .chain(saved(RegClass::Vector, 0..29, 0, VECTOR_BYTES))
-        .chain(saved(RegClass::Mask, 1..6, SAVED_MASKS, size_of::<u16>()))
+fn suspended(isa: InstructionSet) -> impl Iterator<Item = (Reg, Mem)> {
+    let areas =
+        [(RegClass::General, SAVED_GENERALS), (RegClass::Vector, 0), (RegClass::Mask, SAVED_MASKS)];
+    let saved = areas.into_iter().flat_map(move |(class, first)| {
+        let place = move |number| state!(save_area).plus(first + number * slot_bytes(isa, class));
+        allocatable(isa, class).map(move |number| (Reg { class, number }, place(number as usize)))
+    });
+    std::iter::once((FRAME, state!(suspended))).chain(saved)
+}
+
+/// Where operands without a register are put, for the `reg`, `vvvv` and `r/m` fields.
+fn scratch(isa: InstructionSet, class: RegClass) -> [u32; 3] {
+    let first = allocatable(isa, class).end;
+    match class {
+        RegClass::General => [RAX, RCX, RDX].map(|reg| reg.number),
+        RegClass::Vector => [first, first + 1, first + 2],
+        RegClass::Mask => [0, first, first + 1],
+    }
 }
 
 impl Assembler<'_> {
     fn put(&mut self, inst: Inst) {
         if !matches!(inst.as_copy(), Some((to, from)) if from == to.into()) {
-            inst.encode(&mut self.out);
+            inst.encode(self.isa, &mut self.out);
         }
     }
 
@@ -163,12 +171,12 @@ impl Assembler<'_> {
         self.next_chunk();
 
         let (resume, continuation) = (self.out.len(), state!(save_area).plus(SAVED_GENERALS));
-        suspended().for_each(|(reg, place)| self.put(Inst::copy(reg, place)));
+        suspended(self.isa).for_each(|(reg, place)| self.put(Inst::copy(reg, place)));
         self.put(JMP.only(continuation));
 
         self.item(&Item::Label(self.suspend));
         self.put(Inst::save(continuation, RAX));
-        suspended().for_each(|(reg, place)| self.put(Inst::save(place, reg)));
+        suspended(self.isa).for_each(|(reg, place)| self.put(Inst::save(place, reg)));
         self.item(&Item::Label(self.leave));
         self.put(Inst::save(state!(fuel), FUEL));
         self.out.extend(VZEROUPPER);
@@ -262,13 +270,17 @@ impl Assembler<'_> {
         {
             return self.put(Inst::save(slot, from));
         }
+        if inst.as_copy().is_some_and(|(to, from)| self.location(to.into()) == self.location(from))
+        {
+            return;
+        }
         let mut written = None;
         let mut real = |this: &mut Self, reg: Reg, field: usize, how| match this
             .location(reg.into())
         {
             Rm::Reg(real) => real,
             Rm::Mem(slot) => {
-                let scratch = Reg { class: reg.class, number: SCRATCH[reg.class as usize][field] };
+                let scratch = Reg { class: reg.class, number: scratch(this.isa, reg.class)[field] };
                 if how != Use::Write {
                     this.put(Inst::copy(scratch, slot));
                 }
@@ -281,15 +293,17 @@ impl Assembler<'_> {
         let [reg_use, rm_use] = inst.uses();
         inst.reg = inst.reg.map(|reg| real(self, reg, 0, reg_use));
         inst.second = inst.second.map(|reg| real(self, reg, 1, Use::Read));
-        // No instruction has both a mask and a mask in `r/m`, or both an index and `vvvv` of a
-        // register class.
+        // No instruction has a mask and an `r/m` register of its class that both need a scratch
+        // register, nor a general register both as an index and in `vvvv`.
         inst.mask = inst.mask.map(|reg| real(self, reg, 2, Use::Read));
         inst.rm = match inst.rm {
             Rm::Reg(_) if rm_use == Use::Read && inst.op.takes_memory => self.location(inst.rm),
             Rm::Reg(reg) => real(self, reg, 2, rm_use).into(),
             Rm::Mem(mem) => Rm::Mem(Mem {
                 base: mem.base.map(|reg| real(self, reg, 2, Use::Read)),
-                index: mem.index.map(|reg| real(self, reg, 1, Use::Read)),
+                index: mem.index.map(|reg| {
+                    real(self, reg, if reg.class == RegClass::Vector { 2 } else { 1 }, Use::Read)
+                }),
                 ..mem
             }),
         };

@@ -10,10 +10,10 @@ use zemock_ir::vcode::{Kind, SiteKind, SpaceHint, VInst, VReg};
 
 use super::Lowering;
 use super::values::Value;
-use crate::avx512::buffer::{Item, Label};
-use crate::avx512::operands::{bounds, header};
-use crate::avx512::x86::*;
 use crate::code::{Guard, GuardedAccess};
+use crate::x64::buffer::{Item, Label};
+use crate::x64::operands::{bounds, header};
+use crate::x64::x86::*;
 
 /// Fewer accesses than this do not repay the second copy.
 const MIN_GUARDED: usize = 3;
@@ -44,9 +44,14 @@ struct Group {
 }
 
 impl Lowering<'_> {
-    /// Lowers the instructions of a block, with guards where they pay.
-    pub fn block_body(&mut self, mut insts: &[VInst]) {
+    /// Lowers instructions that follow one another, with guards where they pay.
+    pub fn straight_line(&mut self, mut insts: &[VInst]) {
         while let [inst, ..] = insts {
+            if let Some(count) = self.interleaved_run(insts) {
+                self.interleave(&insts[..count]);
+                insts = &insts[count..];
+                continue;
+            }
             let groups =
                 if self.candidate(inst, 0).is_some() { self.groups(insts) } else { Vec::new() };
             let accesses: usize = groups.iter().map(|group| group.members.len()).sum();
@@ -63,13 +68,13 @@ impl Lowering<'_> {
     /// An instruction as an access that a guard could cover: a plain one, whose lanes have a known
     /// pattern, and whose base is computed already. Accesses that are recorded need their own checks.
     fn candidate(&self, inst: &VInst, index: usize) -> Option<(GuardKey, Candidate)> {
-        let Kind::Access(addressing, SpaceHint::Global | SpaceHint::Any) = inst.kind else {
+        let Kind::Access(_, SpaceHint::Global | SpaceHint::Any) = inst.kind else {
             return None;
         };
         let SiteKind::Plain(access) = self.code.sites[inst.site].kind else { return None };
-        let span =
-            self.pattern(inst, addressing).filter(|_| !addressing.is_indexed())?.span(inst.width);
-        let (base, variable) = (inst.args[0], self.named_variable(inst).map(|named| named.0));
+        let span = self.pattern(inst)?.span(inst.width, self.code.lanes);
+        let (base, variable) =
+            (inst.args[0], self.named_variable(inst, inst.args[0]).map(|named| named.0));
         // Adding a pointer would lead to another allocation.
         let sum =
             self.facts(base).sum.filter(|sum| variable.is_some() || self.facts(sum[1]).is_scaled);
@@ -84,7 +89,9 @@ impl Lowering<'_> {
         let mut groups: Vec<Group> = Vec::new();
         let mut numbers = FxHashMap::default();
         for (index, inst) in insts.iter().enumerate().take(MAX_RUN) {
-            if let Kind::Other | Kind::AtomicSum { .. } = inst.kind {
+            if matches!(inst.kind, Kind::Other | Kind::AtomicSum { .. })
+                || self.interleaved_run(&insts[index..]).is_some()
+            {
                 break;
             }
             let Some((key, candidate)) = self.candidate(inst, index) else { continue };
@@ -111,12 +118,6 @@ impl Lowering<'_> {
         let mut operands = FxHashMap::default();
         for Group { key, members } in groups {
             let (host, first) = (self.guard(insts, *key, members, checked), &members[0]);
-            if key.variable.is_none()
-                && first.addend.is_none()
-                && first.span > size_of::<u64>() as u64
-            {
-                self.prefetch(host.at(0));
-            }
             for member in members {
                 let distance = insts[member.index].offset.wrapping_sub(insts[first.index].offset);
                 operands.insert(member.index, (host.at(distance as i64), member.addend));
@@ -125,7 +126,7 @@ impl Lowering<'_> {
         let end = operands.keys().max().map_or(0, |last| last + 1);
         let mut count = 0;
         for (index, inst) in insts[..end].iter().enumerate() {
-            self.annotate(|code| format!("guarded: {}", code.describe(inst)));
+            self.begin(inst, "guarded: ");
             match (operands.get(&index), inst.kind) {
                 (Some(&(place, None)), _) => self.unchecked(inst, place),
                 (Some(&(place, Some(addend))), _) => {
@@ -147,7 +148,7 @@ impl Lowering<'_> {
         let results = defining.map(|inst| inst.result.index());
         let unchecked: Vec<_> =
             results.filter_map(|index| Some((index, self.values[index].take()?))).collect();
-        self.variables.clear();
+        self.available = Default::default();
         self.cold(checked, done, |this| {
             insts[..count].iter().for_each(|inst| this.instruction(inst));
             for (index, value) in unchecked {
@@ -157,7 +158,7 @@ impl Lowering<'_> {
                 this.out.items.extend(copies);
             }
         });
-        self.variables.clear();
+        self.available = Default::default();
         self.out.place(done);
         count
     }

@@ -9,13 +9,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
-use super::buffer::{CodeBuffer, Item, Use, VECTOR_BYTES};
-use super::operands::{FRAME, STORAGE};
+use super::buffer::{CodeBuffer, Item, Use};
+use super::operands::{FRAME, STORAGE, allocatable, slot_bytes};
 use super::x86::{Mem, Reg, RegClass, Rm};
 
-/// By register class. The others have fixed roles, or hold operands that come from memory.
-const FREE: [Range<u32>; 3] = [6..15, 0..29, 1..6];
-const SLOT_BYTES: [usize; 3] = [8, VECTOR_BYTES, 2];
 /// How much more often an instruction is guessed to run for each loop around it, and in cold code.
 const LOOP_WEIGHT: f32 = 8.0;
 const COLD_WEIGHT: f32 = 1.0 / 64.0;
@@ -200,7 +197,7 @@ pub fn allocate(buffer: &CodeBuffer, frame_start: usize, shared_start: usize) ->
     // Small slots come first, so that they share cache lines.
     for class in [RegClass::Mask, RegClass::General, RegClass::Vector] {
         let members = used.iter().copied().filter(|&index| buffer.classes[index] == class);
-        allocation.choose_slots(&liveness, members, SLOT_BYTES[class as usize]);
+        allocation.choose_slots(&liveness, members, slot_bytes(buffer.isa, class));
     }
     allocation.locations = liveness
         .representatives
@@ -232,7 +229,7 @@ fn choose_registers(buffer: &CodeBuffer, liveness: &Liveness, used: &[usize]) ->
             let previous = taken[number as usize].range(..times.end).next_back();
             previous.is_none_or(|(_, &end)| end <= times.start)
         };
-        if let Some(number) = hint.into_iter().chain(FREE[class as usize].clone()).find(is_free) {
+        if let Some(number) = hint.into_iter().chain(allocatable(buffer.isa, class)).find(is_free) {
             taken[number as usize].insert(times.start, times.end);
             locations[index].register = Some(Reg { class, number });
             locations[index].is_written_through =

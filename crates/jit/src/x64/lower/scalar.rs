@@ -1,18 +1,12 @@
 //! Operations on integers that are one for the whole chunk, in general registers.
 
-use zemock_ir::chunk::LANES;
 use zemock_ir::ops::Width::{self, W8, W32, W64};
 use zemock_ir::ops::{Func, Std};
-use zemock_ir::vcode::Class;
-use zemock_ir::vcode::VInst;
-use zemock_ir::vcode::VReg;
+use zemock_ir::vcode::{Class, VInst, VReg};
 
-use super::Lowering;
-use crate::avx512::buffer::Label;
-use crate::avx512::x86::*;
-
-const GENERAL: RegClass = RegClass::General;
-const MAX_STRIDE: u64 = 1 << 16;
+use super::{GENERAL, Lowering};
+use crate::x64::simd::{Comparison, Mask};
+use crate::x64::x86::*;
 
 impl Lowering<'_> {
     /// None if it is better done on a vector.
@@ -37,11 +31,11 @@ impl Lowering<'_> {
             Func::SDiv | Func::SRem if width < W64 => self.divide(func, a, b),
             Func::Resize => {
                 let from = self.scalar(a);
-                return Some(self.out.unary(GENERAL, zero_extend(width), from));
+                return Some(self.out.compute(GENERAL, zero_extend(width), from));
             }
             Func::SignExtend => {
                 let from = self.scalar(a);
-                self.out.unary(GENERAL, sign_extend(self.width(a)).of(width), from)
+                self.out.compute(GENERAL, sign_extend(self.width(a)).of(width), from)
             }
             Func::Select => {
                 let [test, yes, no] = [a, b, c].map(|arg| self.scalar(arg));
@@ -60,7 +54,11 @@ impl Lowering<'_> {
                 self.out.make(GENERAL, |to| SET.when(cond).only(to))
             }
         };
-        Some(if width < W32 { self.out.unary(GENERAL, zero_extend(width), result) } else { result })
+        Some(if width < W32 {
+            self.out.compute(GENERAL, zero_extend(width), result)
+        } else {
+            result
+        })
     }
 
     /// Sets the flags for a comparison of integers, and returns the condition for true.
@@ -76,56 +74,68 @@ impl Lowering<'_> {
         Some(cond)
     }
 
-    /// Jumps to `otherwise` unless a comparison of rising lanes with a bound gives `answer` in all.
-    /// None, with nothing emitted, if it is no such comparison.
-    pub fn unless_all(
+    /// Compares lanes that count up by one with a bound, which takes no vector: those below it are
+    /// the first so many. `by_lane` is for when the lanes wrap round. None, with nothing emitted, if
+    /// it is no such comparison.
+    pub fn compare_rising(
         &mut self,
-        func: Func,
+        comparison: Comparison,
+        is_signed: bool,
         args: [VReg; 2],
-        answer: bool,
-        otherwise: Label,
-    ) -> Option<()> {
+        by_lane: impl FnOnce(&mut Self) -> Mask,
+    ) -> Option<Mask> {
         let [left, right] = args.map(|arg| match self.code[arg].class {
             Class::Uniform => Some((arg, 0)),
-            _ => self.facts(arg).affine,
+            _ => self.facts(arg).affine.filter(|_| self.width(arg) >= W32),
         });
-        let (rising, stride, bound, is_mirrored) = match (left?, right?) {
-            ((rising, stride @ 1..MAX_STRIDE), (bound, 0)) => (rising, stride, bound, false),
-            ((bound, 0), (rising, stride @ 1..MAX_STRIDE)) => (rising, stride, bound, true),
+        let (rising, bound, is_mirrored) = match (left?, right?) {
+            ((rising, 1), (bound, 0)) => (rising, bound, false),
+            ((bound, 0), (rising, 1)) => (rising, bound, true),
             _ => return None,
         };
-        let (width, reach) = (self.width(rising), (stride * (LANES as u64 - 1)) as i32);
-        let wraps = match func {
-            _ if width < W32 => return None,
-            Func::Eq | Func::Ne if answer == (func == Func::Ne) => {
-                let distance = self.arithmetic(SUB, bound, rising);
-                self.out.push(CMP.with_constant().only(distance).immediate(reach));
-                self.out.jump_if(Cond::BelowOrEqual, otherwise);
-                return Some(());
-            }
-            Func::ULt | Func::ULe => Cond::Below,
-            Func::SLt | Func::SLe => Cond::Less,
-            _ => return None,
-        };
-        let first = self.scalar(rising);
-        let last = self.out.unary(GENERAL, LEA.of(width), first.at(reach));
-        // The lane that is the likeliest to give the other answer.
-        let [lane, bound] = [if answer == is_mirrored { first } else { last }, self.scalar(bound)];
-        self.out.push(if is_mirrored {
-            CMP.of(width).on(bound, lane)
-        } else {
-            CMP.of(width).on(lane, bound)
-        });
-        let holds = condition(func)?;
-        self.out.jump_if(if answer { holds.inverse() } else { holds }, otherwise);
-        self.out.push(CMP.of(width).on(last, first));
-        self.out.jump_if(wraps, otherwise);
-        Some(())
+        let (width, reach) = (self.width(rising), self.code.lanes as u64 - 1);
+        let [first, bound] = [rising, bound].map(|it| self.scalar(it));
+        let distance = self.out.update(bound, |it| SUB.of(width).on(it, first));
+        let zero = self.out.constant(0);
+        if let Comparison::Equal | Comparison::NotEqual = comparison {
+            let one = self.out.constant(1);
+            let bits = self.out.make(GENERAL, |to| SHLX.of(W64).on(to, one).and(distance));
+            self.out.push(CMP.with_constant().only(distance).immediate(reach as i32));
+            self.out.push(CMOV.when(Cond::Above).on(bits, zero));
+            let equal = Mask::Bits(bits);
+            return Some(if comparison == Comparison::Equal { equal } else { self.out.not(equal) });
+        }
+        // One that is mirrored is the opposite of the other comparison.
+        let has_bound = (comparison == Comparison::LessOrEqual) != is_mirrored;
+        let less = if is_signed { Cond::Less } else { Cond::Below };
+        let (most, ones) = (self.out.constant(u64::BITS.into()), self.out.constant(u64::MAX));
+        self.out.push(CMP.on(distance, most));
+        self.out.push(CMOV.when(Cond::Above).on(distance, most));
+        let count = self.out.compute(GENERAL, LEA, distance.at(i32::from(has_bound)));
+        let bits = self.out.make(GENERAL, |to| BZHI.on(to, ones).and(count));
+        self.out.push(CMP.of(width).on(bound, first));
+        self.out.push(CMOV.when(less).on(bits, zero));
+        if is_mirrored {
+            self.out.push(NOT.only(bits));
+        }
+        if self.code[rising].low_bits.carry_free(reach, width).is_none() {
+            let ([wraps, done], last) =
+                (self.labels(), self.out.compute(GENERAL, LEA.of(width), first.at(reach)));
+            self.out.push(CMP.of(width).on(last, first));
+            self.out.jump_if(less, wraps);
+            self.cold(wraps, done, |this| {
+                let mask = by_lane(this);
+                let exact = this.out.bits(mask);
+                this.out.push(Inst::copy(bits, exact));
+            });
+            self.out.place(done);
+        }
+        Some(Mask::Bits(bits))
     }
 
-    pub fn signed_scalar(&mut self, register: VReg) -> Reg {
+    fn signed_scalar(&mut self, register: VReg) -> Reg {
         let scalar = self.scalar(register);
-        self.out.unary(GENERAL, sign_extend(self.width(register)), scalar)
+        self.out.compute(GENERAL, sign_extend(self.width(register)), scalar)
     }
 
     fn choose(&mut self, cond: Cond, yes: Reg, no: Reg) -> Reg {
@@ -168,7 +178,7 @@ impl Lowering<'_> {
         let is_quotient = matches!(func, Func::SDiv | Func::UDiv);
         let operand = if is_signed { Self::signed_scalar } else { Self::scalar };
         let (dividend, divisor, done) = (operand(self, a), operand(self, b), self.out.label());
-        let by_zero = if is_quotient { self.constant(u64::MAX) } else { dividend };
+        let by_zero = if is_quotient { self.out.constant(u64::MAX) } else { dividend };
         let result = self.out.copy(GENERAL, by_zero);
         self.out.push(TEST.on(divisor, divisor));
         self.out.jump_if(Cond::Equal, done);
@@ -182,7 +192,7 @@ impl Lowering<'_> {
         self.out.push(if is_signed { IDIV } else { DIV }.only(divisor));
         self.out.push(MOV.on(result, if is_quotient { RAX } else { RDX }));
         self.out.place(done);
-        self.out.unary(GENERAL, zero_extend(self.width(a)), result)
+        self.out.compute(GENERAL, zero_extend(self.width(a)), result)
     }
 }
 

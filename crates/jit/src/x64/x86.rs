@@ -5,6 +5,8 @@
 
 use zemock_ir::ops::Width;
 
+use crate::code::InstructionSet;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RegClass {
     General,
@@ -127,7 +129,12 @@ enum Scheme {
     Legacy,
     Vex,
     Evex,
+    /// VEX with AVX2, and EVEX with AVX-512.
+    Either,
 }
+
+/// In place of a length: that of the instruction set's widest vectors.
+const FULL_LENGTH: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Opcode {
@@ -135,6 +142,7 @@ pub struct Opcode {
     /// The prefix, the escape and the byte, as the manuals write them: `0x66_38_40`.
     code: u32,
     wide: bool,
+    is_locked: bool,
     length: u8,
     /// What stands in the `reg` field when no operand does.
     digit: u8,
@@ -149,6 +157,7 @@ const fn legacy(code: u32, effect: Effect) -> Opcode {
         scheme: Scheme::Legacy,
         code,
         wide: true,
+        is_locked: false,
         length: 0,
         digit: 0,
         immediate_bytes: 0,
@@ -164,6 +173,16 @@ const fn vex(code: u32) -> Opcode {
 
 const fn evex(code: u32) -> Opcode {
     Opcode { scheme: Scheme::Evex, length: 2, ..vex(code) }
+}
+
+/// An instruction of AVX2 only, on whole vectors.
+const fn avx2(code: u32) -> Opcode {
+    Opcode { length: 1, ..vex(code) }
+}
+
+/// An instruction that both sets have, on whole vectors.
+const fn either(code: u32) -> Opcode {
+    Opcode { scheme: Scheme::Either, length: FULL_LENGTH, ..vex(code) }
 }
 
 /// An operation on two masks.
@@ -196,6 +215,19 @@ impl Opcode {
 
     pub const fn when(self, cond: Cond) -> Self {
         Self { code: self.code | cond as u32, reads_flags: true, ..self }
+    }
+
+    /// Whether a vector instruction's sources may change places. Which NaN comes out is left open.
+    pub fn commutes(self) -> bool {
+        let floats = [VFADD, VFMUL].into_iter().flat_map(|op| [op, op.float(W64)]);
+        floats
+            .chain([VAND, VOR, VXOR, VMUL, VFMADD, VFMSUB, vadd(W32), vadd(W64)])
+            .any(|op| op.code == self.code)
+    }
+
+    /// On the low 128 bits of vectors.
+    pub const fn short(self) -> Self {
+        Self { length: 0, ..self }
     }
 
     const fn digit(self, digit: u8) -> Self {
@@ -248,12 +280,15 @@ pub const SHLX: Opcode = vex(0x66_38_f7);
 pub const SHRX: Opcode = vex(0xf2_38_f7);
 pub const SARX: Opcode = vex(0xf3_38_f7);
 pub const PDEP: Opcode = vex(0xf2_38_f5);
+pub const BZHI: Opcode = vex(0x38_f5).of(W64);
+pub const ANDN: Opcode = vex(0x38_f2).of(W64);
+pub const NOT: Opcode = legacy(0xf7, UpdatesRm).digit(2);
+pub const LOCK_CMPXCHG: Opcode = Opcode { is_locked: true, ..legacy(0x0f_b1, Hidden) };
+pub const LZCNT: Opcode = legacy(0xf3_0f_bd, Sets);
 pub const TZCNT: Opcode = legacy(0xf3_0f_bc, Sets);
 pub const POPCNT: Opcode = legacy(0xf3_0f_b8, Sets);
-pub const BSR: Opcode = legacy(0x0f_bd, Sets);
 pub const SET: Opcode = legacy(0x0f_90, SetsRm).of(W8);
 pub const CMOV: Opcode = legacy(0x0f_40, Updates);
-pub const PREFETCH: Opcode = legacy(0x0f_18, Hidden).digit(1).of(W32);
 pub const JMP: Opcode = legacy(0xff, Hidden).digit(4).of(W32);
 pub const PUSH: Opcode = JMP.digit(6);
 pub const POP: Opcode = legacy(0x8f, Hidden).of(W32);
@@ -279,93 +314,154 @@ pub const KSTORE: Opcode = vex(0x0f_91).effect(SetsRm);
 pub const KMOV_FROM_GENERAL: Opcode = vex(0x0f_92).in_register();
 pub const KMOV_TO_GENERAL: Opcode = vex(0x0f_93).in_register();
 pub const KNOT: Opcode = vex(0x0f_44).in_register();
-pub const KORTEST: Opcode = vex(0x0f_98).in_register().effect(Flags);
-pub const KSHIFTR: Opcode = vex(0x66_3a_30).of(W64).in_register().immediate(1);
+pub const KMOV_BYTE_TO_GENERAL: Opcode = vex(0x66_0f_93).in_register();
 pub const KAND: Opcode = masks(0x0f_41);
-pub const KANDN: Opcode = masks(0x0f_42);
 pub const KOR: Opcode = masks(0x0f_45);
 pub const KXOR: Opcode = masks(0x0f_47);
-pub const KUNPACK: Opcode = masks(0x66_0f_4b);
 
-pub const VMOV: Opcode = evex(0xf3_0f_6f);
-pub const VMOV_TO_GENERAL: Opcode = Opcode { length: 0, ..evex(0x66_0f_7e).effect(SetsRm) };
-pub const VBROADCAST_GENERAL: Opcode = evex(0x66_38_7c).in_register();
-pub const VMUL: Opcode = evex(0x66_38_40);
-pub const VMUL_UNSIGNED_HALVES: Opcode = evex(0x66_0f_f4).of(W64);
-pub const VAND: Opcode = evex(0x66_0f_db);
-pub const VOR: Opcode = evex(0x66_0f_eb);
-pub const VXOR: Opcode = evex(0x66_0f_ef);
-pub const VSHL: Opcode = evex(0x66_38_47);
-pub const VSHR: Opcode = evex(0x66_38_45);
-pub const VSAR: Opcode = evex(0x66_38_46);
-pub const VROL: Opcode = evex(0x66_38_15);
-pub const VLZCNT: Opcode = evex(0x66_38_44);
-pub const VMIN_SIGNED: Opcode = evex(0x66_38_39);
-pub const VMIN_UNSIGNED: Opcode = evex(0x66_38_3b);
-pub const VMAX_SIGNED: Opcode = evex(0x66_38_3d);
-pub const VMAX_UNSIGNED: Opcode = evex(0x66_38_3f);
-pub const VCMP_SIGNED: Opcode = evex(0x66_3a_1f).immediate(1);
-pub const VCMP_UNSIGNED: Opcode = evex(0x66_3a_1e).immediate(1);
-pub const VTEST: Opcode = evex(0x66_38_27);
-pub const VBLEND: Opcode = evex(0x66_3864);
-pub const VPERMUTE: Opcode = evex(0x66_38_36);
-pub const VPERMUTE_TWO: Opcode = evex(0x66_38_7e).effect(Updates);
-pub const VZERO_EXTEND: Opcode = evex(0x66_38_35);
-pub const VSIGN_EXTEND: Opcode = evex(0x66_38_25);
-pub const VINSERT_HALF: Opcode = evex(0x66_3a_3a).of(W64).immediate(1);
-pub const VEXTRACT_HALF: Opcode = evex(0x66_3a_3b).of(W64).immediate(1).effect(SetsRm);
-pub const VGATHER: Opcode = evex(0x66_38_91).effect(Updates);
-pub const VSCATTER: Opcode = evex(0x66_38_a1).effect(SetsRm);
+pub const VMOV: Opcode = either(0xf3_0f_6f);
+pub const VSTORE: Opcode = either(0xf3_0f_7f).effect(SetsRm);
+/// Past the caches, to an address that is a multiple of the vector's size.
+pub const VSTREAM: Opcode = either(0x66_0f_e7).effect(SetsRm);
+pub const VMOV_TO_GENERAL: Opcode = either(0x66_0f_7e).effect(SetsRm).short();
+pub const VMOV_FROM_GENERAL: Opcode = either(0x66_0f_6e).short();
+/// Of 64 bits only with AVX-512, as are `VSAR`, `VMIN` and `VMAX`.
+pub const VMUL: Opcode = either(0x66_38_40);
+pub const VMUL_UNSIGNED_HALVES: Opcode = either(0x66_0f_f4).of(W64);
+pub const VMUL_SIGNED_HALVES: Opcode = either(0x66_38_28).of(W64);
+pub const VAND: Opcode = either(0x66_0f_db);
+pub const VANDN: Opcode = either(0x66_0f_df);
+pub const VOR: Opcode = either(0x66_0f_eb);
+pub const VXOR: Opcode = either(0x66_0f_ef);
+pub const VSHL: Opcode = either(0x66_38_47);
+pub const VSHR: Opcode = either(0x66_38_45);
+pub const VSAR: Opcode = either(0x66_38_46);
+pub const VMIN_SIGNED: Opcode = either(0x66_38_39);
+pub const VMIN_UNSIGNED: Opcode = either(0x66_38_3b);
+pub const VMAX_SIGNED: Opcode = either(0x66_38_3d);
+pub const VMAX_UNSIGNED: Opcode = either(0x66_38_3f);
+pub const VPERMUTE: Opcode = either(0x66_38_36);
+/// In each 128 bits: by an immediate, two words of each operand by one, and bytes by a vector.
+pub const VSHUFFLE: Opcode = either(0x66_0f_70).immediate(1);
+pub const VSHUFFLE_TWO: Opcode = either(0x0f_c6).immediate(1);
+pub const VSHUFFLE_BYTES: Opcode = either(0x66_38_00);
+/// Into 128 bits.
+pub const VINSERT_ELEMENT: Opcode = either(0x66_3a_22).short().immediate(1);
+pub const VZERO_EXTEND: Opcode = either(0x66_38_35);
+pub const VSIGN_EXTEND: Opcode = either(0x66_38_25);
 
-pub const VFADD: Opcode = evex(0x0f_58);
-pub const VFSUB: Opcode = evex(0x0f_5c);
-pub const VFMUL: Opcode = evex(0x0f_59);
-pub const VFDIV: Opcode = evex(0x0f_5e);
-pub const VFMIN: Opcode = evex(0x0f_5d);
-pub const VFMAX: Opcode = evex(0x0f_5f);
-pub const VSQRT: Opcode = evex(0x0f_51);
-pub const VFCMP: Opcode = evex(0x0f_c2).immediate(1);
+pub const VFADD: Opcode = either(0x0f_58);
+pub const VFSUB: Opcode = either(0x0f_5c);
+pub const VFMUL: Opcode = either(0x0f_59);
+pub const VFDIV: Opcode = either(0x0f_5e);
+pub const VFMIN: Opcode = either(0x0f_5d);
+pub const VFMAX: Opcode = either(0x0f_5f);
+pub const VSQRT: Opcode = either(0x0f_51);
+pub const VFCMP: Opcode = either(0x0f_c2).immediate(1);
 /// To floats of the other width.
-pub const VFRESIZE: Opcode = evex(0x0f_5a);
-pub const VFMADD: Opcode = evex(0x66_38_b8).effect(Updates);
-pub const VFMSUB: Opcode = evex(0x66_38_ba).effect(Updates);
+pub const VFRESIZE: Opcode = either(0x0f_5a);
+/// The operand in `reg` is the addend.
+pub const VFMADD: Opcode = either(0x66_38_b8).effect(Updates);
+pub const VFMSUB: Opcode = either(0x66_38_ba).effect(Updates);
+pub const VINT_TO_FLOAT: Opcode = either(0x0f_5b);
+pub const VINT_TO_DOUBLE: Opcode = either(0xf3_0f_e6);
+pub const VFLOAT_TO_INT: Opcode = either(0xf3_0f_5b);
+pub const VHALF_TO_FLOAT: Opcode = either(0x66_38_13);
+pub const VFLOAT_TO_HALF: Opcode = either(0x66_3a_1d).immediate(1).effect(SetsRm);
 
 pub const fn vadd(width: Width) -> Opcode {
-    evex(if matches!(width, W64) { 0x66_0f_d4 } else { 0x66_0f_fe }).of(width)
+    either(if matches!(width, W64) { 0x66_0f_d4 } else { 0x66_0f_fe }).of(width)
 }
 
 pub const fn vsub(width: Width) -> Opcode {
-    evex(if matches!(width, W64) { 0x66_0f_fb } else { 0x66_0f_fa }).of(width)
+    either(if matches!(width, W64) { 0x66_0f_fb } else { 0x66_0f_fa }).of(width)
 }
 
 pub const fn vround(width: Width) -> Opcode {
-    evex(if matches!(width, W64) { 0x66_3a_09 } else { 0x66_3a_08 }).of(width).immediate(1)
+    either(if matches!(width, W64) { 0x66_3a_09 } else { 0x66_3a_08 }).of(width).immediate(1)
 }
 
-/// From memory, for 32 or 64 bits.
+/// From memory or from a vector's first lane. With AVX-512, 64 bits also need [`Opcode::of`].
 pub const fn vbroadcast(width: Width) -> Opcode {
-    evex(if matches!(width, W64) { 0x66_38_59 } else { 0x66_38_58 }).of(width)
+    either(if matches!(width, W64) { 0x66_38_59 } else { 0x66_38_58 })
 }
 
 /// Widens what is narrower than 32 bits.
 pub const fn vload(width: Width) -> Opcode {
-    evex([0x66_38_31, 0x66_38_33, 0xf3_0f_6f, 0xf3_0f_6f][width as usize]).of(width)
+    either([0x66_38_31, 0x66_38_33, 0xf3_0f_6f, 0xf3_0f_6f][width as usize]).of(width)
 }
 
-pub const fn vstore(width: Width) -> Opcode {
-    evex([0xf3_38_31, 0xf3_38_33, 0xf3_0f_7f, 0xf3_0f_7f][width as usize]).of(width).effect(SetsRm)
+pub const fn vgather(index: Width, element: Width) -> Opcode {
+    either(if matches!(index, W64) { 0x66_38_91 } else { 0x66_38_90 }).of(element).effect(Updates)
 }
 
-/// To floats that are no wider than the integers.
-pub const fn vto_float(signed: bool, from: Width, to: Width) -> Opcode {
-    let codes = if matches!(to, W64) { [0xf3_0f_7a, 0xf3_0f_e6] } else { [0xf2_0f_7a, 0x0f_5b] };
-    evex(codes[signed as usize]).of(from)
+/// What only AVX2 has, or has in this form.
+pub mod avx2 {
+    use super::*;
+
+    pub const VEXTRACT_HALF: Opcode = avx2(0x66_3a_39).immediate(1).effect(SetsRm);
+    pub const VINSERT_HALF: Opcode = avx2(0x66_3a_38).immediate(1);
+    pub const VPERMUTE_PAIRS: Opcode = avx2(0x66_3a_00).of(W64).immediate(1);
+    pub const VBLEND_CONSTANT: Opcode = avx2(0x66_3a_02).immediate(1);
+    pub const VPACK_WORDS: Opcode = avx2(0x66_38_2b);
+    pub const VPACK_SHORTS: Opcode = avx2(0x66_0f_67);
+    /// These two have their mask in `vvvv`.
+    pub const VMASKED_LOAD: Opcode = avx2(0x66_38_8c);
+    pub const VMASKED_STORE: Opcode = avx2(0x66_38_8e).effect(SetsRm);
+
+    pub const fn vequal(width: Width) -> Opcode {
+        avx2(if matches!(width, W64) { 0x66_38_29 } else { 0x66_0f_76 })
+    }
+
+    pub const fn vgreater(width: Width) -> Opcode {
+        avx2(if matches!(width, W64) { 0x66_38_37 } else { 0x66_0f_66 })
+    }
+
+    /// By the signs of a mask, whose register is named in the immediate.
+    pub const fn vblend(width: Width) -> Opcode {
+        avx2(if matches!(width, W64) { 0x66_3a_4b } else { 0x66_3a_4a }).immediate(1)
+    }
+
+    pub const fn vsigns(width: Width) -> Opcode {
+        avx2(0x0f_50).float(width).of(W32).in_register()
+    }
 }
 
-/// Truncates floats to integers of their own width.
-pub const fn vto_integer(signed: bool, width: Width) -> Opcode {
-    let codes = if matches!(width, W64) { [0x66_0f_78, 0x66_0f_7a] } else { [0x0f_78, 0xf3_0f_5b] };
-    evex(codes[signed as usize]).of(width)
+/// What only AVX-512 has, or has in this form.
+pub mod avx512 {
+    use super::*;
+
+    pub const VEXTRACT_HALF: Opcode = evex(0x66_3a_3b).of(W64).immediate(1).effect(SetsRm);
+    pub const VINSERT_HALF: Opcode = evex(0x66_3a_3a).of(W64).immediate(1);
+    pub const VBROADCAST_GENERAL: Opcode = evex(0x66_38_7c).in_register();
+    /// Multiplies by a power of two.
+    pub const VSCALE: Opcode = evex(0x66_38_2c);
+    pub const VROL: Opcode = evex(0x66_38_15);
+    pub const VLZCNT: Opcode = evex(0x66_38_44);
+    pub const VCMP_SIGNED: Opcode = evex(0x66_3a_1f).immediate(1);
+    pub const VCMP_UNSIGNED: Opcode = evex(0x66_3a_1e).immediate(1);
+    pub const VBLEND: Opcode = evex(0x0066_3864);
+    pub const VPERMUTE_TWO: Opcode = evex(0x66_38_7e).effect(Updates);
+
+    /// Narrows what is narrower than 32 bits.
+    pub const fn vstore(width: Width) -> Opcode {
+        let codes = [0xf3_38_31, 0xf3_38_33, 0xf3_0f_7f, 0xf3_0f_7f];
+        evex(codes[width as usize]).of(width).effect(SetsRm)
+    }
+
+    /// To floats that are no wider than the integers.
+    pub const fn vto_float(signed: bool, from: Width, to: Width) -> Opcode {
+        let codes =
+            if matches!(to, W64) { [0xf3_0f_7a, 0xf3_0f_e6] } else { [0xf2_0f_7a, 0x0f_5b] };
+        evex(codes[signed as usize]).of(from)
+    }
+
+    /// Truncates floats to integers of their own width.
+    pub const fn vto_integer(signed: bool, width: Width) -> Opcode {
+        let codes =
+            if matches!(width, W64) { [0x66_0f_78, 0x66_0f_7a] } else { [0x0f_78, 0xf3_0f_5b] };
+        evex(codes[signed as usize]).of(width)
+    }
 }
 
 /// The immediates of vector comparisons.
@@ -374,8 +470,6 @@ pub mod predicate {
     pub const LESS: i32 = 1;
     pub const LESS_OR_EQUAL: i32 = 2;
     pub const UNORDERED: i32 = 3;
-    pub const NOT_EQUAL: i32 = 4;
-    pub const NOT_LESS: i32 = 5;
     pub const ORDERED: i32 = 7;
     pub const ORDERED_NOT_EQUAL: i32 = 12;
     pub const ORDERED_GREATER_OR_EQUAL: i32 = 13;
@@ -404,7 +498,7 @@ impl Inst {
     }
 
     pub fn save(to: Mem, from: Reg) -> Self {
-        [store(W64), vstore(W32), KSTORE][from.class as usize].on(from, to)
+        [store(W64), VSTORE, KSTORE][from.class as usize].on(from, to)
     }
 
     /// The target and the source, if this only copies a whole register.
@@ -437,8 +531,16 @@ impl Inst {
     }
 
     /// Appends the bytes. No register may be virtual.
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        let (op, number) = (self.op, |reg: Option<Reg>| reg.map(|reg| reg.number as u8));
+    pub fn encode(&self, isa: InstructionSet, out: &mut Vec<u8>) {
+        let (mut op, number) = (self.op, |reg: Option<Reg>| reg.map(|reg| reg.number as u8));
+        if op.scheme == Scheme::Either {
+            let (scheme, full) = match isa {
+                InstructionSet::Avx2 => (Scheme::Vex, 1),
+                InstructionSet::Avx512 => (Scheme::Evex, 2),
+            };
+            (op.scheme, op.length) = (scheme, op.length.min(full));
+        }
+        let mut immediate = self.immediate;
         let (reg, second) = (number(self.reg).unwrap_or(op.digit), number(self.second));
         let (x, b, vector_index) = match self.rm {
             Rm::Reg(rm) => (rm.number as u8 >> 4, rm.number as u8 >> 3 & 1, None),
@@ -455,10 +557,14 @@ impl Inst {
         let sources = w << 7 | (!second.unwrap_or(0) & 15) << 3 | pp;
         match op.scheme {
             Scheme::Legacy => {
-                out.extend([prefix, 0x40 | w << 3 | rxb, escape].into_iter().filter(|&it| it != 0));
+                let prefixes = [0xf0 * u8::from(op.is_locked), prefix, 0x40 | w << 3 | rxb, escape];
+                out.extend(prefixes.into_iter().filter(|&it| it != 0));
             }
-            Scheme::Vex => out.extend([0xc4, !rxb << 5 | map, sources | op.length << 2]),
-            Scheme::Evex => {
+            Scheme::Vex => {
+                immediate |= i32::from(number(self.mask).unwrap_or(0)) << 4;
+                out.extend([0xc4, !rxb << 5 | map, sources | op.length << 2]);
+            }
+            Scheme::Evex | Scheme::Either => {
                 let high = !second.or(vector_index).unwrap_or(0) >> 4 & 1;
                 let masking = u8::from(self.zeroing) << 7 | number(self.mask).unwrap_or(0);
                 out.extend([0x62, !rxb << 5 | !reg & 16 | map, sources | 4]);
@@ -466,11 +572,11 @@ impl Inst {
             }
         }
         out.push(byte);
-        self.encode_operands((reg & 7) << 3, out);
-        out.extend(&self.immediate.to_le_bytes()[..op.immediate_bytes.into()]);
+        self.encode_operands((reg & 7) << 3, op.scheme, out);
+        out.extend(&immediate.to_le_bytes()[..op.immediate_bytes.into()]);
     }
 
-    fn encode_operands(&self, reg: u8, out: &mut Vec<u8>) {
+    fn encode_operands(&self, reg: u8, scheme: Scheme, out: &mut Vec<u8>) {
         const NO_INDEX: u8 = 4;
         let low = |reg: Reg| reg.number as u8 & 7;
         match self.rm {
@@ -482,8 +588,7 @@ impl Inst {
             }
             Rm::Mem(Mem { base: Some(base), index, shift, offset }) => {
                 // EVEX scales a short offset by a size that depends on the instruction.
-                let short =
-                    offset == 0 || self.op.scheme != Scheme::Evex && offset as i8 as i32 == offset;
+                let short = offset == 0 || scheme != Scheme::Evex && offset as i8 as i32 == offset;
                 let (mode, bytes) = if short { (0x40, 1) } else { (0x80, 4) };
                 if index.is_some() || low(base) == NO_INDEX {
                     let index = index.map_or(NO_INDEX, low);

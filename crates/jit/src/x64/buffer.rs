@@ -4,9 +4,11 @@
 use rustc_hash::FxHashMap;
 use zemock_ir::ops::Width;
 
-use super::x86::{Cond, Effect, Inst, Mem, Opcode, Reg, RegClass, Rm};
+use super::x86::{Cond, Effect, Inst, MOV_CONSTANT, Mem, Opcode, Reg, RegClass, Rm, TEST};
+use crate::code::InstructionSet;
 
-pub const VECTOR_BYTES: usize = 64;
+/// The size of the widest vector, and of each entry in the pool of constants.
+pub const MAX_VECTOR_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Label(pub usize);
@@ -35,8 +37,10 @@ pub enum Item {
     Annotation(usize),
 }
 
-#[derive(Default)]
 pub struct CodeBuffer {
+    pub isa: InstructionSet,
+    /// The work-items that the code runs together.
+    pub lanes: usize,
     pub items: Vec<Item>,
     /// By virtual register.
     pub classes: Vec<RegClass>,
@@ -44,7 +48,7 @@ pub struct CodeBuffer {
     pub annotations: Vec<String>,
     /// The constants, which come before the code.
     pub pool: Vec<u8>,
-    pooled: FxHashMap<[u8; VECTOR_BYTES], usize>,
+    pooled: FxHashMap<[u8; MAX_VECTOR_BYTES], usize>,
 }
 
 /// How an instruction uses a register.
@@ -84,6 +88,11 @@ impl Inst {
 }
 
 impl CodeBuffer {
+    pub fn new(isa: InstructionSet, lanes: usize) -> Self {
+        let (items, classes, labels, annotations, pool, pooled) = Default::default();
+        Self { isa, lanes, items, classes, labels, annotations, pool, pooled }
+    }
+
     /// A new virtual register.
     pub fn fresh(&mut self, class: RegClass) -> Reg {
         self.classes.push(class);
@@ -119,7 +128,7 @@ impl CodeBuffer {
         result
     }
 
-    pub fn unary(&mut self, class: RegClass, op: Opcode, from: impl Into<Rm>) -> Reg {
+    pub fn compute(&mut self, class: RegClass, op: Opcode, from: impl Into<Rm>) -> Reg {
         self.make(class, |result| op.on(result, from))
     }
 
@@ -134,15 +143,37 @@ impl CodeBuffer {
         }
     }
 
-    /// A vector of constants, by lane. Those narrower than 32 bits take 32.
-    pub fn vector(&mut self, width: Width, lane: impl Fn(u64) -> u64) -> Mem {
-        let (mut bytes, size) = ([0; VECTOR_BYTES], width.max(Width::W32).bytes() as usize);
-        for (element, index) in bytes.chunks_mut(size).zip(0..) {
+    /// A number in a general register.
+    pub fn constant(&mut self, bits: u64) -> Reg {
+        let Ok(small) = i32::try_from(bits as i64) else {
+            let pooled = self.pooled(Width::W64, |_| bits);
+            return self.copy(RegClass::General, pooled);
+        };
+        self.make(RegClass::General, |to| MOV_CONSTANT.only(to).immediate(small))
+    }
+
+    /// A new general register, with the result of an instruction that would overwrite `left`.
+    pub fn update(&mut self, left: impl Into<Rm>, inst: impl FnOnce(Reg) -> Inst) -> Reg {
+        let result = self.copy(RegClass::General, left);
+        self.push(inst(result));
+        result
+    }
+
+    /// Jumps if a general register is zero, or is not.
+    pub fn jump_by_zero(&mut self, value: Reg, cond: Cond, label: Label) {
+        self.push(TEST.on(value, value));
+        self.jump_if(cond, label);
+    }
+
+    /// One vector of constants, by lane. Those narrower than 32 bits take 32.
+    pub fn pooled(&mut self, width: Width, lane: impl Fn(usize) -> u64) -> Mem {
+        let (mut bytes, size) = ([0; MAX_VECTOR_BYTES], width.max(Width::W32).bytes() as usize);
+        for (element, index) in bytes[..self.isa.vector_bytes()].chunks_mut(size).zip(0..) {
             element.copy_from_slice(&(lane(index) & width.mask()).to_le_bytes()[..size]);
         }
         let offset = *self.pooled.entry(bytes).or_insert_with(|| {
             self.pool.extend(bytes);
-            self.pool.len() - VECTOR_BYTES
+            self.pool.len() - MAX_VECTOR_BYTES
         });
         Mem { base: None, index: None, shift: 0, offset: offset as i32 }
     }

@@ -5,18 +5,20 @@
 
 use std::ops::Range;
 
-use zemock_ir::GroupScope;
 use zemock_ir::analysis::Loops;
+use zemock_ir::chunk::LANES;
 use zemock_ir::ops::Width::W32;
 use zemock_ir::vcode::{Class, Kind, VBlock, VEdge, VInst, VReg, VTerminator};
+use zemock_ir::{GroupScope, Op, Scan};
 
-use super::Lowering;
+use super::{GENERAL, Lowering};
 use crate::abi::OUT_OF_FUEL;
-use crate::avx512::buffer::{Item, Label};
-use crate::avx512::operands::{FRAME, FUEL};
-use crate::avx512::x86::*;
 use crate::code::SyncPoint;
 use crate::reconvergence::{NextWait, find_waits, fork_of, in_order, predecessors};
+use crate::x64::buffer::{Item, Label};
+use crate::x64::operands::{FRAME, FUEL};
+use crate::x64::simd::Mask;
+use crate::x64::x86::*;
 
 /// How many instructions in native code take as long as one does in the interpreter.
 const INSTRUCTIONS_PER_FUEL: usize = 4;
@@ -65,23 +67,25 @@ fn definition(block: &VBlock, register: VReg) -> Option<&VInst> {
     block.insts.iter().rfind(|inst| inst.result == register)
 }
 
+pub fn is_group_reduction(inst: &VInst) -> bool {
+    inst.kind == Kind::Other && matches!(inst.op, Op::Scan(GroupScope::Group, _, Scan::Reduce))
+}
+
 impl Lowering<'_> {
-    /// Lowers all the blocks. Returns where the masks of waiting lanes are, which start at `first`
-    /// in a frame.
-    pub fn blocks(&mut self, loops: &Loops, first: usize) -> Option<Range<usize>> {
-        let (next, mut end) = (find_waits(self.code, loops)?, first);
-        let preds = predecessors(self.code);
+    /// Lowers all the blocks.
+    pub fn blocks(&mut self, loops: &Loops) -> Option<()> {
+        let (next, preds) = (find_waits(self.code, loops)?, predecessors(self.code));
         let mut targets = Vec::<Target>::new();
         for (rank, NextWait { on_entry: skip, on_exit: next }) in next.into_iter().enumerate() {
             let may_wait = targets.last().is_some_and(|before| before.next == Some(rank));
             let waiting = may_wait.then(|| match fork_of(self.code, &preds, rank) {
                 Some(fork) => {
                     targets[fork].joins.push(rank);
-                    Waiting::All(self.out.fresh(RegClass::Mask))
+                    Waiting::All(self.out.fresh(GENERAL))
                 }
                 None => {
-                    end += size_of::<u32>();
-                    Waiting::Mask(FRAME.at(end - size_of::<u32>()))
+                    self.frame_end += size_of::<u64>();
+                    Waiting::Mask(FRAME.at(self.frame_end - size_of::<u64>()))
                 }
             });
             let [collect, body] = [(); 2].map(|()| self.out.label());
@@ -91,7 +95,7 @@ impl Lowering<'_> {
         for (rank, block) in self.code.blocks.iter().enumerate() {
             self.annotate(|_| format!("rank{rank}:"));
             self.enter(&flow, rank);
-            self.block_body(&block.insts);
+            self.block_body(rank, &preds[rank]);
             for target in flow.targets[rank].joins.iter().map(|&join| &flow.targets[join]) {
                 if let Some(Waiting::All(lanes)) = target.waiting {
                     self.out.push(Inst::copy(lanes, self.active));
@@ -103,7 +107,7 @@ impl Lowering<'_> {
             self.out.items.extend(ending.map(|_| Item::EndLoop));
         }
         self.out.items.extend([Item::Label(flow.finish), Item::Finish]);
-        Some(first..end)
+        Some(())
     }
 
     /// The start of a block: collects the lanes that wait there.
@@ -113,11 +117,9 @@ impl Lowering<'_> {
         if let Some(Waiting::All(lanes)) = target.waiting {
             self.out.push(Inst::copy(self.active, lanes));
         } else if let Some(Waiting::Mask(waiting)) = target.waiting {
-            let lanes = self.out.unary(RegClass::General, MOV.of(W32), waiting);
-            self.out.push(TEST.on(lanes, lanes));
-            self.out.jump_if(Cond::Equal, flow.collect(target.skip));
-            self.out.push(MOV_CONSTANT.of(W32).only(waiting));
-            self.out.push(KMOV_FROM_GENERAL.on(self.active, lanes));
+            self.out.push(Inst::copy(self.active, waiting));
+            self.out.jump_by_zero(self.active, Cond::Equal, flow.collect(target.skip));
+            self.out.push(MOV_CONSTANT.only(waiting));
         }
         if flow.loops.around(rank).next().is_some_and(|it| flow.loops.all[it].blocks.start == rank)
         {
@@ -126,7 +128,7 @@ impl Lowering<'_> {
         self.out.place(target.body);
         self.others_wait = target.next.is_some();
         self.in_loop = flow.loops.around(rank).next().is_some();
-        self.variables.clear();
+        self.available = Default::default();
     }
 
     fn leave(&mut self, flow: &Flow, rank: usize, block: &VBlock) {
@@ -141,7 +143,9 @@ impl Lowering<'_> {
             }
             VTerminator::Barrier(ref edge, _) => {
                 self.moves(edge, self.active);
-                self.sync_point(SyncPoint::Barrier);
+                if !(self.merges_barriers && self.leads_to_reduction(edge)) {
+                    self.sync_point(SyncPoint::Barrier);
+                }
                 self.take_edge(flow, rank, edge);
             }
             VTerminator::Branch { is_divergent: false, condition, ref edges } => {
@@ -151,6 +155,16 @@ impl Lowering<'_> {
                 self.divergent_branch(flow, rank, condition, edges);
             }
         }
+    }
+
+    /// Whether the work-group is about to meet anyway, and nothing comes before that which a
+    /// barrier orders.
+    fn leads_to_reduction(&self, edge: &VEdge) -> bool {
+        let mut insts = edge.target.iter().flat_map(|&target| &self.code.blocks[target].insts);
+        let first = insts.find(|inst| !matches!(inst.kind, Kind::Pure(_) | Kind::Move { .. }));
+        first.is_some_and(|inst| {
+            is_group_reduction(inst) && self.facts(inst.args[2]).constant == Some(0)
+        })
     }
 
     /// A branch that all active lanes take the same way. The conditional jump is the back edge if
@@ -181,19 +195,20 @@ impl Lowering<'_> {
     /// rest go on, if there are any.
     fn divergent_branch(&mut self, flow: &Flow, rank: usize, condition: VReg, edges: &[VEdge; 2]) {
         let [earlier, later] = in_order(edges);
-        let holds = self.mask_or_skip(&self.code.blocks[rank], condition, later == 0, |this| {
-            this.moves(&edges[later], this.active);
-            this.take_edge(flow, rank, &edges[later]);
-        });
-        let taking = |index| if index == 0 { KAND } else { KANDN };
+        let holds = self.mask(condition);
+        let holds = self.out.bits(holds);
+        let taking = |this: &mut Self, index| match index {
+            0 => this.out.update(this.active, |it| AND.on(it, holds)),
+            _ => this.out.make(GENERAL, |to| ANDN.on(to, this.active).and(holds)),
+        };
+        // Before any move, since the condition may be a variable that one overwrites.
+        let [staying, leaving] = [earlier, later].map(|index| taking(self, index));
         if let Some(waiting) = edges[later].target.and_then(|it| flow.targets[it].waiting) {
-            let leaving = self.combine_masks(taking(later), holds, self.active);
             self.moves_if_any(&edges[later], leaving);
             self.wait(waiting, leaving);
         }
-        self.out.push(taking(earlier).on(self.active, self.active).and(holds));
-        self.out.push(KORTEST.on(self.active, self.active));
-        self.out.jump_if(Cond::Equal, flow.onward(rank));
+        self.out.push(Inst::copy(self.active, staying));
+        self.out.jump_by_zero(self.active, Cond::Equal, flow.onward(rank));
         self.moves(&edges[earlier], self.active);
         self.take_edge(flow, rank, &edges[earlier]);
     }
@@ -211,32 +226,15 @@ impl Lowering<'_> {
         Cond::NotEqual
     }
 
-    /// The mask of a condition. A comparison of an index with a bound mostly has one answer for
-    /// the whole chunk, which its ends show. If that is `answer`, the code of `skip` runs instead.
-    fn mask_or_skip(
-        &mut self,
-        block: &VBlock,
-        condition: VReg,
-        answer: bool,
-        skip: impl FnOnce(&mut Self),
-    ) -> Reg {
-        let mixed = self.out.label();
-        if let Some(inst) = definition(block, condition)
-            && let (Kind::Pure(func), [a, b, _]) = (inst.kind, inst.args)
-            && self.unless_all(func, [a, b], answer, mixed).is_some()
-        {
-            skip(self);
-            self.out.place(mixed);
-            // This leaves the first definition dead, unless something else reads it.
-            return self.comparison(func, a, b).unwrap_or_else(|| self.mask(condition));
-        }
-        self.mask(condition)
-    }
-
     fn moves(&mut self, edge: &VEdge, lanes: Reg) {
+        let (bits, mut words) = (Mask::Bits(lanes), None);
         for inst in &edge.moves {
-            let needs_mask = !edge.in_place.contains(&inst.result);
-            self.lower_move(inst, needs_mask.then_some(lanes));
+            let mask = match inst.width {
+                _ if edge.in_place.contains(&inst.result) => None,
+                W32 => Some(*words.get_or_insert_with(|| self.out.for_width(W32, bits))),
+                _ => Some(bits),
+            };
+            self.lower_move(inst, mask);
         }
     }
 
@@ -245,8 +243,7 @@ impl Lowering<'_> {
     fn moves_if_any(&mut self, edge: &VEdge, lanes: Reg) {
         let none = self.out.label();
         if edge.moves.iter().any(|inst| self.code[inst.result].class == Class::PerChunk) {
-            self.out.push(KORTEST.on(lanes, lanes));
-            self.out.jump_if(Cond::Equal, none);
+            self.out.jump_by_zero(lanes, Cond::Equal, none);
         }
         self.moves(edge, lanes);
         self.out.place(none);
@@ -255,8 +252,7 @@ impl Lowering<'_> {
     /// Leaves some lanes waiting at a block.
     fn wait(&mut self, waiting: Waiting, lanes: Reg) {
         let Waiting::Mask(waiting) = waiting else { return };
-        let bits = self.out.unary(RegClass::General, KMOV_TO_GENERAL, lanes);
-        self.out.push(OR.of(W32).reversed().on(bits, waiting));
+        self.out.push(OR.reversed().on(lanes, waiting));
     }
 
     /// The label for an edge that needs nothing but a jump.
@@ -284,10 +280,11 @@ impl Lowering<'_> {
     fn back_edge(&mut self, flow: &Flow, blocks: Range<usize>) {
         let body = flow.targets[blocks.start].body;
         let insts = || self.code.blocks[blocks.clone()].iter().flat_map(|block| &block.insts);
-        let cost = 1 + insts().count() / INSTRUCTIONS_PER_FUEL;
+        let cost = 1 + insts().count() * (self.code.lanes / LANES) / INSTRUCTIONS_PER_FUEL;
         // A sub-group may have two chunks, which must meet in the same iteration.
         let is_collective = |inst: &VInst| inst.op.execution_scope() == Some(GroupScope::SubGroup);
-        if !self.has_small_sub_groups() && insts().any(is_collective) {
+        let must_meet = |inst| is_collective(inst) || self.shares_in_lockstep(inst).is_some();
+        if !self.has_small_sub_groups() && insts().any(must_meet) {
             self.sync_point(SyncPoint::Converge);
         }
         self.out.push(SUB.with_constant().only(FUEL).immediate(cost as i32));
