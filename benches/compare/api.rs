@@ -10,7 +10,7 @@ use crate::{CACHE, library, source};
 
 /// The bytes that saxpy and triad move, and the operations of gemm, at the sizes in `api.c`.
 const STREAMED: f64 = (12 << 24) as f64;
-const GEMM_OPERATIONS: f64 = (2u64 << 30) as f64;
+pub const GEMM_OPERATIONS: f64 = (2u64 << 30) as f64;
 
 fn print(name: &str, first: Sample, second: Sample) {
     println!("| {name} | {first} | {second} | {} |", Digits(first.seconds / second.seconds));
@@ -20,7 +20,7 @@ fn heading(columns: &str) {
     println!("\n| {columns} | Ratio |\n|---|--:|--:|--:|");
 }
 
-fn program() -> Result<PathBuf> {
+pub fn program() -> Result<PathBuf> {
     CACHE.client(&["cc"], &["-O3", "-march=native", "-pthread"], &source("api.c"))
 }
 

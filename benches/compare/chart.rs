@@ -7,12 +7,12 @@ const WIDTH: f64 = 720.0;
 const ROW: f64 = 18.0;
 const TOP: f64 = 44.0;
 /// Where a ratio of one is, and the length of a factor of ten.
-const PARITY: f64 = 350.0;
-const DECADE: f64 = 100.0;
+const PARITY: f64 = 270.0;
+const DECADE: f64 = 130.0;
 const BAR: &str = "#2b6cb0";
 
 fn place(ratio: f64) -> f64 {
-    (PARITY + DECADE * ratio.clamp(0.01, 1000.0).log10()).round()
+    (PARITY + DECADE * ratio.clamp(0.1, 1000.0).log10()).round()
 }
 
 pub fn draw(rows: &[Row]) -> String {
@@ -25,16 +25,16 @@ pub fn draw(rows: &[Row]) -> String {
         ),
         "<rect width='100%' height='100%' fill='white'/>".into(),
         "<text x='10' y='18' font-weight='bold'>Speed as a ratio to Intel's OpenCL CPU runtime</text>".into(),
-        "<text x='10' y='34'>Bars are zemock, and rings its interpreter alone. Right is quicker.</text>".into(),
+        "<text x='10' y='34'>Bars are with AVX-512, and rings with both limited to AVX2. Right is quicker.</text>".into(),
     ];
-    for ratio in [0.01, 0.1, 1.0, 10.0, 100.0, 1000.0] {
+    for ratio in [0.1, 1.0, 10.0, 100.0, 1000.0] {
         let (x, y) = (place(ratio), bottom + ROW - 4.0);
         lines.push(format!("<path d='M{x} {TOP}V{bottom}' stroke='#ccc'/>"));
         lines.push(format!("<text x='{x}' y='{y}' text-anchor='middle'>{ratio}</text>"));
     }
     for (row, number) in rows.iter().zip(0..) {
-        let (y, [compiled, interpreted]) = (TOP + ROW * (f64::from(number) + 0.5), row.ratios());
-        let (end, ring, base) = (place(compiled), place(interpreted), y + 4.0);
+        let (y, [narrow, wide, _]) = (TOP + ROW * (f64::from(number) + 0.5), row.ratios());
+        let (end, ring, base) = (place(wide), place(narrow), y + 4.0);
         lines.extend([
             format!("<text x='10' y='{base}'>{}</text>", row.name),
             format!("<path d='M{PARITY} {y}H{end}' stroke='{BAR}' stroke-width='12'/>"),
@@ -42,7 +42,7 @@ pub fn draw(rows: &[Row]) -> String {
             format!(
                 "<text x='{}' y='{base}' text-anchor='end'>{}</text>",
                 WIDTH - 10.0,
-                Digits(compiled)
+                Digits(wide)
             ),
         ]);
     }

@@ -1,74 +1,6 @@
-// Workloads for any SYCL device. For each that is named, or for all, it prints the name, the least
-// time in seconds, and a checksum of the results.
+// Small workloads for any SYCL device, each of which stresses one thing.
 
-#include <sycl/sycl.hpp>
-#include <sys/prctl.h>
-
-#include <algorithm>
-#include <chrono>
-#include <cstdio>
-#include <cstdlib>
-#include <random>
-#include <string_view>
-#include <vector>
-
-using namespace sycl;
-using Clock = std::chrono::steady_clock;
-
-struct Result {
-  double seconds, checksum;
-};
-
-class Bench {
-public:
-  queue q{property::queue::in_order()};
-
-  // Numbers below `limit`, which are the same in every process.
-  template <class T> T *array(size_t count, unsigned limit = 1) {
-    std::minstd_rand random(arrays.size() + 1);
-    std::vector<T> values(count);
-    for (T &value : values) value = T(random() % limit);
-    T *device = malloc_device<T>(count, q);
-    q.copy(values.data(), device, count).wait();
-    arrays.push_back(device);
-    return device;
-  }
-
-  template <class T> double checksum(const T *device, size_t count) {
-    std::vector<T> values(count);
-    q.copy(device, values.data(), count).wait();
-    double sum = 0;
-    for (size_t i = 0; i < count; i++) sum += double(values[i]) * (1 + i % 5);
-    return sum;
-  }
-
-  template <class Submit> double once(Submit submit) {
-    auto start = Clock::now();
-    submit();
-    q.wait();
-    return std::chrono::duration<double>(Clock::now() - start).count();
-  }
-
-  // The first run compiles the kernel and gives the checksum.
-  template <class T, class Submit> Result measure(const T *output, size_t count, Submit submit) {
-    once(submit);
-    Result result{1e9, checksum(output, count)};
-    for (double total = 0; total < 0.12;) {
-      double seconds = once(submit);
-      result.seconds = std::min(result.seconds, seconds);
-      total += seconds;
-    }
-    return result;
-  }
-
-  void free_arrays() {
-    for (void *array : arrays) sycl::free(array, q);
-    arrays.clear();
-  }
-
-private:
-  std::vector<void *> arrays;
-};
+#include "bench.h"
 
 static Result first_kernel(Bench &b) {
   int *squares = b.array<int>(512);
@@ -275,7 +207,7 @@ static Result serial(Bench &b) {
 }
 
 int main(int argc, char **argv) {
-  const std::pair<std::string_view, Result (*)(Bench &)> workloads[] = {
+  run(argc, argv, {
       {"first_kernel", first_kernel},
       {"round_trip", round_trip},
       {"small_launch", small_launch},
@@ -295,18 +227,5 @@ int main(int argc, char **argv) {
       {"group_sums", group_sums},
       {"shuffles", shuffles},
       {"serial", serial},
-  };
-  Bench bench;
-  // This leaves zemock with its interpreter. Older headers lack the names.
-  const int set_mdwe = 65, refuse_exec_gain = 1;
-  if (std::getenv("FORBID_NEW_CODE") && prctl(set_mdwe, refuse_exec_gain, 0L, 0L, 0L)) {
-    std::perror("forbidding new code needs Linux 6.3");
-    return 1;
-  }
-  for (auto [name, run] : workloads) {
-    if (argc > 1 && std::find(argv + 1, argv + argc, name) == argv + argc) continue;
-    Result result = run(bench);
-    std::printf("%s %.9g %.12g\n", name.data(), result.seconds, result.checksum);
-    bench.free_arrays();
-  }
+  });
 }

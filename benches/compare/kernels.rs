@@ -1,16 +1,23 @@
-//! One SYCL program on zemock, on its interpreter alone, with checks, and on Intel's OpenCL CPU runtime.
+//! SYCL programs on zemock and on Intel's OpenCL CPU runtime, at each width of vector. They also
+//! run on zemock's interpreter alone, and with checks.
 
 use std::path::Path;
+use std::process::Command;
 
 use zemock_testkit::{Result, oneapi};
 
-use crate::sample::{Digits, Sample, Samples, command, in_turns, on_zemock};
+use crate::sample::{Digits, Sample, Samples, WIDTHS, command, in_turns, on_zemock};
 use crate::{CACHE, chart, source};
 
 const LATENCY: &[&str] = &["first_kernel", "round_trip", "small_launch"];
-const USUAL: &[&str] =
-    &["stream", "tiled_product", "tree_maximum", "julia_set", "functions", "histogram", "copy"];
-const OTHER: &[&str] = &[
+const SMALL: &[&str] = &[
+    "stream",
+    "tiled_product",
+    "tree_maximum",
+    "julia_set",
+    "functions",
+    "histogram",
+    "copy",
     "stencil",
     "bodies",
     "bodies_double",
@@ -21,26 +28,47 @@ const OTHER: &[&str] = &[
     "shuffles",
     "serial",
 ];
+const APPLICATIONS: &[&str] = &[
+    "pair_forces",
+    "spread_charges",
+    "lattice_boltzmann",
+    "gauge_links",
+    "heat_3d",
+    "blur_bytes",
+    "sparse_product",
+    "solver_update",
+    "bitonic_sort",
+    "radix_counts",
+    "block_scan",
+    "compact",
+    "quantised_product",
+    "softmax",
+    "gated_norm",
+    "monte_carlo",
+];
 const UNOPTIMISED: &[&str] = &["stream", "julia_set"];
+/// Intel's runtime does so badly on these that they would flatter a mean.
+const OUTLIERS: &[&str] = &["histogram", "block_scan"];
 /// The two may round differently, and a point on the edge of a Julia set magnifies that.
 const TOLERANCE: f64 = 1e-3;
 
 pub struct Row {
     pub name: String,
-    compiled: Sample,
+    /// By width: zemock, and Intel's runtime.
+    native: [[Sample; 2]; 2],
     interpreted: Sample,
     checked: Sample,
-    peer: Sample,
 }
 
 impl Row {
-    /// With native code and without. Above one, zemock is quicker.
-    pub fn ratios(&self) -> [f64; 2] {
-        [self.compiled, self.interpreted].map(|ours| self.peer.seconds / ours.seconds)
+    /// By width, and then for the interpreter against the widest. Above one, zemock is quicker.
+    pub fn ratios(&self) -> [f64; 3] {
+        let [narrow, wide] = self.native;
+        [narrow, wide, [self.interpreted, wide[1]]].map(|[ours, peer]| peer.seconds / ours.seconds)
     }
 
     fn cost_of_checks(&self) -> f64 {
-        self.checked.seconds / self.compiled.seconds
+        self.checked.seconds / self.native[1][0].seconds
     }
 }
 
@@ -50,68 +78,90 @@ fn mean(ratios: impl Iterator<Item = f64>) -> Digits {
     Digits((logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
 }
 
-fn measure(level: &str, names: &[&str]) -> Result<[Samples; 4]> {
+/// Builds a program, and gives what makes the commands that run some of its workloads on a device.
+pub fn sycl_program<'a>(
+    file: &str,
+    level: &str,
+    names: &'a [&str],
+) -> Result<impl Fn(&str) -> Command + use<'a>> {
     let (libraries, vendors) = (oneapi("lib")?, oneapi("etc/OpenCL/vendors")?);
     let flags = [level, "-fp-model=precise", "-fsycl-device-code-split=per_kernel"];
-    let program = CACHE.sycl(&flags, &source("kernels.cpp"))?;
-    let on = |selector| {
+    let program = CACHE.sycl(&flags, &source(file))?;
+    Ok(move |selector: &str| {
         let mut command = command(&program, names);
         command.env("LD_LIBRARY_PATH", &libraries).env("ONEAPI_DEVICE_SELECTOR", selector);
         command.env("OCL_ICD_VENDORS", &vendors);
         command
-    };
-    let ours = || on_zemock(on("level_zero:*"), "max1550");
-    let [mut interpreted, mut checked] = [ours(), ours()];
-    interpreted.env("FORBID_NEW_CODE", "1");
-    checked.env("ZEMOCK_CHECK", "1").env("UR_L0_USM_ALLOCATOR", "1;0;0");
-    Ok(in_turns([ours(), interpreted, checked, on("opencl:cpu")]))
+    })
 }
 
-fn rows(samples: &[Samples; 4], names: &[&str], suffix: &str) -> Vec<Row> {
+fn measure(file: &str, level: &str, names: &[&str]) -> Result<[Samples; 6]> {
+    let on = sycl_program(file, level, names)?;
+    let ours = || on_zemock(on("level_zero:*"), "max1550");
+    let [[narrow, narrow_peer], [wide, wide_peer]] =
+        WIDTHS.map(|width| [ours(), on("opencl:cpu")].map(|it| width.limit(it)));
+    let [mut interpreted, mut checked] = [ours(), ours()];
+    interpreted.env("ZEMOCK_NATIVE", "0");
+    checked.env("ZEMOCK_CHECK", "1").env("UR_L0_USM_ALLOCATOR", "1;0;0");
+    Ok(in_turns([narrow, narrow_peer, wide, wide_peer, interpreted, checked]))
+}
+
+fn rows(samples: &[Samples; 6], names: &[&str], suffix: &str) -> Vec<Row> {
     let row = |&name: &&str| {
-        let [compiled, interpreted, checked, peer] =
+        let [narrow, narrow_peer, wide, wide_peer, interpreted, checked] =
             samples.each_ref().map(|samples| samples[name]);
-        assert_eq!(compiled.checksum, interpreted.checksum, "{name} depends on the tier");
-        let error = compiled.checksum / peer.checksum - 1.0;
+        assert_eq!(
+            [narrow.checksum, wide.checksum],
+            [interpreted.checksum; 2],
+            "{name} depends on the tier"
+        );
+        let error = wide.checksum / wide_peer.checksum - 1.0;
         assert!(error.abs() < TOLERANCE, "the results of {name} differ by {error}");
-        Row { name: format!("{name}{suffix}"), compiled, interpreted, checked, peer }
+        Row {
+            name: format!("{name}{suffix}"),
+            native: [[narrow, narrow_peer], [wide, wide_peer]],
+            interpreted,
+            checked,
+        }
     };
     names.iter().map(row).collect()
 }
 
+fn print_means<'a>(title: &str, rows: impl Iterator<Item = &'a Row> + Clone) {
+    let rows = rows.filter(|row| !OUTLIERS.contains(&row.name.as_str()));
+    let [narrow, wide, interpreted] =
+        [0, 1, 2].map(|column| mean(rows.clone().map(|row| row.ratios()[column])));
+    println!(
+        "| {title} | | | {narrow} | | | {wide} | {interpreted} | {}× |",
+        mean(rows.map(Row::cost_of_checks))
+    );
+}
+
 pub fn run() -> Result<()> {
-    let optimised = measure("-O2", &[])?;
+    let small = measure("kernels.cpp", "-O2", &[])?;
     let groups = [
-        ("Latency", rows(&optimised, LATENCY, "")),
-        ("Usual shapes", rows(&optimised, USUAL, "")),
-        ("Other shapes", rows(&optimised, OTHER, "")),
-        ("Unoptimised", rows(&measure("-O0", UNOPTIMISED)?, UNOPTIMISED, " -O0")),
+        ("Latency", rows(&small, LATENCY, "")),
+        ("Small kernels", rows(&small, SMALL, "")),
+        ("Applications", rows(&measure("applications.cpp", "-O2", &[])?, APPLICATIONS, "")),
+        ("Unoptimised", rows(&measure("kernels.cpp", "-O0", UNOPTIMISED)?, UNOPTIMISED, " -O0")),
     ];
     for (title, rows) in &groups {
         println!(
-            "\n| {title} | zemock | Intel's runtime | Ratio | Interpreter only | `--check` |\n\
-             |---|--:|--:|--:|--:|--:|"
+            "\n| {title} | AVX2: zemock | Intel | Ratio | AVX-512: zemock | Intel | Ratio | Interpreter | `--check` |\n\
+             |---|--:|--:|--:|--:|--:|--:|--:|--:|"
         );
         for row in rows {
-            let [compiled, interpreted] = row.ratios().map(Digits);
+            let ([[a, b], [c, d]], [narrow, wide, interpreted]) =
+                (row.native, row.ratios().map(Digits));
+            let (name, checked) = (&row.name, Digits(row.cost_of_checks()));
             println!(
-                "| `{}` | {} | {} | {compiled} | {interpreted} | {}× |",
-                row.name,
-                row.compiled,
-                row.peer,
-                Digits(row.cost_of_checks())
+                "| `{name}` | {a} | {b} | {narrow} | {c} | {d} | {wide} | {interpreted} | {checked}× |"
             );
         }
-        let [compiled, interpreted] =
-            [0, 1].map(|tier| mean(rows.iter().map(|row| row.ratios()[tier])));
-        let checked = mean(rows.iter().map(Row::cost_of_checks));
-        println!("| geometric mean | | | {compiled} | {interpreted} | {checked}× |");
+        print_means("geometric mean", rows.iter());
     }
-    let kernels = groups[1..].iter().flat_map(|(_, rows)| rows).filter(|row| row.name != "copy");
-    println!(
-        "\n`--check` over all kernels but those of latency: {}×",
-        mean(kernels.map(Row::cost_of_checks))
-    );
+    println!();
+    print_means("all optimised kernels", groups[1..3].iter().flat_map(|(_, rows)| rows));
     let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("performance.svg");
     let rows: Vec<Row> = groups.into_iter().flat_map(|group| group.1).collect();
     std::fs::write(&file, chart::draw(&rows)).expect("room for the chart");

@@ -1,4 +1,4 @@
-"""Times calls of dpnp that oneMKL serves. Each line of output has a name, the least seconds and a checksum."""
+"""Times calls of dpnp, of which oneMKL serves the first four. Each line of output has a name, the least seconds and a checksum."""
 import os
 import sys
 import time
@@ -18,6 +18,11 @@ WORKLOADS = {
     "gemv": (dpnp.matmul, lambda: [uniform(4096, 4096), uniform(4096)]),
     "solve": (dpnp.linalg.solve, lambda: [uniform(512, 512), uniform(512)]),
     "fft": (dpnp.fft.fft, lambda: [uniform(2 << 20).view(complex)]),
+    "gemm": (dpnp.matmul, lambda: [uniform(512, 512), uniform(512, 512)]),
+    "exp": (dpnp.exp, lambda: [uniform(1 << 21)]),
+    "sum": (lambda array: dpnp.sum(array, axis=1), lambda: [uniform(1024, 2048)]),
+    "cumsum": (dpnp.cumsum, lambda: [uniform(1 << 21)]),
+    "sort": (dpnp.sort, lambda: [uniform(1 << 17)]),
 }
 
 

@@ -1,12 +1,12 @@
-//! Calls of dpnp that oneMKL serves, on zemock and on Intel's OpenCL CPU runtime.
+//! Calls of dpnp and, through it, of oneMKL, on zemock and on Intel's OpenCL CPU runtime.
 
 use zemock_testkit::{Result, program, python};
 
-use crate::sample::{Digits, command, in_turns, on_zemock};
+use crate::sample::{Digits, WIDTHS, command, in_turns, on_zemock};
 use crate::source;
 
-const WORKLOADS: &[&str] = &["gemv", "solve", "fft"];
-/// All three compute in double.
+const WORKLOADS: &[&str] = &["gemv", "solve", "fft", "gemm", "exp", "sum", "cumsum", "sort"];
+/// All compute in double.
 const TOLERANCE: f64 = 1e-9;
 
 pub fn run() -> Result<()> {
@@ -21,13 +21,22 @@ pub fn run() -> Result<()> {
         command.env("OCL_ICD_FILENAMES", &runtime).env("PATH", &compilers);
         command
     };
-    let [ours, peers] = in_turns([on_zemock(on("level_zero:*"), "max1550"), on("opencl:cpu")]);
-    println!("\n| dpnp | zemock | Intel's runtime | Ratio |\n|---|--:|--:|--:|");
+    let both = WIDTHS.map(|width| {
+        in_turns(
+            [on_zemock(on("level_zero:*"), "max1550"), on("opencl:cpu")].map(|it| width.limit(it)),
+        )
+    });
+    println!(
+        "\n| dpnp | AVX2: zemock | Intel | Ratio | AVX-512: zemock | Intel | Ratio |\n|---|--:|--:|--:|--:|--:|--:|"
+    );
     for &name in WORKLOADS {
-        let (ours, peer) = (ours[name], peers[name]);
-        let error = ours.checksum / peer.checksum - 1.0;
-        assert!(error.abs() < TOLERANCE, "the results of {name} differ by {error}");
-        println!("| `{name}` | {ours} | {peer} | {} |", Digits(peer.seconds / ours.seconds));
+        let [narrow, wide] = both.each_ref().map(|[ours, peers]| {
+            let (ours, peer) = (ours[name], peers[name]);
+            let error = ours.checksum / peer.checksum - 1.0;
+            assert!(error.abs() < TOLERANCE, "the results of {name} differ by {error}");
+            format!("{ours} | {peer} | {}", Digits(peer.seconds / ours.seconds))
+        });
+        println!("| `{name}` | {narrow} | {wide} |");
     }
     Ok(())
 }

@@ -1,12 +1,13 @@
 //! Measures zemock against other ways to do the same work. `docs/performance.md` gives the method.
 //!
-//!     cargo bench --bench compare [-- [kernels] [libraries] [api] [start]]
+//!     cargo bench --bench compare [-- [kernels] [matrices] [libraries] [api] [start]]
 #![allow(clippy::print_stdout)]
 
 mod api;
 mod chart;
 mod kernels;
 mod libraries;
+mod matrices;
 mod sample;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +29,7 @@ fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
     for (name, run) in [
         ("kernels", kernels::run as fn() -> _),
+        ("matrices", matrices::run),
         ("libraries", libraries::run),
         ("api", api::run),
         ("start", api::start_up),

@@ -18,6 +18,27 @@ pub struct Sample {
 /// The quickest sample of each name.
 pub type Samples = BTreeMap<String, Sample>;
 
+/// The widest vectors that both zemock and Intel's runtime may use.
+#[derive(Clone, Copy)]
+pub enum Width {
+    Avx2,
+    /// A host that lacks it runs AVX2 again.
+    Avx512,
+}
+
+pub const WIDTHS: [Width; 2] = [Width::Avx2, Width::Avx512];
+
+impl Width {
+    pub fn limit(self, mut command: Command) -> Command {
+        if let Self::Avx2 = self {
+            command.env("ZEMOCK_NATIVE", "avx2").env("CL_CONFIG_CPU_TARGET_ARCH", "core-avx2");
+            // On Intel's runtime, oneMKL runs its own code for CPUs.
+            command.env("MKL_ENABLE_INSTRUCTIONS", "AVX2");
+        }
+        command
+    }
+}
+
 /// A command that sees none of the caller's settings.
 pub fn command(program: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(program);
