@@ -10,8 +10,7 @@ use std::time::Instant;
 
 const ROUNDS: usize = 31;
 /// Each is a shell script, which finds the repository in `$0`.
-const WORKLOADS: [(&str, &str); 5] = [
-    ("a shell that does nothing", ":"),
+const WORKLOADS: [(&str, &str); 4] = [
     ("`cc -O2` on 250 lines", r#"cc -O2 -c "$0/crates/cli/tests/command/paths.c" -o out"#),
     ("`c++` on the standard headers", "echo '#include <regex>' | c++ -x c++ -c - -o out"),
     (
@@ -63,7 +62,7 @@ fn main() {
             values[ROUNDS / 2]
         };
         println!(
-            "| {name} | {:.1} ms | {:.3} | {:.3} | {:.3} |",
+            "| {name} | {:.0} ms | {:.3} | {:.3} | {:.3} |",
             median(|[alone, ..]| alone * 1e3),
             median(|[alone, empty, ..]| empty / alone),
             median(|[alone, _, without, _]| without / alone),
