@@ -193,6 +193,17 @@ impl Assembler<'_> {
         self.put(JMP.only(state!(target)));
     }
 
+    /// From the address of its frame. A load would be shorter, but where the host does not let loads
+    /// pass stores, each chunk would then wait longer for the one before.
+    fn chunk_number(&mut self) {
+        const FRACTION_BITS: i32 = 32;
+        let Frames { first_header, size, chunks } = self.frames;
+        self.put(LEA.on(RAX, FRAME.at(-(first_header as i64))));
+        self.put(SUB.on(RAX, STORAGE));
+        self.put(IMUL_CONSTANT.on(RAX, RAX).immediate((chunks << FRACTION_BITS).div_ceil(size) as i32));
+        self.put(SHR.only(RAX).immediate(FRACTION_BITS));
+    }
+
     /// Leaves the running chunk at a sync point.
     fn come_to(&mut self, sync_point: u32) {
         self.put(MOV_CONSTANT.of(W32).only(RAX).immediate(sync_point as i32));
@@ -221,6 +232,7 @@ impl Assembler<'_> {
             Item::Bytes(bytes) => self.out.extend(bytes),
             Item::Label(label) => self.labels[label.0] = self.out.len(),
             Item::Jump(cond, label) => self.jump(cond, label),
+            Item::ChunkNumber => self.chunk_number(),
             Item::Finish => self.come_to(FINISHED),
             Item::SyncPoint => {
                 let (sync_point, Allocation { locations, saves, .. }) =

@@ -31,6 +31,8 @@ pub enum Item {
     SyncPoint,
     /// Returns to the executor for this reason, with all registers kept.
     Suspend(u32),
+    /// Puts the number of the chunk in `RAX`.
+    ChunkNumber,
     /// Ends the chunk, and goes on with another.
     Finish,
     /// One of the annotations, for a dump. It has no effect on the code.

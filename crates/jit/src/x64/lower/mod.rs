@@ -144,7 +144,8 @@ impl Lowering<'_> {
     /// Loads a chunk's active lanes and its work-item ids.
     fn start(&mut self) {
         self.annotate(|code| format!("start of a chunk of {} lanes", code.lanes));
-        let chunk = self.out.copy(GENERAL, header!(chunk));
+        self.out.items.push(Item::ChunkNumber);
+        let chunk = self.out.copy(GENERAL, RAX);
         self.out
             .push(zero_extend(self.lanes_width()).on(self.active, state!(lanes).indexed(chunk, 2)));
         for &(register, _) in &self.code.work_item_ids {
