@@ -247,8 +247,9 @@ struct Block {
   uint8_t pairs[16];
 };
 
-// A language model's quantised matrix times a vector, with a sub-group of 32 for each row.
-static Result quantised_product(Bench &b) {
+// A language model's quantised matrix times a vector, with a sub-group of 32 for each row. Each
+// work-item takes one byte of a block, or a whole block.
+template <bool BY_BLOCK> static Result quantised_product(Bench &b) {
   int rows = 1024, blocks = 64;
   std::vector<Block> all(rows * blocks);
   for (size_t i = 0; i < all.size(); i++) {
@@ -261,10 +262,14 @@ static Result quantised_product(Bench &b) {
     b.q.parallel_for(nd_range<2>(range<2>(rows, 32), {4, 32}), [=](nd_item<2> item) [[sycl::reqd_sub_group_size(32)]] {
       int row = item.get_global_id(0), lane = item.get_local_id(1);
       float sum = 0;
-      for (int block = lane / 16; block < blocks; block += 2) {
+      for (int block = BY_BLOCK ? lane : lane / 16; block < blocks; block += BY_BLOCK ? 32 : 2) {
         const Block &own = weights[row * blocks + block];
-        int pair = own.pairs[lane % 16], column = 32 * block + lane % 16;
-        sum += float(own.scale) * (((pair & 15) - 8) * x[column] + ((pair >> 4) - 8) * x[column + 16]);
+        const float *factors = x + 32 * block;
+        auto two = [&](int j) { return ((own.pairs[j] & 15) - 8) * factors[j] + ((own.pairs[j] >> 4) - 8) * factors[j + 16]; };
+        float part = BY_BLOCK ? 0 : two(lane % 16);
+        if constexpr (BY_BLOCK)
+          for (int j = 0; j < 16; j++) part += two(j);
+        sum += float(own.scale) * part;
       }
       for (int bit = 16; bit; bit /= 2) sum += permute_group_by_xor(item.get_sub_group(), sum, bit);
       if (lane == 0) y[row] = sum;
@@ -343,7 +348,8 @@ int main(int argc, char **argv) {
       {"radix_counts", radix_counts},
       {"block_scan", block_scan},
       {"compact", compact},
-      {"quantised_product", quantised_product},
+      {"quantised_product", quantised_product<false>},
+      {"quantised_blocks", quantised_product<true>},
       {"softmax", softmax},
       {"gated_norm", gated_norm},
       {"monte_carlo", monte_carlo},

@@ -42,6 +42,7 @@ const APPLICATIONS: &[&str] = &[
     "block_scan",
     "compact",
     "quantised_product",
+    "quantised_blocks",
     "softmax",
     "gated_norm",
     "monte_carlo",

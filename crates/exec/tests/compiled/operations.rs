@@ -35,6 +35,7 @@ const ON_INTEGERS: &str = "a * b; a * 6; a / (b | 1); a % 7; a / 16; a % 8; a / 
     a != b; min(a, b); clz(a); ctz(a); popcount(a); rotate(a, b); mul_hi(a, b); abs(a); (half)a; (float)a;
     (double)a; (T)I + *x < *y; *x <= (T)I + *y; (T)I + *x == *y; x[b & 1023]; x[I / 4]; x[I / 40 + 3];
     x[3 * (b & 255)]; x[N - I]; x[2 * I]; x[5 * (I / 2)]; I > 2 ? x[I - 3] : 0; x[4 * I + 1];
+    (p = x + (b & 255) * 3, p[0] - p[1] * 3 + p[3]); (p = x + 4 * N - 2 - I % 40 * 9, p[0] - p[1]);
     x[clamp((int)I - 1, 0, 1000) + 7] - x[clamp((int)I - 1, 0, 1000) + (int)N];
     (barrier(2), x[2 * N + 2 * I + 1] = a, x[2 * N + 2 * I] = b, barrier(2), x[2 * N + 2 * (I ^ 1) + I % 2])";
 
@@ -105,6 +106,7 @@ fn every_operation_gives_the_same_bits_in_every_tier() {
             "#define T {ty}
              kernel void k{number}(global ulong *out, global T *x, global T *y) {{
                  local T t[8];
+                 global T *p;
                  T a = x[I], b = y[N - I], c = x[N + I];
                  __auto_type r = {expression};
                  if (r == r) __builtin_memcpy(&out[I], &r, sizeof r); else out[I] = 7;

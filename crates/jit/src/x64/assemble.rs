@@ -200,7 +200,9 @@ impl Assembler<'_> {
         let Frames { first_header, size, chunks } = self.frames;
         self.put(LEA.on(RAX, FRAME.at(-(first_header as i64))));
         self.put(SUB.on(RAX, STORAGE));
-        self.put(IMUL_CONSTANT.on(RAX, RAX).immediate((chunks << FRACTION_BITS).div_ceil(size) as i32));
+        self.put(
+            IMUL_CONSTANT.on(RAX, RAX).immediate((chunks << FRACTION_BITS).div_ceil(size) as i32),
+        );
         self.put(SHR.only(RAX).immediate(FRACTION_BITS));
     }
 

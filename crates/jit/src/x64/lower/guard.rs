@@ -47,6 +47,9 @@ impl Lowering<'_> {
     /// Lowers instructions that follow one another, with guards where they pay.
     pub fn straight_line(&mut self, mut insts: &[VInst]) {
         while let [inst, ..] = insts {
+            if let Some(loads) = self.neighbouring_fields(insts) {
+                self.gather_fields(&loads);
+            }
             if let Some(count) = self.interleaved_run(insts) {
                 self.interleave(&insts[..count]);
                 insts = &insts[count..];
@@ -80,7 +83,9 @@ impl Lowering<'_> {
             self.facts(base).sum.filter(|sum| variable.is_some() || self.facts(sum[1]).is_scaled);
         let (base, addend) = sum.map_or((base, None), |[base, addend]| (base, Some(addend)));
         let key = GuardKey { base, variable, is_store: access == Access::Write };
-        (self.is_defined(base) && (variable.is_some() || !self.variant.is_observed))
+        (self.is_defined(base)
+            && !self.fields.contains_key(&inst.result)
+            && (variable.is_some() || !self.variant.is_observed))
             .then_some((key, Candidate { index, addend, span }))
     }
 
@@ -91,6 +96,7 @@ impl Lowering<'_> {
         for (index, inst) in insts.iter().enumerate().take(MAX_RUN) {
             if matches!(inst.kind, Kind::Other | Kind::AtomicSum { .. })
                 || self.interleaved_run(&insts[index..]).is_some()
+                || self.neighbouring_fields(&insts[index..]).is_some()
             {
                 break;
             }

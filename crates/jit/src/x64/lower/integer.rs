@@ -39,11 +39,7 @@ impl Lowering<'_> {
             }
             Func::High if width == W32 => self.out.pick_words(x, 1),
             Func::High => self.out.shift_by(VSHR, W32, x, width.bits()),
-            Func::Concat => {
-                let [low, high] = [x, y].map(|arg| self.resize(arg, width.half(), width, false));
-                let high = self.out.shift_by(VSHL, width, high, width.bits() / 2);
-                self.out.binary(VOR, low, high)
-            }
+            Func::Concat => self.concatenate(width, [x, y]),
             Func::Std(Std::s_mul24 | Std::u_mul24) => self.out.multiply(width, x, y),
             Func::Std(Std::s_mad24 | Std::u_mad24) => {
                 let product = self.out.multiply(width, x, y);
@@ -188,6 +184,13 @@ impl Lowering<'_> {
             Func::AShr => self.out.shift(VSAR, width, value, counts),
             _ => self.out.rotate(width, value, counts),
         }
+    }
+
+    /// From its low and its high half.
+    pub fn concatenate(&mut self, width: Width, halves: [Vector; 2]) -> Vector {
+        let [low, high] = halves.map(|half| self.resize(half, width.half(), width, false));
+        let high = self.out.shift_by(VSHL, width, high, width.bits() / 2);
+        self.out.binary(VOR, low, high)
     }
 
     /// A narrow result still has to be trimmed.

@@ -18,7 +18,7 @@ mod values;
 use std::ops::Range;
 
 use lockstep::Unordered;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use values::Value;
 use zemock_ir::Op;
 use zemock_ir::analysis::LowBits;
@@ -58,6 +58,8 @@ struct Lowering<'a> {
     lane_bits: Vec<Option<Box<[LowBits]>>>,
     values: Vec<Option<Value>>,
     loaded_arguments: FxHashSet<VReg>,
+    /// By their results: the loads that have been made with a neighbour.
+    fields: FxHashMap<VReg, access::Field>,
     out: CodeBuffer,
     sync_points: Vec<SyncPoint>,
     slow_paths: Vec<SlowPath>,
@@ -124,6 +126,7 @@ fn lower_with(request: Request, merges_barriers: bool) -> Option<Lowered> {
         interpreted: Vec::new(),
         guards: Vec::new(),
         expanded_at: vec![0; code.registers.len()],
+        fields: FxHashMap::default(),
         first_new: 0,
         frame_end: variable_offset(code.local_count),
         others_wait: false,

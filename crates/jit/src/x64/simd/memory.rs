@@ -10,6 +10,9 @@ use crate::x64::buffer::CodeBuffer;
 use crate::x64::operands::operands;
 use crate::x64::x86::*;
 
+/// What [`CodeBuffer::gather_rows`] reads for each lane.
+pub const ROW_BYTES: u64 = 16;
+
 /// AMD's processors run a gather as microcode. For the eight lanes of AVX2, that takes longer than a
 /// load for each.
 fn has_slow_gathers() -> bool {
@@ -183,9 +186,8 @@ impl CodeBuffer {
         scale: u64,
     ) -> Vector {
         if has_slow_gathers() && !self.has_avx512() {
-            let zeros = self.splat(index_width, 0);
-            let indexes = self.select(index_width, lanes, indexes, zeros);
-            return self.gather_by_loads(width, base, (index_width, indexes), scale);
+            let places = self.spread_indexes(lanes, base, (index_width, indexes), scale);
+            return self.gather_by_loads(width, places);
         }
         let wide = width.max(index_width);
         let mut indexes = self.in_full(index_width, indexes);
@@ -214,19 +216,55 @@ impl CodeBuffer {
         if width < wide { self.join(loaded) } else { loaded }
     }
 
-    fn gather_by_loads(
+    /// Puts the indexes in memory, with zeros for the lanes that are not to load. Returns what finds
+    /// each lane's place from there.
+    fn spread_indexes(
         &mut self,
-        width: Width,
+        lanes: Mask,
         base: Reg,
-        (index_width, indexes): (Width, Vector),
+        (width, indexes): (Width, Vector),
         scale: u64,
-    ) -> Vector {
-        self.store_vector(index_width, operands!(indexes), indexes);
+    ) -> impl Fn(&mut Self, usize) -> Rm + use<> {
+        let zeros = self.splat(width, 0);
+        let indexes = self.select(width, lanes, indexes, zeros);
+        self.store_vector(width, operands!(indexes), indexes);
+        move |this, lane| {
+            let index = operands!(indexes).plus(lane * width.bytes() as usize);
+            base.at(0).indexed(this.compute(GENERAL, MOV.of(width), index), scale).into()
+        }
+    }
+
+    /// As [`Self::gather`], for four neighbouring words in each lane.
+    pub fn gather_rows(
+        &mut self,
+        lanes: Mask,
+        base: Reg,
+        indexes: (Width, Vector),
+        scale: u64,
+    ) -> [Vector; 4] {
+        let (place, each) =
+            (self.spread_indexes(lanes, base, indexes, scale), self.part_lanes(W32));
+        let parts = (0..self.lanes).step_by(each).map(|first| {
+            // Each 128 bits of these four hold the rows of four neighbours, and are then transposed.
+            let [a, b, c, d] = [0, 1, 2, 3].map(|own| {
+                let row = place(self, first + own);
+                let start = self.compute(VECTOR, VMOV.short(), row).into();
+                (1..each / 4).fold(start, |rows, index| {
+                    let row = place(self, first + 4 * index + own);
+                    self.operate(VECTOR, VINSERT_SHORT, [rows, row], index as i32)
+                })
+            });
+            let mut mix = |(pair, immediate)| self.operate(VECTOR, VSHUFFLE_TWO, pair, immediate);
+            let [a, b, c, d] =
+                [([a, b], 0x44), ([c, d], 0x44), ([a, b], 0xee), ([c, d], 0xee)].map(&mut mix);
+            [([a, b], 0x88), ([a, b], 0xdd), ([c, d], 0x88), ([c, d], 0xdd)].map(mix)
+        });
+        let parts = Vec::from_iter(parts);
+        [0, 1, 2, 3].map(|word| parts.iter().map(|words| words[word]).collect())
+    }
+
+    fn gather_by_loads(&mut self, width: Width, place: impl Fn(&mut Self, usize) -> Rm) -> Vector {
         let per_half = self.part_lanes(width) / 2;
-        let place = |this: &mut Self, lane: usize| {
-            let index = operands!(indexes).plus(lane * index_width.bytes() as usize);
-            Rm::Mem(base.at(0).indexed(this.compute(GENERAL, MOV.of(index_width), index), scale))
-        };
         let half = |this: &mut Self, first: usize| {
             let place_of_first = place(this, first);
             let start = this.compute(VECTOR, VMOV_FROM_GENERAL.of(width), place_of_first).into();

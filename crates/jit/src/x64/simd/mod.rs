@@ -15,6 +15,7 @@ use std::ops::Range;
 pub use convert::Rounding;
 pub use integer::{Comparison, Extreme};
 pub use mask::{Logic, Mask};
+pub use memory::ROW_BYTES;
 use zemock_ir::ops::Width::{self, W32, W64};
 
 use super::buffer::CodeBuffer;

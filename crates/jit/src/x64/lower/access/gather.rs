@@ -1,6 +1,6 @@
 //! Loads whose lanes may be anywhere in the cached bounds.
 
-use zemock_ir::ops::Width::{W32, W64};
+use zemock_ir::ops::Width::{self, W32, W64};
 
 use super::{Access, Pattern};
 use crate::code::IndexType;
@@ -33,27 +33,33 @@ impl Lowering<'_> {
             self.out.jump(access.done);
             self.out.place(differs);
         }
-        // The host gathers no less than a word, so narrower elements need room after them.
-        let (width, excess) = (inst.width.max(W32), W32.bytes().saturating_sub(inst.width.bytes()));
-        let limit = self.out.update(bounds!(inst.site, element_limit), |it| {
-            SUB.with_constant().only(it).immediate(1 + excess as i32)
-        });
-        self.out.jump_if(Cond::Below, otherwise);
-        let is_short = check.index != IndexType::Wide && check.scale < MAX_REACH;
-        let loaded = match is_short {
-            true => self.gather_near(access, limit, otherwise),
-            false => self.gather_far(access, limit, otherwise),
-        };
-        let (base, indexes, scale) = loaded;
-        let loaded = self.out.gather(
-            width,
-            Mask::Bits(self.active),
-            base,
-            (if is_short { W32 } else { W64 }, indexes),
-            scale,
-        );
+        // The host gathers no less than a word.
+        let width = inst.width.max(W32);
+        let (base, indexes, scale) = self.checked_indexes(access, width.bytes(), otherwise);
+        let loaded = self.out.gather(width, Mask::Bits(self.active), base, indexes, scale);
         let loaded = self.out.trim(inst.width, loaded);
         self.out.assign(result, loaded);
+    }
+
+    /// Goes to `otherwise` unless each active lane may read so many bytes. Returns the base, the
+    /// indexes and the scale for the host.
+    pub(super) fn checked_indexes(
+        &mut self,
+        access: Access,
+        bytes: u64,
+        otherwise: Label,
+    ) -> (Reg, (Width, Vector), u64) {
+        let excess = (bytes - access.inst.width.bytes()) as i32;
+        let last = self.out.update(bounds!(access.inst.site, element_limit), |it| {
+            SUB.with_constant().only(it).immediate(1 + excess)
+        });
+        self.out.jump_if(Cond::Below, otherwise);
+        if access.check.index != IndexType::Wide && access.check.scale < MAX_REACH {
+            let (base, indexes, scale) = self.gather_near(access, last, otherwise);
+            return (base, (W32, indexes), scale);
+        }
+        let (base, offsets) = self.gather_far(access, last, otherwise);
+        (base, (W64, offsets), 1)
     }
 
     fn indexes(&mut self, access: Access) -> Vector {
@@ -64,7 +70,7 @@ impl Lowering<'_> {
     }
 
     /// Checks 32-bit indexes that lead forwards from a base within the bounds. `last` is the last
-    /// offset that may be read. Returns the base, the indexes and the scale for the host.
+    /// offset that may be read.
     fn gather_near(&mut self, access: Access, last: Reg, otherwise: Label) -> (Reg, Vector, u64) {
         let (Access { inst, check, offset, .. }, cap) = (access, self.out.constant(MAX_REACH));
         let room = self.out.update(last, |it| SUB.on(it, offset));
@@ -100,7 +106,7 @@ impl Lowering<'_> {
     }
 
     /// The same for any addresses, in 64 bits.
-    fn gather_far(&mut self, access: Access, last: Reg, otherwise: Label) -> (Reg, Vector, u64) {
+    fn gather_far(&mut self, access: Access, last: Reg, otherwise: Label) -> (Reg, Vector) {
         let (Access { inst, check, offset, .. }, indexes) = (access, self.indexes(access));
         let indexes =
             self.resize(indexes, access.index_width(), W64, check.index == IndexType::Signed32);
@@ -119,6 +125,6 @@ impl Lowering<'_> {
             let own = self.out.binary(VMUL_UNSIGNED_HALVES, lanes, each);
             offsets = self.out.binary(vadd(W64), offsets, own);
         }
-        (self.first_host(access), offsets, 1)
+        (self.first_host(access), offsets)
     }
 }

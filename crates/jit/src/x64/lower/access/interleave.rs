@@ -82,6 +82,6 @@ impl Lowering<'_> {
     }
 }
 
-fn is_arithmetic(inst: &VInst) -> bool {
+pub(super) fn is_arithmetic(inst: &VInst) -> bool {
     matches!(inst.kind, Kind::Pure(_) | Kind::Move { .. })
 }

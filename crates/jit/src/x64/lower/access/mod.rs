@@ -7,13 +7,16 @@
 //! 4. the slow path, where the executor makes the access and refills the cache.
 //!
 //! This module chooses among them. `whole` has the first, `gather` the second and `lanes` the rest.
+//! `fields` and `interleave` make one access of several.
 
 mod atomic;
+mod fields;
 mod gather;
 mod interleave;
 mod lanes;
 mod whole;
 
+pub use fields::Field;
 pub use whole::Pattern;
 use zemock_ir::ops::Width::{self, W32, W64};
 use zemock_ir::vcode::{Addressing, Class, Kind, SiteKind, SpaceHint, VInst, VReg};
@@ -64,14 +67,14 @@ impl Access<'_> {
 impl Lowering<'_> {
     /// A load or a store, with its own check.
     pub fn access(&mut self, inst: &VInst, addressing: Addressing, hint: SpaceHint) {
+        if let Some(&field) = self.fields.get(&inst.result) {
+            let value = self.cut_field(inst.width, field);
+            return self.define(inst.result, value);
+        }
         let is_scalar = matches!(addressing, Addressing::Scalar | Addressing::Broadcast);
         let addresses = self.addresses(inst, addressing);
         let known = self.pattern_of(inst.width, addresses);
-        let may_be_neighbours = self.stride_of(addresses).is_none()
-            && !self.facts(addresses.index).is_loaded
-            && inst.width.bytes().checked_rem(addresses.scale) == Some(0);
-        let pattern = known.or(may_be_neighbours.then_some(Pattern::Pitch(1)));
-        let pattern = pattern.filter(|_| is_scalar || hint != SpaceHint::Private);
+        let pattern = self.likely_pattern(inst, addressing, hint);
         let result = self.result_of(inst, addressing);
         let mut access = self.begin_access(inst, addresses, hint, result);
         access.check.span = pattern.unwrap_or(Pattern::Same).span(inst.width, self.code.lanes);
@@ -94,6 +97,24 @@ impl Lowering<'_> {
         if let Some(value) = result {
             self.define(inst.result, value);
         }
+    }
+
+    /// The pattern that the lanes have, or that the code is to test for.
+    fn likely_pattern(
+        &self,
+        inst: &VInst,
+        addressing: Addressing,
+        hint: SpaceHint,
+    ) -> Option<Pattern> {
+        let is_scalar = matches!(addressing, Addressing::Scalar | Addressing::Broadcast);
+        let addresses = self.addresses(inst, addressing);
+        let may_be_neighbours = self.stride_of(addresses).is_none()
+            && !self.facts(addresses.index).is_loaded
+            && inst.width.bytes().checked_rem(addresses.scale) == Some(0);
+        let pattern = self
+            .pattern_of(inst.width, addresses)
+            .or(may_be_neighbours.then_some(Pattern::Pitch(1)));
+        pattern.filter(|_| is_scalar || hint != SpaceHint::Private)
     }
 
     /// The second and third paths. `known` is the pattern that the lanes are sure to have.
