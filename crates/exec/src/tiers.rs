@@ -11,6 +11,7 @@ use zemock_ir::analysis::{LaneMode, Loops};
 use zemock_ir::passes::{self, Unroll};
 use zemock_ir::vcode::{Purpose, Site, SiteKind};
 use zemock_ir::{Dump, Function, Signature, TooLarge, text, vcode};
+use zemock_jit::abi::MAX_LANES;
 use zemock_jit::{Backend, InstructionSet, Variant};
 
 use crate::Launch;
@@ -199,7 +200,7 @@ impl Tiers {
             launch.sub_group_size > LANES as u32 && layout.is_cooperative && grid.group_chunks == 1;
         let lockstep = self.lockstep(launch).filter(|_| !has_small_groups);
         let is_observed = launch.observer.is_some();
-        let most = if is_observed { LANES } else { backend.max_lanes() };
+        let most = if is_observed { LANES } else { MAX_LANES };
         let geometry = grid.geometry(
             launch,
             layout,

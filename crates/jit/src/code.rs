@@ -26,11 +26,6 @@ impl InstructionSet {
     pub(crate) fn vector_registers(self) -> usize {
         [16, 32][self as usize]
     }
-
-    /// The most lanes that are run together, which take four vectors of 32-bit values.
-    pub(crate) fn max_lanes(self) -> usize {
-        self.vector_bytes()
-    }
 }
 
 /// What the code assumes of a launch.

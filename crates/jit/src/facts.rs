@@ -27,6 +27,8 @@ pub struct Facts {
     /// Whether it depends on what the lanes have loaded, and so is unlikely to follow a pattern.
     pub is_loaded: bool,
     pub extended: Option<Extended>,
+    /// Whether it is written in several places, as the counter of a loop is.
+    pub is_variable: bool,
     /// A register from which it differs by the same amount in all lanes.
     pub parallel_to: Option<VReg>,
     /// The kernel's argument that it is, or that it adds to.
@@ -159,6 +161,7 @@ fn infer(code: &VCode, inst: &VInst, facts: &[Facts]) -> Facts {
         _ => None,
     };
     result.argument = a.argument.filter(|_| inst.kind == Kind::Pure(Add));
+    result.is_variable = inst.kind == Kind::Move { masked: true };
     result.extended = extended(code, inst, facts);
     if inst.kind == (Kind::Move { masked: false }) && code[from].class == Class::PerChunk {
         result.affine = Some((from, inst.stride));

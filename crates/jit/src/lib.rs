@@ -42,11 +42,6 @@ impl Backend {
         x64::is_supported(isa).then_some(Self(isa))
     }
 
-    /// The most lanes that it runs together.
-    pub fn max_lanes(self) -> usize {
-        self.0.max_lanes()
-    }
-
     /// Vectorises and compiles a kernel. With none, it has to be interpreted: it is too large or too
     /// irregular, or the system forbids new executable memory.
     pub fn compile(

@@ -289,6 +289,7 @@ pub const TZCNT: Opcode = legacy(0xf3_0f_bc, Sets);
 pub const POPCNT: Opcode = legacy(0xf3_0f_b8, Sets);
 pub const SET: Opcode = legacy(0x0f_90, SetsRm).of(W8);
 pub const CMOV: Opcode = legacy(0x0f_40, Updates);
+pub const PREFETCH_TO_WRITE: Opcode = legacy(0x0f_0d, Hidden).digit(1).of(W32);
 pub const JMP: Opcode = legacy(0xff, Hidden).digit(4).of(W32);
 pub const PUSH: Opcode = JMP.digit(6);
 pub const POP: Opcode = legacy(0x8f, Hidden).of(W32);

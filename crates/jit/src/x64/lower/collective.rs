@@ -207,12 +207,8 @@ impl Lowering<'_> {
 
     /// Whether the lanes with these numbers are active. Each is among the same 32 as its own.
     fn are_active(&mut self, lanes: Vector) -> Mask {
-        let each = self.out.part_lanes(W32);
-        let bits = (0..self.code.lanes).step_by(each).map(|first| {
-            let bits = self.out.update(self.active, |it| SHR.only(it).immediate(first as i32 & 32));
-            self.out.broadcast(W32, bits).part(0)
-        });
-        let (bits, counts) = (bits.collect(), self.out.with_constant(VAND, W32, lanes, 31));
+        let bits = self.out.own_words(W32, self.active);
+        let counts = self.out.with_constant(VAND, W32, lanes, 31);
         let own = self.out.shift(VSHR, W32, bits, counts);
         let args = [self.out.splat(W32, 0), self.out.with_constant(VAND, W32, own, 1)];
         self.out.compare_integers(Comparison::Less, true, W32, args)

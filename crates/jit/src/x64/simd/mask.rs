@@ -114,11 +114,18 @@ impl CodeBuffer {
             }
             (_, false) => {
                 let bits = self.bits(mask);
-                let bits = self.broadcast(W32, bits);
-                let to_sign = self.constants(width, |lane| width.bits() - 1 - lane as u64);
-                self.binary(VSHL.of(width), bits, to_sign)
+                let words = self.own_words(width, bits);
+                let to_sign = self.constants(width, |lane| width.bits() - 1 - lane as u64 % 32);
+                self.binary(VSHL.of(width), words, to_sign)
             }
         }
+    }
+
+    /// In each lane, the 32 bits of a set that have the lane's own.
+    pub fn own_words(&mut self, width: Width, bits: Reg) -> Vector {
+        let high = self.update(bits, |it| SHR.only(it).immediate(32));
+        let words = [bits, high].map(|word| self.broadcast(W32, word).part(0));
+        (0..self.lanes).step_by(self.part_lanes(width)).map(|first| words[first / 32]).collect()
     }
 
     pub fn logic(&mut self, logic: Logic, left: Mask, right: Mask) -> Mask {

@@ -176,7 +176,7 @@ impl CodeBuffer {
     }
 
     /// Elements of 32 or 64 bits, from `base` plus indexes that are not negative times 1, 2, 4 or 8.
-    /// The element at `base` itself must be readable.
+    /// The lanes outside the mask may load too.
     pub fn gather(
         &mut self,
         width: Width,
@@ -186,7 +186,7 @@ impl CodeBuffer {
         scale: u64,
     ) -> Vector {
         if has_slow_gathers() && !self.has_avx512() {
-            let places = self.spread_indexes(lanes, base, (index_width, indexes), scale);
+            let places = self.spread_indexes(base, (index_width, indexes), scale);
             return self.gather_by_loads(width, places);
         }
         let wide = width.max(index_width);
@@ -216,17 +216,13 @@ impl CodeBuffer {
         if width < wide { self.join(loaded) } else { loaded }
     }
 
-    /// Puts the indexes in memory, with zeros for the lanes that are not to load. Returns what finds
-    /// each lane's place from there.
+    /// Puts the indexes in memory. Returns what finds each lane's place from there.
     fn spread_indexes(
         &mut self,
-        lanes: Mask,
         base: Reg,
         (width, indexes): (Width, Vector),
         scale: u64,
     ) -> impl Fn(&mut Self, usize) -> Rm + use<> {
-        let zeros = self.splat(width, 0);
-        let indexes = self.select(width, lanes, indexes, zeros);
         self.store_vector(width, operands!(indexes), indexes);
         move |this, lane| {
             let index = operands!(indexes).plus(lane * width.bytes() as usize);
@@ -235,15 +231,8 @@ impl CodeBuffer {
     }
 
     /// As [`Self::gather`], for four neighbouring words in each lane.
-    pub fn gather_rows(
-        &mut self,
-        lanes: Mask,
-        base: Reg,
-        indexes: (Width, Vector),
-        scale: u64,
-    ) -> [Vector; 4] {
-        let (place, each) =
-            (self.spread_indexes(lanes, base, indexes, scale), self.part_lanes(W32));
+    pub fn gather_rows(&mut self, base: Reg, indexes: (Width, Vector), scale: u64) -> [Vector; 4] {
+        let (place, each) = (self.spread_indexes(base, indexes, scale), self.part_lanes(W32));
         let parts = (0..self.lanes).step_by(each).map(|first| {
             // Each 128 bits of these four hold the rows of four neighbours, and are then transposed.
             let [a, b, c, d] = [0, 1, 2, 3].map(|own| {

@@ -24,7 +24,8 @@ use crate::code::InstructionSet;
 
 const VECTOR: RegClass = RegClass::Vector;
 const GENERAL: RegClass = RegClass::General;
-const MAX_PARTS: usize = 8;
+/// For 64 bits in each lane, with AVX2.
+const MAX_PARTS: usize = crate::abi::MAX_LANES / 4;
 
 /// The lanes of a value.
 #[derive(Clone, Copy)]

@@ -57,6 +57,14 @@ impl Lowering<'_> {
                 });
             });
         } else {
+            if !site.is_local {
+                // Each atomic operation waits for the one before, so their misses would not overlap.
+                let all = self.out.copy(GENERAL, self.active);
+                self.for_each_lane(all, |this, lane| {
+                    let offset = this.lane_offset(access, lane);
+                    this.out.push(PREFETCH_TO_WRITE.only(host.at(0).indexed(offset, 1)));
+                });
+            }
             self.for_each_lane(lanes, |this, lane| {
                 let place = place(this, lane);
                 this.update_memory(access, place, |this, value| {

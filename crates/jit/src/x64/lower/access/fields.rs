@@ -10,7 +10,7 @@ use zemock_ir::vcode::{Kind, SiteKind, VInst};
 use super::interleave::is_arithmetic;
 use crate::x64::lower::Lowering;
 use crate::x64::lower::values::Value;
-use crate::x64::simd::{Mask, ROW_BYTES, Vector};
+use crate::x64::simd::{ROW_BYTES, Vector};
 use crate::x64::x86::*;
 
 /// The most instructions from the first of the loads to the last.
@@ -57,7 +57,7 @@ impl Lowering<'_> {
         let access = self.begin_access(first, self.addresses(first, addressing), hint, None);
         let (base, indexes, scale) = self.checked_indexes(access, ROW_BYTES, apart);
         let words = [(); 4].map(|()| self.out.variable(self.out.part_count(W32)));
-        let rows = self.out.gather_rows(Mask::Bits(self.active), base, indexes, scale);
+        let rows = self.out.gather_rows(base, indexes, scale);
         words.into_iter().zip(rows).for_each(|(word, row)| self.out.assign(word, row));
         let place = |inst: &VInst| {
             let distance = inst.offset.wrapping_sub(first.offset);

@@ -8,7 +8,7 @@ use crate::x64::buffer::Label;
 use crate::x64::lower::Lowering;
 use crate::x64::lower::values::Value;
 use crate::x64::operands::bounds;
-use crate::x64::simd::{Comparison, Mask, Vector};
+use crate::x64::simd::{Comparison, Extreme, Mask, Vector};
 use crate::x64::x86::*;
 
 /// The most bytes after its base that a gather with 32-bit indexes reaches. That leaves room to add
@@ -27,7 +27,8 @@ impl Lowering<'_> {
         let is_computed = check.index != IndexType::Lane && !self.facts(index).is_loaded;
         let is_known = self.affine_index(index).is_some()
             || self.known_lanes(index, 1).is_some_and(|it| it[0] != it[1]);
-        if is_computed && !is_known && check.scale > 0 {
+        let counts = self.facts(self.facts(index).parallel_to.unwrap_or(index)).is_variable;
+        if is_computed && !counts && !is_known && check.scale > 0 {
             let differs = self.out.label();
             self.access_whole(access, Pattern::Same, differs);
             self.out.jump(access.done);
@@ -42,7 +43,7 @@ impl Lowering<'_> {
     }
 
     /// Goes to `otherwise` unless each active lane may read so many bytes. Returns the base, the
-    /// indexes and the scale for the host.
+    /// indexes and the scale for the host, with which the other lanes may read too.
     pub(super) fn checked_indexes(
         &mut self,
         access: Access,
@@ -76,7 +77,8 @@ impl Lowering<'_> {
         let room = self.out.update(last, |it| SUB.on(it, offset));
         self.out.push(CMP.on(last, offset));
         self.out.jump_if(Cond::Below, otherwise);
-        let indexes = if check.scale == 0 { self.out.splat(W32, 0) } else { self.indexes(access) };
+        let mut indexes =
+            if check.scale == 0 { self.out.splat(W32, 0) } else { self.indexes(access) };
         if let Some(reciprocal) = (1u64 << 32).checked_div(check.scale) {
             self.out.push(CMP.on(room, cap));
             self.out.push(CMOV.when(Cond::Above).on(room, cap));
@@ -88,7 +90,9 @@ impl Lowering<'_> {
             }
             self.out.push(SHR.only(room).immediate(shift as i32));
             let args = [indexes, self.out.broadcast(W32, room)];
-            let is_within = self.out.compare_integers(Comparison::LessOrEqual, false, W32, args);
+            indexes = self.out.extreme(Extreme::Least, false, W32, args);
+            let is_within =
+                self.out.compare_integers(Comparison::Equal, false, W32, [indexes, args[0]]);
             let outside = self.active_outside(is_within);
             self.out.jump_by_zero(outside, Cond::NotEqual, otherwise);
         }
@@ -119,6 +123,8 @@ impl Lowering<'_> {
         let args = [self.out.binary(VOR, room, offsets), self.out.splat(W64, 0)];
         let is_outside = self.out.compare_integers(Comparison::Less, true, W64, args);
         self.jump_by_lanes(is_outside, Cond::NotEqual, otherwise);
+        let zeros = self.out.splat(W64, 0);
+        offsets = self.out.select(W64, is_outside, zeros, offsets);
         if check.takes_private {
             let (lanes, each) =
                 (self.out.iota(W64, 1), self.out.load_splat(W64, bounds!(inst.site, per_lane)));

@@ -70,8 +70,8 @@ impl Lowering<'_> {
         }
     }
 
-    /// A lane's offset in the cached bounds. Goes to the slow path if it is outside them.
-    pub(super) fn checked_offset(&mut self, access: Access, lane: Reg) -> Reg {
+    /// A lane's offset from the start of the cached bounds.
+    pub(super) fn lane_offset(&mut self, access: Access, lane: Reg) -> Reg {
         let index = match access.check.index {
             IndexType::Lane => lane,
             IndexType::Signed32 => {
@@ -79,7 +79,12 @@ impl Lowering<'_> {
             }
             _ => self.lane_of(operands!(indexes), access.index_width(), lane),
         };
-        let offset = self.add_scaled(access.offset, index, access.check.scale);
+        self.add_scaled(access.offset, index, access.check.scale)
+    }
+
+    /// The same, but goes to the slow path if it is outside them.
+    pub(super) fn checked_offset(&mut self, access: Access, lane: Reg) -> Reg {
+        let offset = self.lane_offset(access, lane);
         self.out.push(CMP.on(offset, bounds!(access.inst.site, element_limit)));
         self.out.jump_if(Cond::AboveOrEqual, access.slow_path);
         offset
