@@ -73,6 +73,7 @@ fn has_room(code: &VCode, loops: &Loops, isa: InstructionSet) -> bool {
     size * lanes / LANES <= MAX_WIDENED_SIZE
         && vectors <= isa.vector_registers()
         && (lanes <= 2 * LANES || !ends_unevenly)
+        && (lanes * size_of::<u32>() <= 4 * isa.vector_bytes() || gathers(code) == 0)
 }
 
 /// About the most 32-bit words that a lane has in registers at once.
