@@ -348,8 +348,6 @@ pub const VSHUFFLE_TWO: Opcode = either(0x0f_c6).immediate(1);
 pub const VSHUFFLE_BYTES: Opcode = either(0x66_38_00);
 /// 128 bits into a vector.
 pub const VINSERT_SHORT: Opcode = either(0x66_3a_38).immediate(1);
-/// Into 128 bits.
-pub const VINSERT_ELEMENT: Opcode = either(0x66_3a_22).short().immediate(1);
 pub const VZERO_EXTEND: Opcode = either(0x66_38_35);
 pub const VSIGN_EXTEND: Opcode = either(0x66_38_25);
 

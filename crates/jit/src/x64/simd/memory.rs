@@ -1,7 +1,5 @@
 //! Moving the lanes of a value from and to memory. Nothing here checks an address.
 
-use std::sync::LazyLock;
-
 use zemock_ir::chunk::LANES;
 use zemock_ir::ops::Width::{self, W8, W16, W32, W64};
 
@@ -12,18 +10,6 @@ use crate::x64::x86::*;
 
 /// What [`CodeBuffer::gather_rows`] reads for each lane.
 pub const ROW_BYTES: u64 = 16;
-
-/// AMD's processors run a gather as microcode. For the eight lanes of AVX2, that takes longer than a
-/// load for each.
-fn has_slow_gathers() -> bool {
-    static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
-        // SAFETY: every x86-64 has the instruction, and this leaf.
-        #[allow(unused_unsafe)]
-        let vendor = unsafe { std::arch::x86_64::__cpuid(0) }.ebx;
-        vendor.to_le_bytes() == *b"Auth"
-    });
-    *IS_AMD
-}
 
 impl CodeBuffer {
     /// Where each of so many parts is, for neighbouring elements from `first` on.
@@ -176,7 +162,6 @@ impl CodeBuffer {
     }
 
     /// Elements of 32 or 64 bits, from `base` plus indexes that are not negative times 1, 2, 4 or 8.
-    /// The lanes outside the mask may load too.
     pub fn gather(
         &mut self,
         width: Width,
@@ -185,10 +170,6 @@ impl CodeBuffer {
         (index_width, indexes): (Width, Vector),
         scale: u64,
     ) -> Vector {
-        if has_slow_gathers() && !self.has_avx512() {
-            let places = self.spread_indexes(base, (index_width, indexes), scale);
-            return self.gather_by_loads(width, places);
-        }
         let wide = width.max(index_width);
         let mut indexes = self.in_full(index_width, indexes);
         if index_width < wide {
@@ -216,23 +197,19 @@ impl CodeBuffer {
         if width < wide { self.join(loaded) } else { loaded }
     }
 
-    /// Puts the indexes in memory. Returns what finds each lane's place from there.
-    fn spread_indexes(
+    /// As [`Self::gather`], for four neighbouring words in each lane. All lanes load.
+    pub fn gather_rows(
         &mut self,
         base: Reg,
         (width, indexes): (Width, Vector),
         scale: u64,
-    ) -> impl Fn(&mut Self, usize) -> Rm + use<> {
+    ) -> [Vector; 4] {
         self.store_vector(width, operands!(indexes), indexes);
-        move |this, lane| {
+        let place = |this: &mut Self, lane: usize| -> Rm {
             let index = operands!(indexes).plus(lane * width.bytes() as usize);
             base.at(0).indexed(this.compute(GENERAL, MOV.of(width), index), scale).into()
-        }
-    }
-
-    /// As [`Self::gather`], for four neighbouring words in each lane.
-    pub fn gather_rows(&mut self, base: Reg, indexes: (Width, Vector), scale: u64) -> [Vector; 4] {
-        let (place, each) = (self.spread_indexes(base, indexes, scale), self.part_lanes(W32));
+        };
+        let each = self.part_lanes(W32);
         let parts = (0..self.lanes).step_by(each).map(|first| {
             // Each 128 bits of these four hold the rows of four neighbours, and are then transposed.
             let [a, b, c, d] = [0, 1, 2, 3].map(|own| {
@@ -250,23 +227,5 @@ impl CodeBuffer {
         });
         let parts = Vec::from_iter(parts);
         [0, 1, 2, 3].map(|word| parts.iter().map(|words| words[word]).collect())
-    }
-
-    fn gather_by_loads(&mut self, width: Width, place: impl Fn(&mut Self, usize) -> Rm) -> Vector {
-        let per_half = self.part_lanes(width) / 2;
-        let half = |this: &mut Self, first: usize| {
-            let place_of_first = place(this, first);
-            let start = this.compute(VECTOR, VMOV_FROM_GENERAL.of(width), place_of_first).into();
-            (1..per_half).fold(start, |half, lane| {
-                let element = place(this, first + lane);
-                this.operate(VECTOR, VINSERT_ELEMENT.of(width), [half, element], lane as i32)
-            })
-        };
-        let halves = (0..self.lanes).step_by(per_half).map(|first| half(self, first));
-        let halves = Vec::from_iter(halves);
-        halves
-            .chunks(2)
-            .map(|pair| self.operate(VECTOR, avx2::VINSERT_HALF, [pair[0], pair[1]], 1))
-            .collect()
     }
 }
