@@ -42,6 +42,6 @@ for name in sys.argv[1:]:
     # The first call builds the kernels.
     _, result = seconds_and_result(function, inputs)
     seconds = min(seconds_and_result(function, inputs)[0] for _ in range(REPEATS))
-    values = abs(dpnp.asnumpy(result))
+    values = abs(dpnp.asnumpy(result)).ravel()
     # The weights make it depend on the order.
     print(name, seconds, (values * numpy.linspace(1, 2, values.size)).sum(), file=results, flush=True)
