@@ -1,6 +1,8 @@
 //! Machine code before register allocation: instructions on virtual registers, in the order in
 //! which they may run, with labels, markers for loops and cold code, and a pool of constants.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 use zemock_ir::ops::Width;
 
@@ -178,6 +180,40 @@ impl CodeBuffer {
             self.pool.len() - MAX_VECTOR_BYTES
         });
         Mem { base: None, index: None, shift: 0, offset: offset as i32 }
+    }
+
+    /// Makes the items from `start` on read new registers, in place of the vectors among the first
+    /// `older` that they only read. Returns the copies that must run before them.
+    pub fn read_copies(&mut self, start: usize, older: usize) -> Vec<Item> {
+        let mut is_changed = BTreeMap::<usize, bool>::new();
+        for item in &self.items[start..] {
+            let inst = match *item {
+                Item::Inst(inst) => inst,
+                Item::Merge(to, _) => Inst::copy(to, to),
+                _ => continue,
+            };
+            inst.visit(|index, how| {
+                if index < older && self.classes[index] == RegClass::Vector {
+                    *is_changed.entry(index).or_default() |= how != Use::Read;
+                }
+            });
+        }
+        let only_read = is_changed.into_iter().filter(|it| !it.1);
+        let copies = BTreeMap::from_iter(only_read.map(|it| (it.0, self.fresh(RegClass::Vector))));
+        for item in &mut self.items[start..] {
+            let Item::Inst(Inst { reg, second, rm, .. }) = item else { continue };
+            let rm = match rm {
+                Rm::Reg(reg) => Some(reg),
+                Rm::Mem(mem) => mem.index.as_mut(),
+            };
+            for reg in [reg.as_mut(), second.as_mut(), rm].into_iter().flatten() {
+                *reg = *reg.virtual_index().and_then(|index| copies.get(&index)).unwrap_or(reg);
+            }
+        }
+        let copy = |(index, to): (usize, Reg)| {
+            Item::Inst(Inst::copy(to, Reg { number: Reg::FIRST_VIRTUAL + index as u32, ..to }))
+        };
+        copies.into_iter().map(copy).collect()
     }
 
     /// Removes instructions whose results are never read. Lowering makes values in every form that

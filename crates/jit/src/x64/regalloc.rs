@@ -132,8 +132,10 @@ impl Liveness {
                     if let Some((to, Rm::Reg(from))) = inst.as_copy()
                         && let (Some(to), Some(from)) = (to.virtual_index(), from.virtual_index())
                     {
-                        ranges[to].copy_hint.get_or_insert(from);
-                        ranges[from].copy_hint = Some(to);
+                        if frequency > COLD_WEIGHT {
+                            ranges[to].copy_hint.get_or_insert(from);
+                            ranges[from].copy_hint = Some(to);
+                        }
                         copies.push([from, to]);
                     }
                 }

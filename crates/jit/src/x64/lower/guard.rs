@@ -118,18 +118,24 @@ impl Lowering<'_> {
 
     /// Lowers the instructions up to the last member, or to a sync point. Returns how many that was.
     fn guarded(&mut self, insts: &[VInst], groups: &[Group]) -> usize {
-        let (checked, done) = (self.out.label(), self.out.label());
+        let [failed, checked, done] = [(); 3].map(|()| self.out.label());
         self.annotate(|_| "guard".into());
         // By instruction: the memory operand of a guarded access, and the register to add to it.
         let mut operands = FxHashMap::default();
         for Group { key, members } in groups {
-            let (host, first) = (self.guard(insts, *key, members, checked), &members[0]);
+            let (host, first) = (self.guard(insts, *key, members, failed), &members[0]);
             for member in members {
                 let distance = insts[member.index].offset.wrapping_sub(insts[first.index].offset);
                 operands.insert(member.index, (host.at(distance as i64), member.addend));
             }
         }
-        let end = operands.keys().max().map_or(0, |last| last + 1);
+        let last = operands.keys().copied().max().unwrap_or(0);
+        // The use of the last load can then take it from memory.
+        let is_used_next = insts.get(last + 1).is_some_and(|next| {
+            matches!(next.kind, Kind::Pure(_)) && next.args.contains(&insts[last].result)
+        });
+        let end = last + 1 + usize::from(is_used_next);
+        let (unchecked_start, older) = (self.out.items.len(), self.out.classes.len());
         let mut count = 0;
         for (index, inst) in insts[..end].iter().enumerate() {
             self.begin(inst, "guarded: ");
@@ -155,6 +161,7 @@ impl Lowering<'_> {
         let unchecked: Vec<_> =
             results.filter_map(|index| Some((index, self.values[index].take()?))).collect();
         self.available = Default::default();
+        let checked_start = self.out.items.len();
         self.cold(checked, done, |this| {
             insts[..count].iter().for_each(|inst| this.instruction(inst));
             for (index, value) in unchecked {
@@ -164,6 +171,12 @@ impl Lowering<'_> {
                 this.out.items.extend(copies);
             }
         });
+        // The checked copy comes second, so the vectors that it reads would hold their registers
+        // through all of the first. It reads copies instead, which are made when the guard fails.
+        let copies = self.out.read_copies(checked_start, older);
+        let way_in = [Item::BeginCold, Item::Label(failed)].into_iter().chain(copies);
+        let way_in = way_in.chain([Item::Jump(None, checked), Item::EndCold]);
+        self.out.items.splice(unchecked_start..unchecked_start, way_in);
         self.available = Default::default();
         self.out.place(done);
         count
