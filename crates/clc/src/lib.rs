@@ -81,8 +81,11 @@ impl Compiler {
         }
         let options = options::translate(source.options)?;
         let toolchain = Toolchain::find(self.search_path.as_deref())?;
-        let options = [toolchain.clang_options(), features.clang_options(), options].concat();
         let text = source.text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source.text);
+        let reads_files = mentions(text, &["include", "import", "embed"]);
+        let may_overload = reads_files || mentions(text, &["overloadable"]);
+        let ours = toolchain.clang_options(may_overload);
+        let options = [ours, features.clang_options(), options].concat();
         // C makes it easy to count the terminator.
         let input = [PRELUDE, text.strip_suffix(b"\0").unwrap_or(text)].concat();
 
@@ -92,8 +95,7 @@ impl Compiler {
         let arguments: Vec<OsString> = search.chain(options.iter().map(Into::into)).collect();
 
         // Only the preprocessor knows which files a source depends on.
-        let expanded =
-            may_read_files(text).then(|| toolchain.preprocess(&arguments, &input)).transpose()?;
+        let expanded = reads_files.then(|| toolchain.preprocess(&arguments, &input)).transpose()?;
         let key = Digest::of(&[
             toolchain.identity().as_bytes(),
             options.join("\0").as_bytes(),
@@ -111,11 +113,11 @@ impl Compiler {
     }
 }
 
-/// Whether a source has the name of a directive that reads a file, even one split across lines.
-fn may_read_files(text: &[u8]) -> bool {
+/// Whether a source has one of these words, even split across lines.
+fn mentions(text: &[u8], words: &[&str]) -> bool {
     let letters: Vec<_> = text.iter().copied().filter(u8::is_ascii_alphabetic).collect();
     let has = |name: &str| letters.windows(name.len()).any(|word| word == name.as_bytes());
-    ["include", "import", "embed"].into_iter().any(has)
+    words.iter().copied().any(has)
 }
 
 fn write_headers(headers: &[Header]) -> Result<Option<TempDir>, Error> {

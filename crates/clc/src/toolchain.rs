@@ -74,10 +74,14 @@ impl Toolchain {
         format!("{:?}", (describe(&self.clang), describe(&self.translator), TRANSLATOR_OPTIONS))
     }
 
-    pub(crate) fn clang_options(&self) -> Vec<String> {
+    pub(crate) fn clang_options(&self, may_overload: bool) -> Vec<String> {
+        // A source's own `max(float, float)` hides all the built-in ones, unless those come from the
+        // header. That is slow to read.
+        let header = ["-cl-no-stdinc", "-Xclang", "-finclude-default-header"];
+        let builtins = if may_overload { &header[..] } else { &[] };
         let typed = ["-Xclang", "-no-opaque-pointers"];
         let pointers = if self.version < OPAQUE_POINTERS { &typed[..] } else { &[] };
-        CLANG_OPTIONS.iter().chain(pointers).map(|&option| option.into()).collect()
+        CLANG_OPTIONS.iter().chain(pointers).chain(builtins).map(|&option| option.into()).collect()
     }
 
     pub(crate) fn preprocess(&self, options: &[OsString], source: &[u8]) -> Result<Vec<u8>, Error> {

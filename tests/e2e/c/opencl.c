@@ -177,6 +177,12 @@ CASE(a_binary_for_a_card_is_given_back, "with=scalar.cl ocloc=-device+pvc+-exclu
              (clLinkProgram(cl, 0, NULL, NULL, 1, &program, NULL, NULL, &status), status));
 }
 
+CASE(an_overload_leaves_the_built_in_ones) {
+    start_both();
+    EQUAL(built_and_run("float __attribute__((overloadable)) abs(float x) { return fabs(x); }"
+                        "kernel void fill(global long *out) { *out = abs(-85) / 2 * 2 - abs(-42.f); }", NULL), 42);
+}
+
 CASE(inline_assembly_may_only_pause) {
     start_both();
     const char *source = "kernel void fill(global long *out) { __asm__ volatile(TEXT); *out = 42; }";
