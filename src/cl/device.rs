@@ -164,6 +164,10 @@ impl Device {
             CL_DEVICE_MAX_NUM_SUB_GROUPS => {
                 (facts.maxTotalGroupSize / sub_group_sizes.min()?).into()
             }
+            // oneDNN asks whatever the extensions are. Both APIs number the flags alike.
+            CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL => {
+                u64::from(facts.sharedSystemAllocCapabilities).into()
+            }
             CL_DEVICE_GLOBAL_MEM_SIZE => facts.totalSize.into(),
             CL_DEVICE_GLOBAL_MEM_CACHE_SIZE => facts.cacheSize.into(),
             CL_DEVICE_MAX_MEM_ALLOC_SIZE

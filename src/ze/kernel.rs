@@ -171,7 +171,7 @@ impl Api {
             return Ok(());
         }
         // SAFETY: the caller's contract.
-        unsafe { write_sized(size, binary, Content::Bytes(kernel.code()?.as_bytes())) }
+        unsafe { write_sized(size, binary, Content::Bytes(&kernel.code()?)) }
     }
 
     /// # Safety

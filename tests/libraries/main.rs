@@ -1,35 +1,61 @@
-//! oneMKL, through dpnp. It chooses its kernels by the card, so each family of cards has a test.
+//! oneMKL, through dpnp, and oneDNN. They choose their kernels by the card, so each family of cards
+//! has its tests.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use zemock_testkit::{Result, library, or_skip, program, python};
+use zemock_testkit::{Cache, Result, library, oneapi, or_skip, program, python};
 
-fn dpnp(topology: &str) -> Result<Command> {
-    let mut command = Command::new(python("bin/python")?);
-    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/libraries/onemkl.py")).env_clear();
-    command.env("LD_LIBRARY_PATH", python("lib")?).env("ONEAPI_DEVICE_SELECTOR", "level_zero:*");
+const CACHE: Cache = Cache(env!("CARGO_TARGET_TMPDIR"));
+
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/libraries").join(name)
+}
+
+fn client(file: &Path, libraries: &Path, topology: &str) -> Result<Command> {
+    let mut command = Command::new(file);
+    command
+        .env_clear()
+        .env("LD_LIBRARY_PATH", libraries)
+        .env("ONEAPI_DEVICE_SELECTOR", "level_zero:*");
     command.env("LD_PRELOAD", library()).env("ZEMOCK_TOPOLOGY", topology);
     command.env("PATH", program(&["llvm-spirv-15"])?.with_file_name(""));
     Ok(command)
 }
 
-/// What zemock prints. The script must succeed.
-fn messages(command: &mut Command) -> Vec<String> {
-    let output = command.output().expect("Python starts");
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{}\n{errors}", output.status);
-    errors.lines().filter(|line| line.starts_with("zemock:")).map(Into::into).collect()
+fn dpnp(topology: &str) -> Result<Command> {
+    let mut command = client(&python("bin/python")?, &python("lib")?, topology)?;
+    command.arg(source("onemkl.py"));
+    Ok(command)
+}
+
+fn onednn(topology: &str) -> Result<Command> {
+    client(&CACHE.onednn(&source("onednn.cpp"))?, &oneapi("lib")?, topology)
+}
+
+/// The client succeeds, and neither zemock nor the library complains.
+fn passes(command: Result<Command>) {
+    let Some(mut command) = or_skip(command) else { return };
+    let output = command.output().expect("the client starts");
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let complains = said.contains("zemock:") || said.contains("MKL Warning");
+    assert!(output.status.success() && !complains, "{}\n{said}", output.status);
 }
 
 #[test]
-fn a_max_runs_all_but_generated_code() {
-    let Some(mut command) = or_skip(dpnp("max1550")) else { return };
-    let messages = messages(command.arg("batches_fail"));
-    assert!(matches!(&messages[..], [only] if only.contains("has generated")), "{messages:?}");
+fn onemkl_on_a_max() {
+    passes(dpnp("max1550"));
 }
 
 #[test]
-fn a_battlemage_runs_all() {
-    let Some(mut command) = or_skip(dpnp("arc-b580")) else { return };
-    assert_eq!(messages(&mut command), [""; 0]);
+fn onemkl_on_a_battlemage() {
+    passes(dpnp("arc-b580"));
+}
+
+#[test]
+fn onednn_on_a_max_has_no_findings() {
+    passes(onednn("max1550").map(|mut command| {
+        command.env("ZEMOCK_CHECK", "1").env("ZEMOCK_SUPPRESS", "leak");
+        command
+    }));
 }

@@ -1,5 +1,4 @@
 """Compares a call from each of oneMKL's families of kernels with NumPy's result."""
-import sys
 
 import dpnp
 import numpy
@@ -26,7 +25,6 @@ compare(lambda xp, x: xp.fft.fft(x), matrix[0] + 1j * matrix[1])
 compare(cholesky, positive)
 
 batch = numpy.stack([positive, 2 * positive])
-if "batches_fail" in sys.argv:
-    numpy.testing.assert_raises(RuntimeError, compare, cholesky, batch)
-else:
-    compare(cholesky, batch)
+compare(cholesky, batch)
+compare(lambda xp, a: xp.linalg.inv(a), batch * (1 + 1j))
+compare(lambda xp, a: a.mT @ a.mT, batch * (0.1 + 0.2j))

@@ -18,7 +18,8 @@ pub enum Fault {
         access: Access,
         address: Address,
         size: u64,
-        /// It loads only for a loop's next iteration, which may never come.
+        /// It loads only for a loop's next iteration, which may never come. Or it is machine code
+        /// that loads the last bytes of an array as part of a wider element.
         is_read_ahead: bool,
     },
     #[error("work-item {work_item:?} {what}")]
@@ -105,6 +106,14 @@ pub enum Usage {
 /// the offset of the instruction.
 pub fn source_text(file: &str, line: u32) -> String {
     if line == 0 { file.into() } else { format!("{file}:{line}") }
+}
+
+/// What a work-item has done, for the [`Fault::Trap`] of an atomic that its region does not allow.
+pub fn atomic_on_host(address: u64) -> String {
+    format!(
+        "made an atomic access to host memory at {address:#x}, for which the device's \
+         hostAllocCapabilities lack ATOMIC; a card faults too"
+    )
 }
 
 impl Fault {

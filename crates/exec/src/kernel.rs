@@ -104,7 +104,7 @@ impl Kernel for CompiledKernel {
 }
 
 /// The one task of a launch that cannot start.
-struct Refused(Fault);
+pub struct Refused(pub Fault);
 
 impl Task for Refused {
     fn resume(&mut self) -> Result<TaskStatus, Fault> {

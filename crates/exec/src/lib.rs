@@ -34,10 +34,10 @@ mod sanitizer;
 mod task;
 mod tiers;
 
-pub use fault::{Fault, Race, RacingAccess, Usage, source_text};
+pub use fault::{Fault, Race, RacingAccess, Usage, atomic_on_host, source_text};
 pub use handlers::matrix::Multiplier;
 pub use host_atomic::HostAtomic;
-pub use kernel::{CompiledKernel, granted_local_size};
+pub use kernel::{CompiledKernel, Refused, granted_local_size};
 pub use lanes::Isa;
 pub use launch::{Argument, BoundImage, EngineLocation, Kernel, Launch, Task, TaskStatus};
 pub use memory::{Memory, Region};

@@ -71,7 +71,7 @@ pub fn float_to_int<S: Real, T: Integer>(value: S, rounding: Rounding) -> T {
 /// Moves a result that was rounded to nearest, and so fell `below` or `above` the exact value, to
 /// its neighbour if the mode asks for the other side.
 #[inline(always)]
-fn apply_rounding_mode<T: Real>(nearest: T, below: bool, above: bool, rounding: Rounding) -> T {
+pub fn apply_rounding_mode<T: Real>(nearest: T, below: bool, above: bool, rounding: Rounding) -> T {
     let bits = nearest.to_raw();
     let negative = bits >> (T::BITS - 1) != 0;
     let (too_small, too_large) = if negative { (above, below) } else { (below, above) };

@@ -36,6 +36,14 @@ impl Cache {
         Ok(self.build(&oneapi("bin/icpx")?, flags, source, "out"))
     }
 
+    /// A C++ program that uses oneDNN.
+    pub fn onednn(&self, source: &Path) -> Result<PathBuf> {
+        let (library, headers) = (oneapi("lib/libdnnl.so")?, oneapi("include")?);
+        let [library, headers] = [library, headers].map(|path| path.display().to_string());
+        let flags = [&library, "-idirafter", &headers, "-Wl,--allow-shlib-undefined"];
+        Ok(self.build(&program(&["c++"])?, &flags, source, "out"))
+    }
+
     /// What Intel's offline compiler makes of a SPIR-V module. `flags` name the cards.
     pub fn zebin(&self, flags: &[&str], spirv: &Path) -> Result<PathBuf> {
         let flags = [flags, &["-spirv_input", "-file"]].concat();
@@ -59,7 +67,8 @@ impl Cache {
         self.try_build(tool, flags, source, extension).expect("the source builds")
     }
 
-    fn try_build(
+    /// The same, for a tool that may fail.
+    pub fn try_build(
         &self,
         tool: &Path,
         flags: &[&str],
@@ -108,7 +117,7 @@ fn contents(file: &Path) -> Vec<u8> {
 }
 
 /// A compiler's complaints, which a panic shows line by line.
-struct Log(String);
+pub struct Log(String);
 
 impl std::fmt::Debug for Log {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -10,7 +10,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 
-pub use build::Cache;
+pub use build::{Cache, Log};
 
 /// What a test needs and this machine lacks.
 #[derive(Debug)]

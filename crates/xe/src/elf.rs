@@ -1,64 +1,70 @@
 //! The sections of a zebin, or of the ELF file that holds a fat binary's SPIR-V.
 
 use object::LittleEndian as LE;
-use object::elf::FileHeader64;
+use object::elf::{FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, NoteIterator, SectionHeader};
 
-use crate::{Error, IpVersion, Source};
+use crate::{Error, IpVersion, Source, Target, Zebin};
 
 type Header = FileHeader64<LE>;
 
 /// A kernel has up to five.
 const MAX_SECTIONS: usize = 1 << 20;
-/// Longer than any name that is looked for.
-const MAX_NAME_BYTES: usize = 32;
+/// All the names of a table may share one that fills the file, and reading each to its end would take
+/// quadratic time. So together they may have only so many times the bytes of the file.
+const MAX_NAME_FACTOR: usize = 8;
 /// Types of section.
 const NOTE: u32 = 7;
 const OPTIONS: u32 = 0xff00_0006;
 const SPIRV: u32 = 0xff00_0009;
-const ZE_INFO: u32 = 0xff00_0011;
+pub const ZE_INFO: u32 = 0xff00_0011;
 const MISC: u32 = 0xff00_0014;
 /// Types of note in `.note.intelgt.compat`.
+const CORE_FAMILY: u32 = 2;
 const TARGET_METADATA: u32 = 3;
 const PRODUCT_CONFIG: u32 = 6;
 /// In the target metadata, these bits say who wrote the code. 1 is Intel's compiler.
 const GENERATOR_SHIFT: u32 = 21;
 const GENERATOR_MASK: u32 = 7;
 
-#[derive(Default)]
 pub struct Elf<'a> {
     /// None if it has no machine code, or does not say for which card.
-    pub target: Option<IpVersion>,
-    /// The machine code comes from Intel's compiler.
-    pub is_compiled: bool,
-    pub ze_info: &'a [u8],
+    pub target: Option<Target>,
+    pub zebin: Zebin<'a>,
     pub source: Option<Source<'a>>,
+}
+
+/// The headers of a file's sections, and the table of their names.
+pub fn sections(bytes: &[u8]) -> Result<(&[SectionHeader64<LE>], Names<'_>), Error> {
+    if !bytes.starts_with(&object::elf::ELFMAG) {
+        return Err(Error::UnknownFormat);
+    }
+    let header = Header::parse(bytes)?;
+    let sections = header.sections(LE, bytes)?;
+    if sections.len() > MAX_SECTIONS {
+        return Err(Error::Damaged(format!("it has more than {MAX_SECTIONS} sections")));
+    }
+    let names = sections.section(header.section_strings_index(LE, bytes)?)?.data(LE, bytes)?;
+    Ok((sections.iter().as_slice(), Names::new(names, bytes.len())))
 }
 
 impl<'a> Elf<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        if !bytes.starts_with(&object::elf::ELFMAG) {
-            return Err(Error::UnknownFormat);
-        }
-        let header = Header::parse(bytes)?;
-        let sections = header.sections(LE, bytes)?;
-        let names = || sections.section(header.section_strings_index(LE, bytes)?)?.data(LE, bytes);
-        if sections.len() > MAX_SECTIONS {
-            return Err(Error::Damaged(format!("it has more than {MAX_SECTIONS} sections")));
-        }
-        let mut elf = Self::default();
+        let (sections, mut names) = sections(bytes)?;
+        let zebin = Zebin { file: bytes, ze_info: &[], is_generated: true };
+        let mut elf = Self { target: None, zebin, source: None };
         let [mut spirv, mut build_options, mut ids, mut values, mut notes]: [&[u8]; 5] =
             Default::default();
-        for section in sections.iter() {
+        for section in sections {
             let data = section.data(LE, bytes)?;
             match section.sh_type(LE).0 {
                 SPIRV => spirv = data,
-                ZE_INFO => elf.ze_info = data,
-                MISC | OPTIONS | NOTE => match short_name(names()?, section.sh_name(LE))? {
-                    b".misc.buildOptions" | b"BuildOptions" => build_options = data,
-                    b".misc.specConstantsIds" => ids = data,
-                    b".misc.specConstantsValues" => values = data,
-                    b".note.intelgt.compat" => notes = data,
+                ZE_INFO => elf.zebin.ze_info = data,
+                MISC | OPTIONS | NOTE => match &*names.get(section.sh_name(LE))? {
+                    ".misc.buildOptions" | "BuildOptions" => build_options = data,
+                    ".misc.specConstantsIds" => ids = data,
+                    ".misc.specConstantsValues" => values = data,
+                    ".note.intelgt.compat" => notes = data,
                     _ => {}
                 },
                 _ => {}
@@ -79,8 +85,11 @@ impl<'a> Elf<'a> {
                 continue;
             };
             match note.n_type(LE).0 {
-                PRODUCT_CONFIG => self.target = Some(IpVersion(word)),
-                TARGET_METADATA => self.is_compiled = word >> GENERATOR_SHIFT & GENERATOR_MASK == 1,
+                PRODUCT_CONFIG => self.target = Some(Target::Version(IpVersion(word))),
+                CORE_FAMILY => self.target = self.target.or(Some(Target::CoreFamily(word))),
+                TARGET_METADATA => {
+                    self.zebin.is_generated = word >> GENERATOR_SHIFT & GENERATOR_MASK != 1;
+                }
                 _ => {}
             }
         }
@@ -88,10 +97,23 @@ impl<'a> Elf<'a> {
     }
 }
 
-/// The start of a name in a table of strings. All sections may share one name that fills the file,
-/// so reading each to its end would take quadratic time.
-fn short_name(table: &[u8], offset: u32) -> Result<&[u8], Error> {
-    let outside = || Error::Damaged("the name of a section is outside its table".into());
-    let rest = table.get(offset as usize..).ok_or_else(outside)?;
-    Ok(&rest[..rest.iter().take(MAX_NAME_BYTES).take_while(|&&byte| byte != 0).count()])
+/// A table of strings.
+pub struct Names<'a> {
+    table: &'a [u8],
+    bytes_left: usize,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(table: &'a [u8], file_size: usize) -> Self {
+        Self { table, bytes_left: MAX_NAME_FACTOR * file_size }
+    }
+
+    pub fn get(&mut self, offset: u32) -> Result<String, Error> {
+        let outside = || Error::Damaged("a name is outside its table".into());
+        let rest = self.table.get(offset as usize..).ok_or_else(outside)?;
+        let name = rest.split(|&byte| byte == 0).next().unwrap_or_default();
+        let too_long = || Error::Damaged("its names overlap too often".into());
+        self.bytes_left = self.bytes_left.checked_sub(name.len()).ok_or_else(too_long)?;
+        Ok(String::from_utf8_lossy(name).into_owned())
+    }
 }

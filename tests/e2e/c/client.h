@@ -178,6 +178,13 @@ static inline ze_module_desc_t spirv(const char *path) {
     return module_desc(ZE_MODULE_FORMAT_IL_SPIRV, bytes, size);
 }
 
+/* What the setting `ocloc=` has made. */
+static inline ze_module_desc_t precompiled(void) {
+    ze_module_desc_t desc = spirv("module.bin");
+    desc.format = ZE_MODULE_FORMAT_NATIVE;
+    return desc;
+}
+
 static inline ze_module_handle_t built_with(const char *path, const char *flags) {
     ze_module_desc_t desc = spirv(path);
     desc.pBuildFlags = flags;

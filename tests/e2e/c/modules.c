@@ -169,12 +169,6 @@ CASE(format_version_1_opens_for_ever, "with=pair.spvasm") {
     free(binary);
 }
 
-static ze_module_desc_t precompiled(void) {
-    ze_module_desc_t desc = spirv("module.bin");
-    desc.format = ZE_MODULE_FORMAT_NATIVE;
-    return desc;
-}
-
 static void computes_integers(ze_module_handle_t module) {
     long *out = shared(100 * sizeof *out);
     run(KERNEL(module, "integers", ARG(out), ARG(-50), ARG(7u)), 100);
@@ -182,7 +176,8 @@ static void computes_integers(ze_module_handle_t module) {
 }
 
 CASE(a_binary_for_this_card_runs_and_is_given_back, "with=scalar.cl ocloc=-device+pvc",
-     "with=scalar.cl ocloc=-device+pvc,bmg-g21", "with=scalar.cl ocloc=-device+pvc,bmg-g21 on=arc-b580") {
+     "with=scalar.cl ocloc=-device+pvc,bmg-g21", "with=scalar.cl ocloc=-device+pvc,bmg-g21 on=arc-b580",
+     "with=scalar.cl ocloc=-device+pvc+-exclude_ir", "with=scalar.cl ocloc=-device+pvc,bmg-g21+-exclude_ir") {
     start();
     ze_module_desc_t desc = precompiled();
     OK(build(desc));
@@ -216,11 +211,15 @@ CASE(a_binary_fixes_the_sub_group_size, "with=scalar.cl ocloc=-device+pvc+-optio
     EQUAL(properties.maxSubgroupSize, compiled);
 }
 
-CASE(a_binary_without_spirv_is_refused, "with=scalar.cl ocloc=-device+pvc+-exclude_ir",
-     "with=scalar.cl ocloc=-device+pvc,bmg-g21+-exclude_ir", "with=scalar.cl ocloc=-device+pvc+-exclude_ir on=arc-b580") {
+CASE(machine_code_for_another_card_is_refused, "with=scalar.cl ocloc=-device+pvc+-exclude_ir on=arc-b580") {
     start();
-    if (getenv("ZEMOCK_TOPOLOGY")) FAILS(MODULE_BUILD_FAILURE, "-exclude_ir, for the IP version 12.60.7", build(precompiled()));
-    else FAILS(INVALID_NATIVE_BINARY, "-exclude_ir", build(precompiled()));
+    FAILS(MODULE_BUILD_FAILURE, "-exclude_ir, and its machine code is for*12.60.7", build(precompiled()));
+    CHECK(log_has("-exclude_ir"));
+}
+
+CASE(compiled_machine_code_for_xe2_is_refused, "with=scalar.cl ocloc=-device+pvc,bmg-g21+-exclude_ir on=arc-b580") {
+    start();
+    FAILS(INVALID_NATIVE_BINARY, "-exclude_ir. Its machine code is for Xe2", build(precompiled()));
     CHECK(log_has("-exclude_ir"));
 }
 
@@ -233,7 +232,8 @@ CASE(a_damaged_binary_is_refused, "with=scalar.cl ocloc=-device+pvc", "with=scal
     OK(zeModuleBuildLogDestroy(build_log));
 }
 
-CASE(no_damage_to_a_binary_does_harm, "with=scalar.cl ocloc=-device+pvc", "with=scalar.cl ocloc=-device+pvc,bmg-g21") {
+CASE(no_damage_to_a_binary_does_harm, "with=scalar.cl ocloc=-device+pvc", "with=scalar.cl ocloc=-device+pvc,bmg-g21",
+     "with=scalar.cl ocloc=-device+pvc+-exclude_ir") {
     start();
     CHECK(freopen("messages", "w", stderr));
     ze_module_desc_t whole = precompiled(), desc = whole;

@@ -1,5 +1,6 @@
 // A SYCL program that is compiled ahead of time.
 // build fat: -fsycl -O1 -g -fsycl-targets=spir64_gen -Xs -device+pvc,bmg-g21
+// build stripped: -fsycl -O1 -g -fsycl-targets=spir64_gen -Xs -device+pvc+-exclude_ir
 #include "../case.h"
 
 #include <cmath>
@@ -8,7 +9,8 @@
 constexpr sycl::specialization_id<int> factor{3};
 sycl::ext::oneapi::experimental::device_global<int> bias;
 
-CASE(constants_variables_and_library_calls, "build=fat on=aurora", "build=fat on=arc-b580 SYCL_UR_USE_LEVEL_ZERO_V2=1") {
+CASE(constants_variables_and_library_calls, "build=fat on=aurora", "build=fat on=arc-b580 SYCL_UR_USE_LEVEL_ZERO_V2=1",
+     "build=stripped") {
     sycl::queue queue{sycl::property::queue::in_order{}};
     int *out = sycl::malloc_shared<int>(100, queue), five = 5;
     queue.copy(&five, bias);
@@ -22,7 +24,7 @@ CASE(constants_variables_and_library_calls, "build=fat on=aurora", "build=fat on
     for (int i = 0; i < 100; i++) EQUAL(out[i], 7 * i + 5);
 }
 
-CASE(a_finding_has_its_line, "build=fat ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak") {
+CASE(a_finding_has_its_line, "build=fat ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak", "build=stripped ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak") {
     CHECK(freopen("messages", "w", stderr));
     sycl::queue queue;
     int *out = sycl::malloc_device<int>(4, queue), line = __LINE__ + 1;

@@ -60,10 +60,7 @@ fn ensure_supported(
     let lacks_atomics =
         |region: &Region| !region.has_atomics() && region.host(Address(address), 1).is_some();
     if !is_plain && machine.context.regions.iter().any(lacks_atomics) {
-        let what = format!(
-            "made an atomic access to host memory at {address:#x}, for which the device's \
-             hostAllocCapabilities lack ATOMIC; a card faults too"
-        );
+        let what = crate::fault::atomic_on_host(address);
         return Err(machine.trap(lane, what));
     }
     Ok(())

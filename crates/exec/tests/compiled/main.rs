@@ -4,7 +4,11 @@ mod assembly;
 mod cases;
 mod cooperative;
 mod device;
+#[path = "../common/generator.rs"]
+mod generator;
 mod imported;
+#[path = "../common/launches.rs"]
+mod launches;
 mod linking;
 #[path = "../common/log.rs"]
 mod log;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use zemock_exec::{Address, Argument, Parameter, Signature};
 
-use super::{Code, Kernel, refused};
+use super::{Body, Code, Kernel, refused};
 use crate::error::Result;
 use crate::memory::Allocation;
 
@@ -39,10 +39,16 @@ impl Kernel {
     /// As OpenCL C spells it.
     pub fn argument_type(&self, index: u32) -> Result<String> {
         self.parameter(index)?;
-        let types = self.module.program().and_then(|it| it.spirv.argument_types(&self.name));
-        let found = types.and_then(|types| types.into_iter().nth(index as usize));
+        let found = match &self.body {
+            Body::Machine(code) => code.interface.parameters[index as usize].type_name.clone(),
+            _ => {
+                let types =
+                    self.module.program().and_then(|it| it.spirv.argument_types(&self.name));
+                types.and_then(|types| types.into_iter().nth(index as usize))
+            }
+        };
         found.ok_or_else(|| {
-            error!(UnsupportedFeature, "kernel {} has no SPIR-V to give types", self.name)
+            error!(UnsupportedFeature, "kernel {} has nothing that gives its types", self.name)
         })
     }
 
@@ -62,17 +68,21 @@ impl Kernel {
     /// builtin kernel has only the address of its object.
     pub fn base_address(&self) -> Address {
         let own = self.module.program().and_then(|it| it.spirv.function_pointer(&self.name));
+        let own = own.or_else(|| self.module.machine_code()?.function(&self.name));
         own.unwrap_or(Address(std::ptr::from_ref(self).addr() as u64))
     }
 
-    /// What a card has as machine code, zemock has as IR. This is its text, before any pass.
-    pub fn code(&self) -> Result<String> {
+    /// Its machine code, or for SPIR-V the text of its IR before any pass.
+    pub fn code(&self) -> Result<Vec<u8>> {
+        if let Some(code) = self.module.machine_code() {
+            return Ok(code.load(&self.name)?.code.swap_remove(0).bytes);
+        }
         let Some(program) = self.module.program() else {
             return Err(error!(UnsupportedFeature, "kernel {} is the host's code", self.name));
         };
         let (_, function) =
             program.spirv.lower(&self.name).map_err(|why| refused(&self.name, why))?;
-        Ok(function.to_string())
+        Ok(function.to_string().into())
     }
 
     /// Those that its arguments name now, each with the argument's index, and then those of its
@@ -83,6 +93,9 @@ impl Kernel {
             self.addresses(&settings.arguments).map(|(index, address)| (Some(index), address));
         let variables = match &self.module.code {
             Code::Builtin => Vec::new(),
+            Code::Machine { variables, .. } => {
+                variables.iter().map(|it| (None, it.address)).collect()
+            }
             Code::Spirv { globals, .. } => {
                 globals.lock().iter().map(|it| (None, it.address)).collect()
             }

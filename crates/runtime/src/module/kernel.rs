@@ -9,6 +9,7 @@ use zemock_abi::*;
 use zemock_exec::{Argument, Parameter, Signature};
 use zemock_spirv::{Declarations, FloatUse, Footprint, Needs};
 
+use super::machine_code::Translated;
 use super::threads::Threads;
 use super::{Compiled, Module};
 use crate::error::Result;
@@ -22,6 +23,7 @@ pub enum Body {
         declared: Signature,
         compiled: OnceCell<Compiled>,
     },
+    Machine(Translated),
     Host(HostKernel),
 }
 
@@ -34,7 +36,7 @@ pub(crate) enum Runnable<'a> {
 impl Body {
     fn signature(&self) -> &Signature {
         match self {
-            Self::Builtin(kernel) => kernel.signature(),
+            Self::Builtin(kernel) | Self::Machine(Translated { kernel, .. }) => kernel.signature(),
             Self::Spirv { declared, compiled } => {
                 compiled.get().map_or(declared, |it| it.kernel.signature())
             }
@@ -66,9 +68,18 @@ pub struct LaunchSettings {
 impl Kernel {
     pub fn new(module: Arc<Module>, name: &str) -> Result<Self> {
         let (body, program) = (module.body(name)?, module.program());
-        let declarations = program.and_then(|it| it.spirv.declarations(name)).unwrap_or_default();
-        let is_spirv = matches!(body, Body::Spirv { .. });
-        let threads = Threads::choose(&module, body.signature(), is_spirv.then_some(&declarations));
+        let declared = || program.and_then(|it| it.spirv.declarations(name)).unwrap_or_default();
+        let (declarations, threads) = match &body {
+            Body::Machine(code) => {
+                (code.declarations(), Threads::built(code.interface.environment))
+            }
+            _ => {
+                let (declarations, is_spirv) = (declared(), matches!(body, Body::Spirv { .. }));
+                let threads =
+                    Threads::choose(&module, body.signature(), is_spirv.then_some(&declarations));
+                (declarations, threads)
+            }
+        };
         let is_poisoned = program.filter(|it| it.flags.poisons_doubles()).is_some_and(|it| {
             let allowed = it.flags.doubles(&module.device);
             allowed < FloatUse::Arithmetic && it.spirv.doubles_of(name) > allowed
@@ -105,7 +116,10 @@ impl Kernel {
 
     /// Whether any code that it can reach calls `printf`.
     pub(crate) fn prints(&self) -> bool {
-        self.module.program().is_some_and(|program| program.spirv.prints(&self.name))
+        match &self.body {
+            Body::Machine(code) => code.interface.uses(zemock_xe::zebin::Buffer::Printf),
+            _ => self.module.program().is_some_and(|program| program.spirv.prints(&self.name)),
+        }
     }
 
     pub fn signature(&self) -> &Signature {
@@ -115,7 +129,9 @@ impl Kernel {
     /// Compiles a kernel that was deferred. A failure is not kept, so every launch reports it.
     pub(crate) fn runnable(&self) -> Result<Runnable<'_>> {
         Ok(match &self.body {
-            Body::Builtin(kernel) => Runnable::Engine(kernel),
+            Body::Builtin(kernel) | Body::Machine(Translated { kernel, .. }) => {
+                Runnable::Engine(kernel)
+            }
             Body::Spirv { compiled, .. } => Runnable::Engine(
                 &compiled.get_or_try_init(|| self.module.compile(&self.name))?.kernel,
             ),
@@ -123,8 +139,9 @@ impl Kernel {
         })
     }
 
-    pub(crate) fn is_spirv(&self) -> bool {
-        matches!(self.body, Body::Spirv { .. })
+    /// Whether it was written for a card, and is not zemock's own or the host's.
+    pub(crate) fn is_for_a_card(&self) -> bool {
+        matches!(self.body, Body::Spirv { .. } | Body::Machine(_))
     }
 
     pub(super) fn is_deferred(&self) -> bool {
@@ -133,8 +150,11 @@ impl Kernel {
 
     /// Until the kernel is compiled, nothing is known.
     pub(crate) fn needs(&self) -> Needs {
-        let Body::Spirv { compiled, .. } = &self.body else { return Needs::default() };
-        compiled.get().map(|it| it.needs).unwrap_or_default()
+        match &self.body {
+            Body::Spirv { compiled, .. } => compiled.get().map(|it| it.needs).unwrap_or_default(),
+            Body::Machine(code) => code.needs(),
+            Body::Builtin(_) | Body::Host(_) => Needs::default(),
+        }
     }
 
     /// The kernel's own variables. Until it is compiled, those are what it declares.

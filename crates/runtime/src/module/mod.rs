@@ -7,6 +7,7 @@ mod description;
 mod flags;
 mod group_size;
 mod kernel;
+mod machine_code;
 mod occupancy;
 mod program;
 mod refusals;
@@ -23,22 +24,25 @@ use std::sync::atomic::AtomicBool;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use zemock_exec::builtin;
+use zemock_eu::MachineKernel;
+use zemock_exec::{Signature, builtin};
+use zemock_os::mapping::PAGE;
 use zemock_spirv::{BuildError, KernelError};
 
 pub use flags::check_register_file_size;
 pub(crate) use kernel::Runnable;
 pub use kernel::{Body, Kernel, LaunchSettings};
+use machine_code::MachineCode;
 pub use native::Input;
 use program::{Compiled, Program};
 pub use zebin::is_for_a_card;
-use zebin::{Fit, Precompiled};
+use zebin::{Fit, Opened, Precompiled};
 pub use zemock_spirv::Bytes;
 
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::memory::{self, Placement, Published, Request};
+use crate::memory::{self, Allocation, Placement, Published, Request};
 use crate::observer::{ModuleInfo, Owner, Release};
 
 /// The whole "native binary" of the builtin module.
@@ -74,6 +78,10 @@ enum Code {
         /// Its variables, and those of the modules linked to it.
         globals: Mutex<Vec<Arc<Published>>>,
     },
+    Machine {
+        code: Box<MachineCode>,
+        variables: Option<Published>,
+    },
 }
 
 impl Module {
@@ -90,7 +98,10 @@ impl Module {
         if let Some(inputs) = native::decode(binary)? {
             return Self::load(context, device, inputs);
         }
-        let (input, fit) = zebin::open(binary, device)?;
+        let (input, fit) = match zebin::open(binary, device)? {
+            Opened::Spirv(input, fit) => (input, fit),
+            Opened::MachineCode(code) => return Self::from_machine_code(context, device, code),
+        };
         let module = match fit {
             Fit::Exact(_) => Self::load(context, device, vec![input])?,
             Fit::Recompiled { .. } => Self::from_spirv(context, device, vec![input])?,
@@ -111,6 +122,22 @@ impl Module {
             Ok(Code::Spirv { program, inputs, globals })
         })?;
         Ok(Self { origin: Origin::Source, ..module })
+    }
+
+    fn from_machine_code(
+        context: &Arc<Context>,
+        device: &Arc<Device>,
+        mut code: Box<MachineCode>,
+    ) -> Result<Self> {
+        Self::new(context, device, || {
+            let mut variables = None;
+            if code.variable_bytes() > 0 {
+                let allocation = allocate_variables(code.variable_bytes(), PAGE, context, device)?;
+                code.bind_variables(&allocation.region())?;
+                variables = Some(context.publish(allocation));
+            }
+            Ok(Code::Machine { code, variables })
+        })
     }
 
     fn load(context: &Arc<Context>, device: &Arc<Device>, inputs: Vec<Input>) -> Result<Self> {
@@ -157,6 +184,7 @@ impl Module {
         match (self.precompiled(), &self.code) {
             (Some(Precompiled { binary, .. }), _) => binary[..].into(),
             (None, Code::Builtin) => BUILTIN.into(),
+            (None, Code::Machine { code, .. }) => code.binary[..].into(),
             (None, Code::Spirv { inputs, .. }) => native::encode(inputs).into(),
         }
     }
@@ -171,7 +199,9 @@ impl Module {
     pub(crate) fn runs_on(&self, device: &Device) -> bool {
         match self.code {
             Code::Builtin => self.device.driver() == device.driver(),
-            Code::Spirv { .. } => self.device.card.index == device.card.index,
+            Code::Spirv { .. } | Code::Machine { .. } => {
+                self.device.card.index == device.card.index
+            }
         }
     }
 
@@ -182,27 +212,31 @@ impl Module {
     /// Terminated, and valid as long as the module is.
     pub fn kernel_names(&self) -> &[CString] {
         self.names.get_or_init(|| {
-            let names = self.program().map_or_else(
-                || builtin::names().collect(),
-                |program| program.spirv.kernel_names().to_vec(),
-            );
+            let names = match &self.code {
+                Code::Builtin => builtin::names().collect(),
+                Code::Spirv { program, .. } => program.spirv.kernel_names().to_vec(),
+                Code::Machine { code, .. } => code.kernel_names(),
+            };
             names.into_iter().filter_map(|name| CString::new(name).ok()).collect()
         })
     }
 
     fn program(&self) -> Option<&Program> {
-        match &self.code {
-            Code::Builtin => None,
-            Code::Spirv { program, .. } => Some(program),
-        }
+        if let Code::Spirv { program, .. } = &self.code { Some(program) } else { None }
+    }
+
+    fn machine_code(&self) -> Option<&MachineCode> {
+        if let Code::Machine { code, .. } = &self.code { Some(code) } else { None }
     }
 
     /// A registered function comes first, then the topology's rules, then the module's own code.
     fn body(&self, name: &str) -> Result<Body> {
-        let host_kernels = &self.context.services.host_kernels;
-        let isa = builtin::Isa::best(self.context.services.options.instruction_limit);
+        if let Some(code) = self.machine_code() {
+            return self.machine_body(code, name);
+        }
         let Some(program) = self.program() else {
-            let own = builtin::kernel(name, isa);
+            let host_kernels = &self.context.services.host_kernels;
+            let own = builtin::kernel(name, self.builtin_isa());
             let registered =
                 host_kernels.find(name, own.as_ref().map(|kernel| kernel.signature()))?;
             let body = registered.map(Body::Host).or(own.map(Body::Builtin));
@@ -212,21 +246,46 @@ impl Module {
         };
         self.ensure_linked()?;
         let signature = program.spirv.signature(name).map_err(|why| refused(name, why))?;
-        if let Some(size) = signature.required_group_size {
-            kernel::check_group_size(name, size, self.device.properties.maxTotalGroupSize)?;
-        }
-        if let Some(registered) = host_kernels.find(name, Some(&signature))? {
-            return Ok(Body::Host(registered));
-        }
-        if let Some(rule) = self.device.card.node().topology.kernel_rule(name) {
-            let kernel = builtin::substitute(&rule.run, rule.duration, &signature, isa);
-            return kernel.map(Body::Builtin).map_err(|why| {
-                error!(BuildFailure, "the [[kernel]] rule for {:?}: {why}", rule.pattern)
-            });
+        if let Some(body) = self.replacement(name, &signature)? {
+            return Ok(body);
         }
         let may_defer = program.may_defer(&signature).map_err(|why| refused(name, why))?;
         let compiled = if may_defer { OnceCell::new() } else { self.compile(name)?.into() };
         Ok(Body::Spirv { declared: signature, compiled })
+    }
+
+    fn machine_body(&self, code: &MachineCode, name: &str) -> Result<Body> {
+        if let Some(known) = code.translated(name) {
+            return Ok(self
+                .replacement(name, known.kernel.signature())?
+                .unwrap_or(Body::Machine(known)));
+        }
+        let loaded = code.load(name)?;
+        match self.replacement(name, &MachineKernel::signature_of(&loaded.interface))? {
+            Some(body) => Ok(body),
+            None => code.translate(&loaded, &self.context.services.options).map(Body::Machine),
+        }
+    }
+
+    /// What runs in place of one of the module's own kernels.
+    fn replacement(&self, name: &str, signature: &Signature) -> Result<Option<Body>> {
+        if let Some(size) = signature.required_group_size {
+            kernel::check_group_size(name, size, self.device.properties.maxTotalGroupSize)?;
+        }
+        if let Some(registered) = self.context.services.host_kernels.find(name, Some(signature))? {
+            return Ok(Some(Body::Host(registered)));
+        }
+        let Some(rule) = self.device.card.node().topology.kernel_rule(name) else {
+            return Ok(None);
+        };
+        let kernel = builtin::substitute(&rule.run, rule.duration, signature, self.builtin_isa());
+        kernel.map(|it| Some(Body::Builtin(it))).map_err(|why| {
+            error!(BuildFailure, "the [[kernel]] rule for {:?}: {why}", rule.pattern)
+        })
+    }
+
+    fn builtin_isa(&self) -> builtin::Isa {
+        builtin::Isa::best(self.context.services.options.instruction_limit)
     }
 
     fn compile(&self, name: &str) -> Result<Compiled> {
@@ -241,20 +300,31 @@ fn parse(inputs: &[Input], device: &Device) -> Result<Program> {
     Ok(program)
 }
 
-/// Program-scope variables are device memory, which copies can reach too.
 fn allocate_globals(
     program: &Program,
     context: &Context,
     device: &Arc<Device>,
 ) -> Result<Mutex<Vec<Arc<Published>>>> {
     let Some(block) = program.spirv.globals() else { return Ok(Mutex::default()) };
-    let fits = block.size <= memory::MAX_SIZE && block.align <= memory::MAX_ALIGNMENT;
-    ensure!(fits, BuildFailure, "the module's variables are too large: {} bytes", block.size);
-    let placement = Placement::Device(device.clone());
-    let request = Request { alignment: block.align, ..Request::unlimited(block.size, placement) };
-    let allocation = context.create_allocation(request, Owner::Module)?;
+    let allocation = allocate_variables(block.size, block.align, context, device)?;
     program.bind_globals(allocation.region())?;
     Ok(vec![Arc::new(context.publish(allocation))].into())
+}
+
+/// Program-scope variables are device memory, which copies can reach too.
+fn allocate_variables(
+    size: u64,
+    alignment: u64,
+    context: &Context,
+    device: &Arc<Device>,
+) -> Result<Arc<Allocation>> {
+    let fits = size <= memory::MAX_SIZE && alignment <= memory::MAX_ALIGNMENT;
+    ensure!(fits, BuildFailure, "the module's variables are too large: {size} bytes");
+    let placement = Placement::Device(device.clone());
+    context.create_allocation(
+        Request { alignment, ..Request::unlimited(size, placement) },
+        Owner::Module,
+    )
 }
 
 impl From<BuildError> for Error {

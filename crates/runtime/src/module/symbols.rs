@@ -36,6 +36,9 @@ impl Module {
     }
 
     pub fn global(&self, name: &str) -> Result<(Address, u64)> {
+        if let Some(found) = self.machine_code().and_then(|code| code.variable(name)) {
+            return Ok(found);
+        }
         let program = self.program();
         let found = program.and_then(|it| it.spirv.global(name));
         if let Some(found) = found
@@ -61,6 +64,9 @@ impl Module {
     }
 
     pub fn function_pointer(&self, name: &str) -> Result<Address> {
+        if let Some(found) = self.machine_code().and_then(|code| code.function(name)) {
+            return Ok(found);
+        }
         let program = self.program();
         let found = program.and_then(|it| it.spirv.function_pointer(name));
         if let Some(found) = found
@@ -103,7 +109,7 @@ impl Module {
         // A module's kernels may now use the variables of one that is destroyed before it.
         let lists = || {
             modules.iter().filter_map(|module| match &module.code {
-                Code::Builtin => None,
+                Code::Builtin | Code::Machine { .. } => None,
                 Code::Spirv { globals, .. } => Some(globals),
             })
         };

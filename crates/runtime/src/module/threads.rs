@@ -4,6 +4,7 @@
 use zemock_exec::Signature;
 use zemock_spirv::Declarations;
 use zemock_topology::splitmix64;
+use zemock_xe::zebin::ExecutionEnvironment;
 
 use super::Module;
 use super::flags::{LARGE_REGISTERS, USUAL_REGISTERS};
@@ -17,6 +18,11 @@ pub struct Threads {
 }
 
 impl Threads {
+    /// Those of machine code.
+    pub(super) fn built(environment: ExecutionEnvironment) -> Self {
+        Self { sub_group_size: environment.simd_size, registers: environment.grf_count.max(1) }
+    }
+
     /// `declarations` is none for a kernel that does not run from SPIR-V.
     pub(super) fn choose(
         module: &Module,
@@ -29,12 +35,11 @@ impl Threads {
             .program()
             .and_then(|it| it.flags.registers(&signature.name, declarations?.threads_per_eu));
         let offered = &properties.registerFileSizes;
-        let wishes = [built.and_then(|it| it.grf_count), asked, Some(USUAL_REGISTERS)];
+        let wishes = [built.map(|it| it.grf_count), asked, Some(USUAL_REGISTERS)];
         let registers = wishes.into_iter().flatten().find(|it| offered.contains(it));
         let registers = registers.unwrap_or(offered[0]);
 
-        let built =
-            built.and_then(|it| it.simd_size).filter(|it| properties.subGroupSizes.contains(it));
+        let built = built.map(|it| it.simd_size).filter(|it| properties.subGroupSizes.contains(it));
         let fixed = signature.required_sub_group_size.or(built);
         let free = || declarations.and_then(|_| free_sub_group_size(module, signature, registers));
         let widest = properties.subGroupSizes.iter().copied().max().unwrap_or(1);

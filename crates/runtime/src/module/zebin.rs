@@ -1,14 +1,17 @@
-//! Modules that were compiled ahead of time. They run from the SPIR-V that their binary carries.
+//! Modules that were compiled ahead of time. They run from the SPIR-V that their binary carries,
+//! and from its machine code only if it has none.
 
 use std::collections::HashMap;
 
 use once_cell::sync::OnceCell;
 use zemock_spirv::Bytes;
-use zemock_xe::{Error as Refusal, ExecutionEnvironment, IpVersion, Source, Unpacked};
+use zemock_xe::zebin::{ExecutionEnvironment, ZeInfo};
+use zemock_xe::{Architecture, Error as Refusal, IpVersion, Source, Unpacked, Zebin};
 
+use super::machine_code::{MachineCode, unloadable};
 use super::{Input, Module, retain};
 use crate::device::Device;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// The build option that keeps Intel's driver from saying that it has compiled a module again.
 const NO_WARNING: &[u8] = b"-Wno-recompiled-from-ir";
@@ -17,9 +20,14 @@ const NO_WARNING: &[u8] = b"-Wno-recompiled-from-ir";
 /// is refused. Its kernels that do work start at 4 KiB.
 const MAX_PROBE_BYTES: usize = 3 << 10;
 
-/// How a binary suits a card.
+pub enum Opened {
+    Spirv(Input, Fit),
+    MachineCode(Box<MachineCode>),
+}
+
+/// How a binary with SPIR-V suits a card.
 pub enum Fit {
-    Exact(Precompiled),
+    Exact(Box<Precompiled>),
     /// It has no machine code for the card, whose driver would compile the SPIR-V.
     Recompiled {
         warning: Option<String>,
@@ -31,14 +39,14 @@ pub struct Precompiled {
     /// The module's SPIR-V and `ze_info` are parts of this.
     pub binary: Bytes,
     ze_info: Bytes,
-    kernels: OnceCell<HashMap<String, ExecutionEnvironment>>,
+    kernels: OnceCell<ZeInfo>,
 }
 
 impl Precompiled {
     /// What a kernel was compiled for.
     pub fn environment(&self, kernel: &str) -> Option<ExecutionEnvironment> {
-        let all = self.kernels.get_or_init(|| zemock_xe::execution_environments(&self.ze_info));
-        all.get(kernel).copied()
+        let all = self.kernels.get_or_init(|| ZeInfo::new(&self.ze_info));
+        all.environment(kernel)
     }
 }
 
@@ -48,21 +56,31 @@ pub fn is_for_a_card(binary: &[u8]) -> bool {
     !matches!(unpacked, Err(Refusal::UnknownFormat | Refusal::Damaged(_)))
 }
 
-pub fn open(binary: &[u8], device: &Device) -> Result<(Input, Fit)> {
+pub fn open(binary: &[u8], device: &Device) -> Result<Opened> {
     let card = IpVersion(device.properties.ipVersion);
-    let Unpacked { source, ze_info } =
-        zemock_xe::unpack(binary, card).map_err(|why| refused(why, binary))?;
-    let (spirv, fit) = match ze_info {
-        Some(ze_info) => {
-            // A section without contents is an empty slice that lies anywhere.
-            let start = |part: &[u8]| match part {
-                [] => 0,
-                _ => part.as_ptr().addr() - binary.as_ptr().addr(),
-            };
+    // A section without contents is an empty slice that lies anywhere.
+    let start = |part: &[u8]| match part {
+        [] => 0,
+        _ => part.as_ptr().addr() - binary.as_ptr().addr(),
+    };
+    let (source, compiled) = match zemock_xe::unpack(binary, card).map_err(unloadable)? {
+        Unpacked::Spirv { source, compiled } => (source, compiled),
+        Unpacked::MachineCode(zebin) => {
+            let architecture = runnable_architecture(card, zebin)?;
+            let copy = retain::copy(binary)?;
+            let file = copy.slice(start(zebin.file)..start(zebin.file) + zebin.file.len());
+            return Ok(Opened::MachineCode(MachineCode::new(architecture, copy, &file)?.into()));
+        }
+    };
+    let (spirv, fit) = match compiled {
+        Some(Zebin { ze_info, .. }) => {
             let copy = retain::copy_aligned(binary, start(source.spirv))?;
             let within = |part: &[u8]| copy.slice(start(part)..start(part) + part.len());
             let (spirv, ze_info) = (within(source.spirv), within(ze_info));
-            (spirv, Fit::Exact(Precompiled { binary: copy, ze_info, kernels: OnceCell::new() }))
+            (
+                spirv,
+                Fit::Exact(Precompiled { binary: copy, ze_info, kernels: OnceCell::new() }.into()),
+            )
         }
         None => {
             let mut options = source.build_options.split(|byte| b" \0".contains(byte));
@@ -75,7 +93,7 @@ pub fn open(binary: &[u8], device: &Device) -> Result<(Input, Fit)> {
             (retain::copy(source.spirv)?, Fit::Recompiled { warning })
         }
     };
-    Ok((input(spirv, source)?, fit))
+    Ok(Opened::Spirv(input(spirv, source)?, fit))
 }
 
 fn input(spirv: Bytes, Source { build_options, constants, .. }: Source) -> Result<Input> {
@@ -88,18 +106,24 @@ fn input(spirv: Bytes, Source { build_options, constants, .. }: Source) -> Resul
     })
 }
 
-fn refused(why: Refusal, binary: &[u8]) -> Error {
-    let needs_spirv = "zemock runs a native binary from its SPIR-V, but";
-    match why {
-        Refusal::NoSpirv => {
-            error!(InvalidNativeBinary, "{needs_spirv} {why}. Build it without that option")
-        }
-        Refusal::Generated => {
-            let error = error!(InvalidNativeBinary, "{needs_spirv} {why}");
-            if binary.len() <= MAX_PROBE_BYTES { error.quietly() } else { error }
-        }
-        Refusal::UnknownFormat | Refusal::Damaged(_) | Refusal::OtherCard { .. } => {
-            error!(BuildFailure, "the native binary cannot be loaded: {why}").as_on_a_card()
-        }
+/// Refuses machine code that is right for the card, and that zemock cannot run.
+fn runnable_architecture(card: IpVersion, zebin: Zebin) -> Result<Architecture> {
+    let architecture = match card.architecture() {
+        Some(own @ Architecture::XeHpc) => return Ok(own),
+        // Unlike the compiler, the libraries compact no instructions.
+        Some(own @ Architecture::Xe2) if zebin.is_generated => return Ok(own),
+        other => other.map_or(format!("the IP version {card}"), |it| it.to_string()),
+    };
+    let reason = format!(
+        "is for {architecture}, and zemock runs only that of Xe-HPC, and generated code for Xe2"
+    );
+    if !zebin.is_generated {
+        return Err(error!(
+            InvalidNativeBinary,
+            "the binary was built with -exclude_ir. Its machine code {reason}. Build it without that option"
+        ));
     }
+    let error =
+        error!(InvalidNativeBinary, "the machine code that a library has generated {reason}");
+    Err(if zebin.file.len() <= MAX_PROBE_BYTES { error.quietly() } else { error })
 }

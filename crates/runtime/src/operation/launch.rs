@@ -106,7 +106,7 @@ impl LaunchKernel {
         let memory = Arc::new(KernelMemory {
             view: view.clone(),
             named,
-            reaches_padding: kernel.is_spirv(),
+            reaches_padding: kernel.is_for_a_card(),
         });
         let out_of_reach = match kernel.has_stateful_buffers() {
             true => OutOfReach::new(&memory.named, &Vec::from_iter(addresses())),

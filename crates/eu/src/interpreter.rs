@@ -1,0 +1,317 @@
+//! A thread, and the loop that runs it.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::Ordering::Relaxed;
+
+use zemock_exec::Multiplier;
+use zemock_xe::isa::message::Message;
+use zemock_xe::isa::{Descriptor, REGISTER_BYTES};
+
+use crate::barrier::{BARRIERS, Barriers, Wait};
+use crate::code::{Exit, Label, Send, Systolic, Target};
+use crate::flow::Flow;
+use crate::output;
+use crate::plan::{Plan, ThreadId};
+use crate::port::{Access, GroupChecks, OwnMemory, Port, Result};
+use crate::registers::*;
+
+/// A thread that has looked so often for a change lets others run.
+const MAX_POLLS: u32 = 8;
+/// What a message and a matrix product cost, in steps.
+const MESSAGE_FUEL: i64 = 8;
+const PRODUCT_FUEL: i64 = 64;
+/// In the control register: the mode of floats that only graphics uses, and in its second word the
+/// exception by which a failed assertion stops.
+const ALTERNATE_FLOATS: u32 = 1;
+const SOFTWARE_EXCEPTION: u32 = 1 << 29;
+
+pub struct Thread {
+    registers: Registers,
+    flow: Flow,
+    memory: OwnMemory,
+    pub id: ThreadId,
+    /// The block to go on with, and the step in it if that is not its first.
+    next: Label,
+    next_step: u32,
+    pub waits_for: Option<Wait>,
+    /// A hash of its registers, as they were when it last stopped for polling.
+    last_polled: u64,
+}
+
+/// What a task lends to each of its threads.
+pub struct Units {
+    pub port: Port,
+    pub multiplier: Multiplier,
+}
+
+/// What the threads of a work-group share.
+pub struct Shared {
+    pub local: Vec<u8>,
+    pub barriers: Barriers,
+    pub checks: Option<GroupChecks>,
+}
+
+/// Why a thread has stopped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Ended,
+    AtBarrier,
+    OutOfFuel,
+    /// It keeps looking at memory that does not change. If it is idle, its registers do not either.
+    Polling {
+        is_idle: bool,
+    },
+}
+
+impl Thread {
+    /// Storage for one thread after another. None if the host has no room.
+    pub fn new(plan: &Plan) -> Option<Box<Self>> {
+        let mut thread = Box::new(Self {
+            registers: Registers::new(zemock_ir::UNWRITTEN, &plan.kernel.code.constants),
+            flow: Flow::default(),
+            memory: OwnMemory::new(plan)?,
+            id: ThreadId::default(),
+            next: 0,
+            next_step: 0,
+            waits_for: None,
+            last_polled: 0,
+        });
+        // A kernel finds its private memory by its slot. Each thread's is at the address of the first.
+        let slot = if plan.kernel.interface.private == 0 {
+            plan.thread_slots.fetch_add(1, Relaxed)
+        } else {
+            0
+        };
+        let [place, unit, core] = [slot % 8, slot / 8 % 4, slot / 32 % 128];
+        thread.registers.set(STATE, place | unit << 4 | core << 8);
+        Some(thread)
+    }
+
+    /// Sets the registers as the hardware does when it dispatches a thread.
+    #[inline]
+    pub fn start(&mut self, plan: &Plan, id: ThreadId, [x, y, z]: [u32; 3]) {
+        let (interface, registers) = (&plan.kernel.interface, &mut self.registers);
+        let in_group = id.index & 0xff | plan.group_threads << 24;
+        registers.set(0, [0, x, in_group, 0, 0, 0, y, z, 0, 0, 0, 0, 0, 0, 0, 0]);
+        // Unless the kernel can start after the code that loads its local ids, that code does so.
+        let stride = if plan.kernel.code.entry == 0 { 0 } else { interface.local_id_stride() };
+        let local_ids =
+            plan.payloads.local_ids[id.index as usize * stride..][..stride].as_chunks().0;
+        for (index, &ids) in local_ids.iter().enumerate() {
+            registers.set::<[u8; REGISTER_BYTES]>((1 + index) * REGISTER_BYTES, ids);
+        }
+        let inline = &plan.payloads.inline;
+        if !inline.is_empty() {
+            registers.bytes_mut(REGISTER_BYTES + stride, inline.len()).copy_from_slice(inline);
+        }
+        let dispatched = plan.dispatch_mask(id.index);
+        registers.set(DISPATCH_MASK, [dispatched; 2]);
+        registers.set(CONTROL, 0u64);
+        registers.set(NOTIFICATION, 0u32);
+        registers.mode = FloatMode::of(0);
+        self.flow.start(dispatched, registers);
+        (self.id, self.next, self.waits_for) = (id, plan.kernel.code.entry, None);
+    }
+
+    /// The address of the last instruction that it has run, if it waits at a barrier.
+    pub fn address(&self, plan: &Plan) -> u32 {
+        plan.kernel.code.blocks[(self.next as usize).saturating_sub(1)].address
+    }
+
+    /// Runs until the fuel, which counts steps, is used up.
+    pub fn run(
+        &mut self,
+        plan: &Plan,
+        units: &mut Units,
+        shared: &mut Shared,
+        fuel: &mut i64,
+    ) -> Result<Stop> {
+        let code = &plan.kernel.code;
+        let (mut label, mut left) = (self.next, *fuel);
+        let mut mode = usize::from(!self.registers.mode.is_usual());
+        units.port.polls = 0;
+        let stop = loop {
+            let (block, registers) = (&code.blocks[label as usize], &mut self.registers);
+            if block.is_join {
+                self.flow.resume(label, registers);
+            }
+            let first = block.steps.start.max(std::mem::take(&mut self.next_step));
+            let steps = &code.steps[first as usize..block.steps.end as usize];
+            for step in steps {
+                step.handlers[mode % 2].call(&step.operands, registers);
+            }
+            left -= 1 + steps.len() as i64;
+            label += 1;
+            match block.exit {
+                Exit::Next => continue,
+                Exit::Jump { enable, .. } if registers.enabled(enable) == 0 => continue,
+                Exit::Jump { target, .. } => label = self.find(plan, target, block.address)?,
+                Exit::Branch(branch) => label = self.flow.branch(branch, label, registers),
+                Exit::Call { enable, target, link, return_address } => {
+                    if let Some(callers) = self.flow.call(enable, label, registers) {
+                        label = self.find(plan, target, block.address)?;
+                        self.registers.set(link, [return_address, callers]);
+                    }
+                }
+                Exit::Return { enable, link } => {
+                    let [address, callers] = registers.get(link);
+                    let to = code
+                        .label(address)
+                        .ok_or_else(|| lost(plan, self.id, block.address, address))?;
+                    if self.flow.leave(enable, to, callers, registers) {
+                        label = to;
+                    }
+                }
+                Exit::Send(ref send) => {
+                    left -= MESSAGE_FUEL;
+                    self.send(plan, send, &mut units.port, shared)?;
+                    if send.ends_thread {
+                        break Stop::Ended;
+                    } else if units.port.polls >= MAX_POLLS {
+                        break self.polling();
+                    }
+                }
+                Exit::Product(ref systolic) => {
+                    left -= PRODUCT_FUEL;
+                    multiply(systolic, &mut units.multiplier, registers);
+                }
+                Exit::Wait(number) => {
+                    registers.set(NOTIFICATION, 0u32);
+                    let number = usize::from(registers.get::<u8>(number.offset())) % BARRIERS;
+                    if !shared.barriers.pass(self.id.index, Wait::Barrier(number)) {
+                        self.waits_for = Some(Wait::Barrier(number));
+                        break Stop::AtBarrier;
+                    }
+                    units.port.polls = 0;
+                }
+                // The register is brought up to date for its next read.
+                Exit::Notification => {
+                    let notifications = shared.barriers.notifications(self.id.index);
+                    registers.set(NOTIFICATION, notifications);
+                    if notifications == 0 {
+                        self.waits_for = Some(Wait::AnyNotification);
+                        break Stop::AtBarrier;
+                    }
+                }
+                Exit::Control => {
+                    self.obey_control(plan, block.address)?;
+                    mode = usize::from(!self.registers.mode.is_usual());
+                }
+                Exit::Dispatch => self.flow.redispatch(registers.get(DISPATCH_MASK), registers),
+                Exit::Trap(what) => return Err(plan.trap(self.id, block.address, what)),
+            }
+            if left <= 0 {
+                break Stop::OutOfFuel;
+            }
+        };
+        (self.next, *fuel) = (label, left);
+        Ok(stop)
+    }
+
+    /// `from` is the address of the instruction that goes there.
+    #[inline(always)]
+    fn find(&mut self, plan: &Plan, target: Target, from: u32) -> Result<Label> {
+        match target {
+            Target::Block(label) => Ok(label),
+            Target::Computed { address, base } => {
+                let address = base.wrapping_add(self.registers.get(address.offset()));
+                if let Some(&(label, step)) = plan.kernel.code.instructions.get(&address) {
+                    self.next_step = step;
+                    return Ok(label);
+                }
+                plan.kernel.code.label(address).ok_or_else(|| lost(plan, self.id, from, address))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn send(&mut self, plan: &Plan, send: &Send, port: &mut Port, shared: &mut Shared) -> Result {
+        let message = match send.message {
+            Some(message) => message,
+            None => self.decode(plan, send)?,
+        };
+        let Shared { local, barriers, checks } = shared;
+        let (registers, thread, own) = (&mut self.registers, self.id, &mut self.memory);
+        let mut access =
+            Access { plan, port, send, thread, own, local, group_checks: checks.as_mut() };
+        match message {
+            Message::Memory(message) => return access.memory(message, registers),
+            Message::Block(message) => return access.block(message, registers),
+            Message::Fence => access.fence(),
+            Message::Barrier
+                if registers.enabled(send.enable) == 0 && send.enable.mask == Mask::Predicated => {}
+            Message::Barrier => {
+                if barriers.signal(thread.index, registers.get(send.addresses + 8)) {
+                    checks.iter_mut().for_each(GroupChecks::barrier);
+                }
+            }
+            Message::EndOfThread => {}
+        }
+        Ok(())
+    }
+
+    /// A message that has a descriptor in `a0`.
+    #[inline(never)]
+    fn decode(&self, plan: &Plan, send: &Send) -> Result<Message> {
+        let descriptors = send.descriptors.map(|descriptor| match descriptor {
+            Descriptor::Immediate(bits) => bits,
+            Descriptor::Register(word) => self.registers.get(ADDRESS + 4 * usize::from(word)),
+        });
+        Message::decode(plan.kernel.code.architecture, send.function, descriptors).map_err(|what| {
+            let address = plan.kernel.code.sites[send.site];
+            plan.trap(self.id, address, format!("sent {what}, which zemock does not support"))
+        })
+    }
+
+    #[inline]
+    fn obey_control(&mut self, plan: &Plan, address: u32) -> Result {
+        let [control, exceptions]: [u32; 2] = self.registers.get(CONTROL);
+        self.registers.mode = FloatMode::of(control);
+        if exceptions & SOFTWARE_EXCEPTION != 0 {
+            let assertion = output::failed_assertion(plan).map(Box::new);
+            Err(assertion.unwrap_or_else(|| plan.trap(self.id, address, "raised an exception")))
+        } else if control & ALTERNATE_FLOATS != 0 {
+            Err(plan.trap(
+                self.id,
+                address,
+                "set the alternate mode of floats, which zemock does not support",
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    fn polling(&mut self) -> Stop {
+        let hash = rustc_hash::FxBuildHasher.hash_one((self.registers.general(), &self.memory));
+        Stop::Polling { is_idle: std::mem::replace(&mut self.last_polled, hash) == hash }
+    }
+}
+
+#[cold]
+fn lost(plan: &Plan, thread: ThreadId, from: u32, to: u32) -> Box<zemock_exec::Fault> {
+    plan.trap(thread, from, format!("went to {to:#x}, where its module has no code to go on with"))
+}
+
+/// Each channel has a column of the result.
+#[inline(never)]
+fn multiply(systolic: &Systolic, multiplier: &mut Multiplier, registers: &mut Registers) {
+    let (product, enabled) = (systolic.product, registers.enabled(systolic.enable));
+    let [m, n, k] = product.shape();
+    let sizes = [
+        m * n * product.c.map_or(0, |c| c.bits()),
+        m * k * product.a.bits(),
+        k * n * product.b.bits(),
+    ];
+    let offsets = [systolic.c, systolic.a, systolic.b];
+    let sums = multiplier
+        .multiply(product, std::array::from_fn(|i| registers.bytes(offsets[i], sizes[i] / 8)));
+    let (results, size) = (registers.bytes_mut(systolic.d, sums.len()), product.d.bits() / 8);
+    if enabled == systolic.enable.own {
+        return results.copy_from_slice(sums);
+    }
+    let elements = results.chunks_mut(size).zip(sums.chunks(size)).enumerate();
+    elements
+        .filter(|(index, _)| enabled >> (index % n) & 1 != 0)
+        .for_each(|(_, (to, from))| to.copy_from_slice(from));
+}

@@ -1,0 +1,68 @@
+//! A kernel of machine code, as the executor's callers see it.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use zemock_exec::{Fault, Isa, Kernel, Launch, Parameter, Refused, Signature, Task};
+use zemock_xe::zebin::{self, Interface, ParameterKind};
+
+use crate::lower::{Unsupported, lower};
+use crate::plan::{Loaded, Plan};
+use crate::task;
+
+pub struct MachineKernel {
+    signature: Signature,
+    loaded: Arc<Loaded>,
+}
+
+impl MachineKernel {
+    /// Translates its code for an instruction set that the host has.
+    pub fn new(kernel: &zebin::Kernel, isa: Isa) -> Result<Self, Unsupported> {
+        let (interface, code) = (kernel.interface.clone(), lower(kernel, isa)?);
+        let signature = Self::signature_of(&interface);
+        Ok(Self {
+            signature,
+            loaded: Arc::new(Loaded { interface, code, variables: kernel.variables, isa }),
+        })
+    }
+
+    pub fn signature_of(interface: &Interface) -> Signature {
+        let environment = interface.environment;
+        let parameters = interface.parameters.iter().map(|parameter| match parameter.kind {
+            ParameterKind::Value { size, .. } => Parameter::Value { size },
+            ParameterKind::Pointer => Parameter::Pointer,
+            ParameterKind::Local { .. } => Parameter::Local,
+        });
+        let given = |size: Option<[u32; 3]>| size.filter(|size| !size.contains(&0));
+        Signature {
+            name: interface.name.clone(),
+            parameters: parameters.collect(),
+            required_group_size: given(environment.required_work_group_size),
+            group_size_hint: given(interface.attributes.work_group_size_hint),
+            required_sub_group_size: interface
+                .attributes
+                .intel_reqd_sub_group_size
+                .filter(|&it| it != 0),
+            local_memory: environment.slm_size,
+            private_memory: (interface.private / u64::from(environment.simd_size)) as u32,
+        }
+    }
+
+    pub fn interface(&self) -> &Interface {
+        &self.loaded.interface
+    }
+}
+
+impl Kernel for MachineKernel {
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn start(self: Arc<Self>, launch: Launch, threads: NonZeroUsize) -> Vec<Box<dyn Task>> {
+        let work_item = launch.global_offset;
+        match Plan::new(self.loaded.clone(), launch) {
+            Ok(plan) => task::share(plan, threads.get() as u64),
+            Err(what) => vec![Box::new(Refused(Fault::Trap { work_item, what }))],
+        }
+    }
+}
