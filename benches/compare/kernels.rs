@@ -10,7 +10,7 @@ use crate::sample::{Digits, Sample, Samples, WIDTHS, command, in_turns, on_zemoc
 use crate::{CACHE, chart, source};
 
 const LATENCY: &[&str] = &["first_kernel", "round_trip", "small_launch"];
-const SMALL: &[&str] = &[
+pub const SMALL: &[&str] = &[
     "stream",
     "tiled_product",
     "tree_maximum",
@@ -28,7 +28,7 @@ const SMALL: &[&str] = &[
     "shuffles",
     "serial",
 ];
-const APPLICATIONS: &[&str] = &[
+pub const APPLICATIONS: &[&str] = &[
     "pair_forces",
     "spread_charges",
     "lattice_boltzmann",
@@ -51,7 +51,7 @@ const UNOPTIMISED: &[&str] = &["stream", "julia_set"];
 /// Intel's runtime does so badly on these that they would flatter a mean.
 const OUTLIERS: &[&str] = &["histogram", "block_scan"];
 /// The two may round differently, and a point on the edge of a Julia set magnifies that.
-const TOLERANCE: f64 = 1e-3;
+pub const TOLERANCE: f64 = 1e-3;
 
 pub struct Row {
     pub name: String,
@@ -74,7 +74,7 @@ impl Row {
 }
 
 /// The geometric mean.
-fn mean(ratios: impl Iterator<Item = f64>) -> Digits {
+pub fn mean(ratios: impl Iterator<Item = f64>) -> Digits {
     let logarithms = Vec::from_iter(ratios.map(f64::ln));
     Digits((logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
 }
@@ -82,11 +82,11 @@ fn mean(ratios: impl Iterator<Item = f64>) -> Digits {
 /// Builds a program, and gives what makes the commands that run some of its workloads on a device.
 pub fn sycl_program<'a>(
     file: &str,
-    level: &str,
+    flags: &[&str],
     names: &'a [&str],
 ) -> Result<impl Fn(&str) -> Command + use<'a>> {
     let (libraries, vendors) = (oneapi("lib")?, oneapi("etc/OpenCL/vendors")?);
-    let flags = [level, "-fp-model=precise", "-fsycl-device-code-split=per_kernel"];
+    let flags = [flags, &["-fp-model=precise", "-fsycl-device-code-split=per_kernel"]].concat();
     let program = CACHE.sycl(&flags, &source(file))?;
     Ok(move |selector: &str| {
         let mut command = command(&program, names);
@@ -97,7 +97,7 @@ pub fn sycl_program<'a>(
 }
 
 fn measure(file: &str, level: &str, names: &[&str]) -> Result<[Samples; 6]> {
-    let on = sycl_program(file, level, names)?;
+    let on = sycl_program(file, &[level], names)?;
     let ours = || on_zemock(on("level_zero:*"), "max1550");
     let [[narrow, narrow_peer], [wide, wide_peer]] =
         WIDTHS.map(|width| [ours(), on("opencl:cpu")].map(|it| width.limit(it)));

@@ -1,12 +1,13 @@
 //! Measures zemock against other ways to do the same work. `docs/performance.md` gives the method.
 //!
-//!     cargo bench --bench compare [-- [kernels] [matrices] [libraries] [api] [start]]
+//!     cargo bench --bench compare [-- [kernels] [matrices] [libraries] [machine_code] [api] [start]]
 #![allow(clippy::print_stdout)]
 
 mod api;
 mod chart;
 mod kernels;
 mod libraries;
+mod machine_code;
 mod matrices;
 mod sample;
 
@@ -31,6 +32,7 @@ fn main() {
         ("kernels", kernels::run as fn() -> _),
         ("matrices", matrices::run),
         ("libraries", libraries::run),
+        ("machine_code", machine_code::run),
         ("api", api::run),
         ("start", api::start_up),
     ] {

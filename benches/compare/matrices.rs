@@ -10,7 +10,7 @@ use crate::sample::{Digits, WIDTHS, command, in_turns, on_zemock};
 const WORKLOADS: &[&str] = &["bfloat16", "bfloat16_tiles", "half_tiles", "byte_tiles"];
 
 pub fn run() -> Result<()> {
-    let (on, builtins) = (sycl_program("matrices.cpp", "-O2", &[])?, api::program()?);
+    let (on, builtins) = (sycl_program("matrices.cpp", &["-O2"], &[])?, api::program()?);
     let both = WIDTHS.map(|width| {
         let commands = [on("level_zero:*"), command(&builtins, &["builtins"])];
         in_turns(commands.map(|command| width.limit(on_zemock(command, "max1550"))))
