@@ -162,6 +162,16 @@ impl Thread {
                         label = to;
                     }
                 }
+                Exit::Send(ref send)
+                    if units.port.repeat(
+                        send.site,
+                        &mut shared.local,
+                        &mut self.memory,
+                        registers,
+                    ) =>
+                {
+                    left -= MESSAGE_FUEL;
+                }
                 Exit::Send(ref send) => {
                     left -= MESSAGE_FUEL;
                     self.send(plan, send, &mut units.port, shared)?;
@@ -226,18 +236,27 @@ impl Thread {
 
     #[inline(always)]
     fn send(&mut self, plan: &Plan, send: &Send, port: &mut Port, shared: &mut Shared) -> Result {
-        let message = match send.message {
+        let decoded;
+        let message = match &send.message {
             Some(message) => message,
-            None => self.decode(plan, send)?,
+            None => {
+                decoded = self.decode(plan, send)?;
+                &decoded
+            }
         };
         let Shared { local, barriers, checks } = shared;
         let (registers, thread, own) = (&mut self.registers, self.id, &mut self.memory);
-        let mut access =
-            Access { plan, port, send, thread, own, local, group_checks: checks.as_mut() };
-        match message {
-            Message::Memory(message) => return access.memory(message, registers),
-            Message::Block(message) => return access.block(message, registers),
-            Message::Fence => access.fence(),
+        let group_checks = checks.as_mut();
+        match *message {
+            Message::Memory(message) => {
+                return Access { plan, port, send, thread, own, local, group_checks }
+                    .memory(message, registers);
+            }
+            Message::Block(message) => {
+                return Access { plan, port, send, thread, own, local, group_checks }
+                    .block(message, registers);
+            }
+            Message::Fence => port.fence(send.function),
             Message::Barrier
                 if registers.enabled(send.enable) == 0 && send.enable.mask == Mask::Predicated => {}
             Message::Barrier => {

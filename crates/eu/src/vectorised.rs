@@ -61,10 +61,16 @@ pub fn those<const N: usize>(holds: impl Fn(usize) -> bool) -> u32 {
     if N == 1 {
         return holds(0).into();
     }
-    let half = |first: usize| {
-        let bytes: [i8; 16] = each(|i| -i8::from(holds(first + i)));
-        // SAFETY: the two types have one size, and every x86-64 has this instruction.
-        unsafe { _mm_movemask_epi8(std::mem::transmute::<[i8; 16], __m128i>(bytes)) as u32 }
-    };
-    if N == 16 { half(0) } else { half(0) | half(16) << 16 }
+    let low = sixteen(0, &holds);
+    if N == 16 { low } else { low | sixteen(16, &holds) << 16 }
+}
+
+#[inline(always)]
+fn sixteen(first: usize, holds: &impl Fn(usize) -> bool) -> u32 {
+    let bytes: [i8; 16] = each(
+        #[inline(always)]
+        |i| -i8::from(holds(first + i)),
+    );
+    // SAFETY: the two types have one size, and every x86-64 has this instruction.
+    unsafe { _mm_movemask_epi8(std::mem::transmute::<[i8; 16], __m128i>(bytes)) as u32 }
 }

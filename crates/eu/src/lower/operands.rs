@@ -174,6 +174,9 @@ impl Emitter<'_> {
     /// Moves a source to a destination of its size, if one step can. Returns whether it has.
     pub fn try_copy(&mut self, source: &Operand, destination: &Operand) -> Result<bool> {
         let size = destination.ty.bytes();
+        if size == source.ty.bytes() && self.try_copy_few(source, destination) {
+            return Ok(true);
+        }
         let is_dense = |it: &Operand| {
             it.architecture_register().is_none()
                 && matches!(self.layout(it), Ok(Layout::Regular { container, .. }) if container == size)
@@ -185,6 +188,32 @@ impl Emitter<'_> {
         }
         let value = self.read_bits(source, size)?;
         self.write_bits(value, size, destination).map(|()| true)
+    }
+
+    /// The same for a few elements that are too far apart for a vector.
+    fn try_copy_few(&mut self, source: &Operand, destination: &Operand) -> bool {
+        let (size, count) = (source.ty.bytes(), self.channels());
+        let spacing = |it: &Operand| match it.place {
+            Place::Direct { register: Register::General(number), byte }
+                if usize::from(byte) % size == 0 =>
+            {
+                let offset = usize::from(number) * REGISTER_BYTES + usize::from(byte);
+                Some((offset, size * usize::from(it.region.stride(count)?)))
+            }
+            _ => None,
+        };
+        let (Some((from, read)), Some((to, written))) = (spacing(source), spacing(destination))
+        else {
+            return false;
+        };
+        let suits = usize::from(count) <= MoveFew::<()>::MOST
+            && read.max(written) > size_of::<u64>()
+            && written > 0;
+        if suits {
+            let parameters = [count.into(), read as u64, written as u64];
+            by_size!(size, T => self.write::<MoveFew<T>>(to, &[Slot::vector(from)], &parameters));
+        }
+        suits
     }
 
     fn is_dispatch_mask(&self, operand: &Operand) -> bool {

@@ -117,6 +117,29 @@ impl<T: Word> Op for Scatter<T> {
     }
 }
 
+/// Moves a few elements that are evenly spaced. The parameters are their number, and the bytes from
+/// each to the next in the source and in the destination.
+pub struct MoveFew<T>(PhantomData<T>);
+
+impl<T> MoveFew<T> {
+    pub const MOST: usize = 8;
+}
+
+impl<T: Word> Op for MoveFew<T> {
+    #[inline(always)]
+    fn run<const N: usize>(operands: &Operands, _: FloatMode, registers: &mut Registers) {
+        let ([count, from, to], source) =
+            (operands.parameters.map(|it| it as usize), operands.sources[0].offset());
+        let mut values = [T::zero(); MoveFew::<()>::MOST];
+        for (i, value) in values.iter_mut().enumerate().take(count) {
+            *value = registers.get(source + i * from);
+        }
+        for i in channels(registers.enabled(operands.enable)) {
+            registers.set(operands.destination.offset() + i * to, values[i % Self::MOST]);
+        }
+    }
+}
+
 /// Brings the register `ce` up to date.
 pub struct ReadChannelEnable;
 

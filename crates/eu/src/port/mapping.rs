@@ -38,9 +38,6 @@ pub enum Owner {
 }
 
 impl Mapping {
-    pub const EMPTY: Self =
-        Self { start: 0, size: 0, host: std::ptr::null_mut(), owner: Owner::Driver };
-
     fn of(bytes: &mut [u8], start: u64, owner: Owner) -> Self {
         Self { start, size: bytes.len() as u64, host: bytes.as_mut_ptr(), owner }
     }
@@ -157,6 +154,7 @@ impl Access<'_> {
                 let region = self.plan.launch.memory.region(pointer)?;
                 if all.len() == MAX_REGIONS {
                     all.clear();
+                    self.port.transfers.fill_with(|| None);
                 }
                 all.push(region);
                 all.len() - 1

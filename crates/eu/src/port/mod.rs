@@ -1,25 +1,27 @@
 //! The data port: carries out a thread's messages to memory, with every access checked.
 //!
-//! An address leads to the host through a [`Mapping`]. Each `send` remembers the allocation that it
-//! last reached. If all its channels are within one mapping, it is a few vector instructions. Any
-//! other message goes in pieces, as does every one of a launch that has an observer.
+//! An address leads to the host through a [`mapping::Mapping`]. A message whose channels are all within one is
+//! a [`Transfer`] of a few vector instructions, which its `send` keeps for the next time. Any other
+//! goes in pieces, as does every one of a launch that has an observer.
 
 mod atomic;
 mod block;
 mod checks;
 mod mapping;
 mod pieces;
-mod vectors;
+mod transfer;
 
 use checks::TaskChecks;
 pub use checks::{GroupChecks, LaunchChecks};
-use mapping::{Mapping, Regions};
+use mapping::Regions;
+use transfer::Transfer;
 use zemock_exec::Fault;
 use zemock_xe::isa::REGISTER_BYTES;
-use zemock_xe::isa::message::{MemoryMessage, Operation, Shape};
+use zemock_xe::isa::message::{MemoryMessage, Operation, SharedFunction, Surface};
+use zemock_xe::zebin::Buffer;
 
 use crate::code::Send;
-use crate::plan::{Plan, ThreadId};
+use crate::plan::{Plan, ThreadId, buffer_address};
 use crate::registers::Registers;
 
 /// The box keeps the path without a fault cheap.
@@ -28,6 +30,8 @@ pub type Result<T = ()> = std::result::Result<T, Box<Fault>>;
 /// What a task keeps from one message to the next.
 pub struct Port {
     regions: Regions,
+    /// By site: its latest, and whose memory that is for.
+    transfers: Vec<Option<(Transfer, Keeper)>>,
     checks: Option<TaskChecks>,
     /// By site: where it last looked for a change.
     polled: Vec<u64>,
@@ -37,6 +41,14 @@ pub struct Port {
     pub may_wait: bool,
     /// A register image, and the offsets of a block's columns in it.
     image: Vec<u8>,
+}
+
+/// Who has the bytes of a mapping.
+#[derive(Clone, Copy)]
+enum Keeper {
+    Task,
+    Group,
+    Thread,
 }
 
 /// The memory that belongs to one thread.
@@ -62,12 +74,42 @@ impl Port {
         let sites = plan.kernel.code.sites.len();
         Self {
             regions: Regions::new(sites),
+            transfers: (0..sites).map(|_| None).collect(),
             checks: checks.map(|launch| TaskChecks::new(launch.clone(), sites)),
             polled: vec![0; sites],
             polls: 0,
             may_wait: false,
             image: Vec::new(),
         }
+    }
+
+    /// Sends a site's message to the mapping that it last reached. Returns whether that holds it.
+    #[inline(always)]
+    pub fn repeat(
+        &mut self,
+        site: usize,
+        local: &mut [u8],
+        own: &mut OwnMemory,
+        registers: &mut Registers,
+    ) -> bool {
+        let Some((transfer, keeper)) = &mut self.transfers[site] else { return false };
+        // Each group's, and each thread's, has the same size.
+        match keeper {
+            Keeper::Task => {}
+            Keeper::Group => transfer.host = local.as_mut_ptr(),
+            Keeper::Thread => transfer.host = own.private.as_mut_ptr(),
+        }
+        transfer.run(registers)
+    }
+
+    /// A loop with a fence in it may be waiting for a plain load to change.
+    #[inline(always)]
+    pub fn fence(&mut self, function: SharedFunction) {
+        // A group's threads all run on one of the host's.
+        if function != SharedFunction::Local {
+            std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        }
+        self.polls += 1;
     }
 
     /// Tells the observer what is left to tell.
@@ -129,7 +171,7 @@ impl Request {
 }
 
 impl Access<'_> {
-    #[inline]
+    #[inline(never)]
     pub fn memory(&mut self, message: MemoryMessage, registers: &mut Registers) -> Result {
         let (send, enabled) = (self.send, registers.enabled(self.send.enable));
         let data = match message.operation {
@@ -145,31 +187,28 @@ impl Access<'_> {
             return self.atomic(operation, &request, registers);
         }
         let first = request.address(enabled.trailing_zeros() as usize, registers);
-        if message.is_uncached && message.operation == Operation::Load {
+        let is_poll = message.is_uncached && message.operation == Operation::Load;
+        if is_poll {
             self.port.poll(send.site, first);
         }
-        let mapping =
-            self.mapping(message.surface, first, request.access()).unwrap_or(Mapping::EMPTY);
-        let is_done = self.port.checks.is_none()
-            && match message.shape {
-                Shape::Transposed(count) => {
-                    vectors::transfer_block(&request, count, first, mapping, registers)
-                }
-                Shape::Components(_) => vectors::transfer(
-                    self.plan.kernel.isa,
-                    send.channels,
-                    &request,
-                    mapping,
-                    registers,
-                ),
-            };
-        if is_done { Ok(()) } else { self.in_pieces(&request, registers) }
-    }
-
-    /// A loop with a fence in it may be waiting for a plain load to change.
-    pub fn fence(&mut self) {
-        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        self.port.polls += 1;
+        let mapping = self
+            .mapping(message.surface, first, request.access())
+            .filter(|_| self.port.checks.is_none());
+        let transfer = mapping.and_then(|it| {
+            Some((Transfer::new(self.plan.kernel.isa, send, &request, it)?, it.start))
+        });
+        let Some((transfer, start)) = transfer.filter(|it| it.0.run(registers)) else {
+            return self.in_pieces(&request, registers);
+        };
+        let keeper = match message.surface {
+            Surface::Scratch(_) => return Ok(()),
+            _ if is_poll || send.message.is_none() || send.ends_thread => return Ok(()),
+            Surface::Local => Keeper::Group,
+            Surface::Flat if start == buffer_address(Buffer::Private) => Keeper::Thread,
+            _ => Keeper::Task,
+        };
+        self.port.transfers[send.site] = Some((transfer, keeper));
+        Ok(())
     }
 
     /// That of the instruction.
