@@ -33,7 +33,7 @@ impl IpVersion {
 
     pub fn architecture(self) -> Option<Architecture> {
         match self.parts() {
-            [12, ..=10, _] => Some(Architecture::XeLp),
+            [12, 0..=10, _] => Some(Architecture::XeLp),
             [12, 55..=57 | 70..=74, _] => Some(Architecture::XeHpg),
             [12, 60 | 61, _] => Some(Architecture::XeHpc),
             [20, ..] => Some(Architecture::Xe2),

@@ -33,7 +33,7 @@ The exit status is the program's. If that is 0, it is 66 after an error or a fau
 itself failed, 126 if the program cannot be executed, and 127 if it was not found.
 
 An option --name can also be given as the variable ZEMOCK_NAME, and --no-sysfs as ZEMOCK_SYSFS=0. ZEMOCK_LOG=1 prints \
-each call, and ZEMOCK_NATIVE=0 keeps kernels on the interpreter. The ZE_* variables of Intel's driver work as on a card.";
+each call. ZEMOCK_NATIVE=0 keeps kernels on the interpreter, and avx2 limits them to that set. The ZE_* variables of Intel's driver work as on a card.";
 
 #[derive(clap::Args)]
 #[command(after_long_help = STATUSES)]
