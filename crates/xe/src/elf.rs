@@ -4,7 +4,7 @@ use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, NoteIterator, SectionHeader};
 
-use crate::{Error, IpVersion, Source, Target, Zebin};
+use crate::{Error, IpVersion, Source, Target};
 
 type Header = FileHeader64<LE>;
 
@@ -26,6 +26,15 @@ const PRODUCT_CONFIG: u32 = 6;
 /// In the target metadata, these bits say who wrote the code. 1 is Intel's compiler.
 const GENERATOR_SHIFT: u32 = 21;
 const GENERATOR_MASK: u32 = 7;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Zebin<'a> {
+    pub file: &'a [u8],
+    /// The section in which the compiler describes the kernels.
+    pub ze_info: &'a [u8],
+    /// Whether a library has written it, and not Intel's compiler.
+    pub is_generated: bool,
+}
 
 pub struct Elf<'a> {
     /// None if it has no machine code, or does not say for which card.

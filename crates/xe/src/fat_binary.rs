@@ -2,7 +2,7 @@
 
 use object::read::archive::ArchiveFile;
 
-use crate::elf::Elf;
+use crate::elf::{Elf, Zebin};
 use crate::{Error, IpVersion, Source};
 
 /// `ocloc` writes two members for each card, and knows about a hundred cards.
@@ -19,15 +19,6 @@ pub enum Unpacked<'a> {
     Spirv { source: Source<'a>, compiled: Option<Zebin<'a>> },
     /// It was generated, or built with `-exclude_ir`.
     MachineCode(Zebin<'a>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Zebin<'a> {
-    pub file: &'a [u8],
-    /// The section in which the compiler describes the kernels.
-    pub ze_info: &'a [u8],
-    /// Whether a library has written it, and not Intel's compiler.
-    pub is_generated: bool,
 }
 
 /// Chooses as Intel's driver does. The cost is that of the headers, whatever the size of the code.

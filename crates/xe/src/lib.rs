@@ -16,7 +16,8 @@ pub mod isa;
 mod target;
 pub mod zebin;
 
-pub use fat_binary::{Unpacked, Zebin, unpack};
+pub use elf::Zebin;
+pub use fat_binary::{Unpacked, unpack};
 pub use target::{Architecture, IpVersion, Target};
 
 /// A module as its compiler was given it.

@@ -5,7 +5,7 @@ use zemock_math::{Half, Real, real};
 use zemock_xe::isa::message::AtomicOperation;
 
 use super::mapping::Owner;
-use super::pieces::Piece;
+use super::piece::Piece;
 use super::{Access, Request, Result};
 use crate::ops::Word;
 use crate::registers::{Registers, channels};

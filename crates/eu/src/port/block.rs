@@ -7,7 +7,7 @@ use zemock_ir::ops::Width;
 use zemock_xe::isa::message::{BlockMessage, Surface};
 
 use super::checks::Mistake;
-use super::pieces::Piece;
+use super::piece::Piece;
 use super::{Access, Result};
 use crate::registers::{MAX_PAYLOAD_BYTES, Registers};
 

@@ -17,7 +17,7 @@ use zemock_xe::isa::MAX_CHANNELS;
 
 use super::Access;
 use super::mapping::{Mapping, Owner};
-use super::pieces::Piece;
+use super::piece::Piece;
 use crate::plan::{Plan, ThreadId};
 
 const CHANNELS: u32 = MAX_CHANNELS as u32;

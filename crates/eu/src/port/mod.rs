@@ -7,8 +7,9 @@
 mod atomic;
 mod block;
 mod checks;
+mod elements;
 mod mapping;
-mod pieces;
+mod piece;
 mod transfer;
 
 use checks::TaskChecks;
