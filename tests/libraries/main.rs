@@ -33,6 +33,11 @@ fn onednn(topology: &str) -> Result<Command> {
     client(&CACHE.onednn(&source("onednn.cpp"))?, &oneapi("lib")?, topology)
 }
 
+fn checked(mut command: Command) -> Command {
+    command.env("ZEMOCK_CHECK", "1").env("ZEMOCK_SUPPRESS", "leak");
+    command
+}
+
 /// The client succeeds, and neither zemock nor the library complains.
 fn passes(command: Result<Command>) {
     let Some(mut command) = or_skip(command) else { return };
@@ -43,8 +48,8 @@ fn passes(command: Result<Command>) {
 }
 
 #[test]
-fn onemkl_on_a_max() {
-    passes(dpnp("max1550"));
+fn onemkl_on_a_max_has_no_findings() {
+    passes(dpnp("max1550").map(checked));
 }
 
 #[test]
@@ -54,8 +59,5 @@ fn onemkl_on_a_battlemage() {
 
 #[test]
 fn onednn_on_a_max_has_no_findings() {
-    passes(onednn("max1550").map(|mut command| {
-        command.env("ZEMOCK_CHECK", "1").env("ZEMOCK_SUPPRESS", "leak");
-        command
-    }));
+    passes(onednn("max1550").map(checked));
 }

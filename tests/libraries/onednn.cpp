@@ -31,6 +31,9 @@ int main() {
     Layout x({37, 75}, type, Tag::ab), w({75, 53}, type, Tag::ba), y({37, 53}, Type::f32, Tag::ab);
     is_right &= agrees(gpu, "a product", matmul::primitive_desc(gpu.device, x, w, y), {X, W, Y});
   }
+  // Several work-groups share each sum.
+  Layout row({1, 2048}, Type::f32, Tag::ab), tall({2048, 256}, Type::f32, Tag::ab), sums({1, 256}, Type::f32, Tag::ab);
+  is_right &= agrees(gpu, "a deep product", matmul::primitive_desc(gpu.device, row, tall, sums), {X, W, Y});
   Layout x({2, 21, 9, 9}, Type::bf16, Tag::nhwc), w({19, 21, 3, 3}, Type::bf16, Tag::any), y({2, 19, 9, 9}, Type::bf16, Tag::nhwc);
   memory::dims ones{1, 1};
   auto direct = algorithm::convolution_direct;

@@ -19,6 +19,8 @@ matrix = numpy.random.default_rng(1).uniform(-1, 1, (SIDE, SIDE))
 positive = matrix @ matrix.T + SIDE * numpy.eye(SIDE)
 
 compare(lambda xp, a, b: a @ b, matrix, positive)
+# Its rows are narrower than the documented rules for 2D blocks allow.
+compare(lambda xp, a: a.T @ a, matrix[:, :7].copy())
 compare(lambda xp, a, x: a @ x, matrix, positive[0])
 compare(lambda xp, a, x: xp.linalg.solve(a, x), matrix, positive[0])
 compare(lambda xp, x: xp.fft.fft(x), matrix[0] + 1j * matrix[1])

@@ -11,6 +11,7 @@ pub enum Author {
     #[default]
     Application,
     OneMkl,
+    OneDnn,
     /// The tensors of dpnp and dpctl.
     Dpnp,
 }
@@ -20,6 +21,7 @@ impl Author {
     pub fn note(module: &ModuleInfo) {
         let author = match Stack::here().caller() {
             Some(file) if file.starts_with("libmkl_") => Self::OneMkl,
+            Some(file) if file.starts_with("libdnnl.") => Self::OneDnn,
             Some(file) if file.starts_with("_tensor_impl.") => Self::Dpnp,
             _ => return,
         };
@@ -42,8 +44,12 @@ impl Author {
     pub fn excuses(self, fault: &Fault) -> bool {
         match (self, fault) {
             (_, Fault::At { fault, .. }) => self.excuses(fault),
-            // Its matrix kernels load a step beyond their buffers, and drop the values.
-            (Self::OneMkl, Fault::Memory { is_read_ahead, .. }) => *is_read_ahead,
+            // Their generated code, which works on cards, goes beyond the documented rules.
+            (Self::OneMkl | Self::OneDnn, Fault::BlockRestriction { .. }) => true,
+            // Groups that share a sum take turns in a way that the checks do not follow.
+            (Self::OneDnn, Fault::Race(_)) => true,
+            // Their matrix kernels load a step beyond their buffers, and drop the values.
+            (Self::OneMkl | Self::OneDnn, Fault::Memory { is_read_ahead, .. }) => *is_read_ahead,
             // Its Cholesky keeps values just beyond its local array.
             (Self::OneMkl, Fault::Variable { space, .. }) => *space == Space::Local,
             // Its kernels count on lockstep, and their idle work-items read what others write.
