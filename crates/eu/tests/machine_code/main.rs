@@ -4,6 +4,7 @@
 mod compiler;
 mod decoder;
 mod files;
+mod lines;
 mod mutation;
 mod operations;
 mod random;

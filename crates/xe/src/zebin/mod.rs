@@ -9,7 +9,7 @@ mod lines;
 mod payload;
 mod ze_info;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -28,6 +28,7 @@ use crate::{Architecture, Error};
 const FUNCTIONS: &str = "Intel_Symbol_Table_Void_Program";
 /// A null pointer leads to no code.
 const FIRST_CODE_ADDRESS: u64 = 0x1_0000;
+const BEYOND_CODE: u64 = 1 << 32;
 const ALIGNMENT: u64 = 256;
 /// The sections of constants, of variables, and of the formats for `printf`. Code may reach one that
 /// starts as zeros by its offset from the one before.
@@ -159,7 +160,6 @@ impl Program {
                 program.sections[target].relocations.push((contents, kind == SHT_RELA));
             }
         }
-        program.place_section_symbols();
         for names in program.info.host_names() {
             let names = names?;
             let symbol = program.exports.get(&names.device_name).copied();
@@ -189,31 +189,6 @@ impl Program {
         Ok(())
     }
 
-    /// Debug information refers to a kernel by a symbol with the name of its section, and with a
-    /// wrong index. The compiler may leave one of these names out.
-    fn place_section_symbols(&mut self) {
-        let mut unnamed: HashMap<_, _> =
-            self.section_names.iter().filter(|(name, _)| name.starts_with(".text.")).collect();
-        for symbol in self.symbols.iter_mut().filter(|it| it.name.starts_with(".text.")) {
-            symbol.section = self.section_names.get(&symbol.name).copied().unwrap_or(0);
-            unnamed.remove(&symbol.name);
-        }
-        unnamed.remove(&format!(".text.{FUNCTIONS}"));
-        let only = unnamed.values().next().filter(|_| unnamed.len() == 1);
-        let is_debug = |index| {
-            self.sections
-                .get(index)
-                .is_some_and(|it: &Section| matches!(it.placement, Placement::NotLoaded))
-        };
-        for symbol in self
-            .symbols
-            .iter_mut()
-            .filter(|it| it.name.is_empty() && it.section != 0 && is_debug(it.section))
-        {
-            symbol.section = only.map_or(0, |&&section| section);
-        }
-    }
-
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.info.names().iter().map(String::as_str).filter(|&name| name != FUNCTIONS)
     }
@@ -227,7 +202,8 @@ impl Program {
     pub fn initial_values(&self, base: u64) -> impl Iterator<Item = Result<(u64, Vec<u8>), Error>> {
         self.sections.iter().filter_map(move |section| {
             let Placement::Variables { offset } = section.placement else { return None };
-            Some(self.relocated(section, base, None).map(|bytes| (offset, bytes)))
+            let bytes = self.relocated(section, |symbol| self.address(symbol, base, None));
+            Some(bytes.map(|bytes| (offset, bytes)))
         })
     }
 
@@ -282,14 +258,12 @@ impl Program {
         {
             let Placement::Code { address } = section.placement else { return Err(no_code()) };
             let functions = section.labels.iter().map(|&it| address.wrapping_add(it)).collect();
-            let bytes = self.relocated(section, base, Some(&interface))?;
+            let bytes = self.relocated(section, |it| self.address(it, base, Some(&interface)))?;
             code.push(Code { address, bytes, functions });
         }
         let variables = [0, 1].map(|index| base.wrapping_add(self.starts[index]));
-        let lines = self.lines.get_or_init(|| {
-            let table = named(".debug_line").and_then(|it| self.relocated(it, base, None).ok());
-            Arc::new(Lines::new(&table.unwrap_or_default()))
-        });
+        let lines =
+            self.lines.get_or_init(|| Lines::new(&self.line_table().unwrap_or_default()).into());
         Ok(Kernel {
             architecture: self.architecture,
             interface,
@@ -299,12 +273,52 @@ impl Program {
         })
     }
 
+    /// The section `.debug_line`, relocated.
+    ///
+    /// It refers to each kernel by a symbol with the name of its section, and with a wrong index.
+    /// Intel's compiler loses any of these names, and other ones in each run. But the table has the
+    /// kernels in the order of their sections, so those that are not named fill the gaps.
+    fn line_table(&self) -> Option<Vec<u8>> {
+        let table = &self.sections[*self.section_names.get(".debug_line")?];
+        let start = |section: &Section| match section.placement {
+            Placement::Code { address } => Some(u64::from(address)),
+            _ => None,
+        };
+        let section_start = |symbol: &Symbol| {
+            let index = self.section_names.get(&symbol.name).unwrap_or(&symbol.section);
+            start(self.sections.get(*index)?)
+        };
+        let (mut unnamed, mut gaps) =
+            (BTreeSet::from_iter(self.sections.iter().filter_map(start)), 0);
+        let count = |symbol: &Symbol| {
+            match section_start(symbol) {
+                Some(start) => _ = unnamed.remove(&start),
+                None => gaps += 1,
+            }
+            Ok(0)
+        };
+        self.relocated(table, count).ok()?;
+        // The shared section has no lines unless there are functions in it.
+        if let Some(functions) =
+            self.code_of(FUNCTIONS).and_then(start).filter(|_| unnamed.len() > gaps)
+        {
+            unnamed.remove(&functions);
+        }
+        if unnamed.len() != gaps {
+            unnamed.clear();
+        }
+        let address = |symbol: &Symbol| {
+            let start = section_start(symbol).or_else(|| unnamed.pop_first());
+            Ok(start.unwrap_or(BEYOND_CODE).wrapping_add(symbol.value))
+        };
+        self.relocated(table, address).ok()
+    }
+
     /// The contents of a section, with the addresses of symbols filled in.
     fn relocated(
         &self,
         section: &Section,
-        base: u64,
-        kernel: Option<&Interface>,
+        mut address: impl FnMut(&Symbol) -> Result<u64, Error>,
     ) -> Result<Vec<u8>, Error> {
         let mut bytes = section.contents.to_vec();
         for (table, has_addends) in &section.relocations {
@@ -316,7 +330,7 @@ impl Program {
                 let symbol = self.symbols.get(relocation.r_sym(LE, false) as usize);
                 let symbol =
                     symbol.ok_or_else(|| Error::Damaged("a relocation has no symbol".into()))?;
-                let value = self.address(symbol, base, kernel)?;
+                let value = address(symbol)?;
                 let value = value.wrapping_add_signed(relocation.r_addend.get(LE)).to_le_bytes();
                 let patch = match relocation.r_type(LE, false).0 {
                     0 => continue,
