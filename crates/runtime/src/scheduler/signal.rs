@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use zemock_exec::Address;
 use zemock_os::futex::{self, Scope};
 
@@ -27,12 +27,14 @@ const SET: u32 = 2;
 #[repr(C)]
 #[derive(Default)]
 pub struct SignalState {
+    /// A latch has its state in the lowest bit, and counts its raises above that. So even a brief pulse
+    /// is seen, and no raise is counted after someone has seen it.
     value: AtomicU64,
     /// The raises that have been promised so far. A wait that begins now is for the last of them.
     promised: AtomicU64,
     /// The first value that stands for work that did not run, or 0.
     failed_at: AtomicU64,
-    /// The futex word. It changes with every raise, so even a brief pulse is seen.
+    /// The futex word. It changes after every raise.
     raises: AtomicU32,
     sleepers: AtomicU32,
     /// For a shared counter, how many [`Signal`]s stand for it in all processes.
@@ -188,7 +190,7 @@ impl Signal {
 
     fn mirrored_value(&self) -> u64 {
         let state = self.state();
-        let is_done = state.value.load(SeqCst) >= state.promised.load(SeqCst).max(1);
+        let is_done = self.own_value() >= state.promised.load(SeqCst).max(1);
         match self.info.is_counter {
             true => is_done.into(),
             false => (if is_done { SET } else { CLEARED }).into(),
@@ -196,8 +198,7 @@ impl Signal {
     }
 
     fn update_mirror(&self) {
-        if let Some(InMemory::Mirror { word, updating }) = self.in_memory() {
-            let _alone = updating.lock();
+        if let Some((word, _alone)) = self.lock_mirror() {
             word.atomic().store(self.mirrored_value(), SeqCst);
         }
     }
@@ -232,8 +233,24 @@ impl Signal {
             Some(InMemory::Mirror { word, .. }) if !self.info.is_counter => {
                 (word.atomic().load(SeqCst) as u32 != CLEARED).into()
             }
-            _ => self.state().value.load(SeqCst),
+            _ => self.own_value(),
         }
+    }
+
+    /// Whatever the application has written to its memory.
+    fn own_value(&self) -> u64 {
+        self.state().value.load(SeqCst) & if self.info.is_counter { u64::MAX } else { 1 }
+    }
+
+    /// How often a latch has been set. Its mirror shows each of those raises by now.
+    fn pulses(&self) -> u64 {
+        let _alone = self.lock_mirror();
+        self.state().value.load(SeqCst) >> 1
+    }
+
+    fn lock_mirror(&self) -> Option<(&Word, MutexGuard<'_, ()>)> {
+        let InMemory::Mirror { word, updating } = self.in_memory()? else { return None };
+        Some((word, updating.lock()))
     }
 
     pub fn times(&self) -> Interval {
@@ -251,15 +268,19 @@ impl Signal {
 
     /// Sets a latch, or adds one to a counter.
     pub fn raise(&self) {
-        let state = self.state();
+        let (state, mirror) = (self.state(), self.lock_mirror());
         match self.info.is_counter {
             true => _ = state.value.fetch_add(1, SeqCst),
-            false => state.value.store(1, SeqCst),
+            false => _ = state.value.fetch_update(SeqCst, SeqCst, |value| Some((value | 1) + 2)),
         }
         if let Some(InMemory::Counter { word, increment, .. }) = self.in_memory() {
             word.atomic().fetch_add(*increment, SeqCst);
         }
-        self.update_mirror();
+        match mirror {
+            Some((word, _alone)) => word.atomic().store(self.mirrored_value(), SeqCst),
+            // It may have got one meanwhile.
+            None => self.update_mirror(),
+        }
         state.raises.fetch_add(1, SeqCst);
         self.wake();
     }
@@ -283,7 +304,7 @@ impl Signal {
     }
 
     pub fn reset(&self) {
-        self.state().value.store(0, SeqCst);
+        self.state().value.fetch_and(if self.info.is_counter { 0 } else { !1 }, SeqCst);
         self.state().failed_at.store(0, SeqCst);
         self.update_mirror();
     }
@@ -320,12 +341,12 @@ pub struct SyncPoint {
 #[derive(Clone)]
 pub struct Wait {
     pub point: SyncPoint,
-    raises_at_start: u32,
+    pulses_at_start: u64,
 }
 
 impl Wait {
     pub fn begin(point: SyncPoint) -> Self {
-        Self { raises_at_start: point.signal.state().raises.load(SeqCst), point }
+        Self { pulses_at_start: point.signal.pulses(), point }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -351,9 +372,42 @@ impl PendingWait for Wait {
     }
 
     fn is_over(&self) -> bool {
-        let (SyncPoint { signal, value }, state) = (&self.point, self.point.signal.state());
+        let SyncPoint { signal, value } = &self.point;
         // A latch may be reset again before a waiter gets a core, where a GPU would have seen it.
         signal.value() >= *value
-            || !signal.info.is_counter && state.raises.load(SeqCst) != self.raises_at_start
+            || !signal.info.is_counter && signal.pulses() != self.pulses_at_start
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_after_a_reset_does_not_end_with_the_raise_before_it() {
+        let (latch, asked) = (Signal::latch(false), AtomicU32::new(0));
+        let spin_until = |holds: &dyn Fn() -> bool| {
+            while !(0..100).any(|_| holds()) {
+                std::thread::yield_now();
+            }
+        };
+        let (rounds, mut early) = (1..=200_000, 0);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for round in rounds.clone() {
+                    spin_until(&|| asked.load(SeqCst) >= round);
+                    latch.raise();
+                }
+            });
+            for round in rounds.clone() {
+                latch.reset();
+                let wait = Wait::begin(latch.next_point());
+                asked.store(round, SeqCst);
+                spin_until(&|| wait.is_over());
+                early += u32::from(latch.value() == 0);
+                spin_until(&|| latch.value() == 1);
+            }
+        });
+        assert_eq!(early, 0);
     }
 }
