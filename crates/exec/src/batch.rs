@@ -98,7 +98,7 @@ impl Batch {
             };
         }
         let mut machine = Machine { registers, plan, context, recorder: None };
-        sanitizer::prepare(&mut machine);
+        sanitizer::prepare(&mut machine, matches!(code.body, Body::Native(_)));
         let mut first_chunk = Lanes::NONE;
         first_chunk.set(0, FULL);
         // SAFETY: as above.

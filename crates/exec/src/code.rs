@@ -9,7 +9,7 @@ use zemock_ir::vcode::{Class, Kind, VCode, VEdge, VInst, VReg, VTerminator};
 use zemock_ir::{Function, Op, TooLarge};
 use zemock_jit::NativeCode;
 
-use crate::bytecode::{Block, Bytecode, Edge, Instruction, Terminator};
+use crate::bytecode::{Action, Block, Bytecode, Edge, Instruction, Terminator};
 use crate::handlers;
 use crate::lanes::{Isa, Operands, Register};
 use crate::layout::Layout;
@@ -123,7 +123,10 @@ fn select_all(
 ) {
     out.reserve(insts.len());
     for inst in insts.iter().map(|inst| select(code, inst, isa, place)) {
-        out.extend(code.checks.as_ref().map(|_| sanitizer::hook(&inst, isa)));
+        if code.checks.is_some() {
+            let action = Action::Call(sanitizer::hook(&inst, isa));
+            out.push(Instruction { action, ..inst.clone() });
+        }
         if !matches!(inst.kind, Kind::Check(_)) {
             out.push(inst);
         }

@@ -25,6 +25,7 @@ enum Packing {
     Dense,
 }
 
+#[derive(Clone)]
 pub struct Grid {
     packing: Packing,
     size: [u64; 3],

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use zemock_ir::{Function, Local, Signature, TooLarge};
 
-use crate::code::{Body, Code};
+use crate::code::Code;
 use crate::grid::Grid;
 use crate::lanes::{LANES, MAX_CHUNKS};
 use crate::layout::Layout;
 use crate::machine::LaunchPlan;
 use crate::machine::checks::LaunchChecks;
-use crate::task::{self, FUEL_PER_SLICE};
+use crate::task::{self, FUEL_PER_SLICE, Form};
 use crate::tiers::{Choice, CompileOptions, Tiers};
 use crate::{Argument, Fault, Kernel, Launch, Task, TaskStatus};
 
@@ -53,7 +53,7 @@ impl CompiledKernel {
         if !matches!(sub_group_size, 1 | 2 | 4 | 8 | 16 | 32) {
             return Err(format!("is in a sub-group of {sub_group_size}, which is not supported"));
         }
-        let Choice { code, grid, survey } =
+        let Choice { code, later, grid, survey } =
             self.tiers.choose(&launch).map_err(|error| format!("cannot start: {error}"))?;
         if indivisible_chunks(&code.layout, &grid) > MAX_CHUNKS as u64 {
             return Err(format!(
@@ -63,14 +63,29 @@ impl CompiledKernel {
         }
         let (locals, local_size) = self.lay_out_locals(&launch);
         let tasks = task_count(&code, &grid, threads);
-        let chunks = batch_chunks(&code.layout, &grid, local_size, tasks);
-        let (function, layout) = (self.tiers.function().clone(), code.layout.clone());
-        let kernel = || self.signature.name.as_str().into();
-        let is_native = matches!(code.body, Body::Native(_));
-        let checks = survey.map(|it| Box::new(LaunchChecks::new(kernel(), it, !is_native)));
-        let plan =
-            LaunchPlan { function, layout, launch, grid, locals, local_size, chunks, checks };
-        Ok(task::share(plan, code, self.tiers.isa(), tasks))
+        let checks =
+            survey.map(|it| Arc::new(LaunchChecks::new(self.signature.name.as_str().into(), it)));
+        let form = |code: Arc<Code>, launch, grid, locals, checks| {
+            let (function, layout) = (self.tiers.function().clone(), code.layout.clone());
+            let chunks = batch_chunks(&layout, &grid, local_size, tasks);
+            Form {
+                plan: LaunchPlan {
+                    function,
+                    layout,
+                    launch,
+                    grid,
+                    locals,
+                    local_size,
+                    chunks,
+                    checks,
+                },
+                code,
+            }
+        };
+        let later = later.map(|code| {
+            Box::new(form(code, launch.clone(), grid.clone(), locals.clone(), checks.clone()))
+        });
+        Ok(task::share(form(code, launch, grid, locals, checks), later, self.tiers.isa(), tasks))
     }
 
     /// The bytes of each local variable, and the size of a work-group's local memory.

@@ -21,7 +21,7 @@ use crate::code::{Body, Code};
 use crate::fault::{ExecResult, Fault};
 use crate::lanes::Isa;
 use crate::machine::{BatchStatus, LaunchPlan, Recorder};
-use crate::{Task, TaskStatus};
+use crate::{Task, TaskStatus, sanitizer};
 
 /// Work that is worth waking another thread for, or reading the clock after.
 pub const FUEL_PER_SLICE: i64 = 1 << 15;
@@ -40,8 +40,15 @@ thread_local! {
     static RECORDER: Cell<Option<Box<Recorder>>> = const { Cell::new(None) };
 }
 
-/// Makes the tasks of a launch.
-pub fn share(plan: LaunchPlan, code: Arc<Code>, isa: Isa, tasks: u64) -> Vec<Box<dyn Task>> {
+/// A launch in one tier.
+pub struct Form {
+    pub plan: LaunchPlan,
+    pub code: Arc<Code>,
+}
+
+/// Makes the tasks of a launch. Each takes the `later` form once it has proven local memory.
+pub fn share(first: Form, later: Option<Box<Form>>, isa: Isa, tasks: u64) -> Vec<Box<dyn Task>> {
+    let plan = &first.plan;
     // A claim is long enough for memory to stream, and short enough to share the work fairly.
     let batches = match tasks {
         _ if plan.layout.polls => 1,
@@ -51,10 +58,11 @@ pub fn share(plan: LaunchPlan, code: Arc<Code>, isa: Isa, tasks: u64) -> Vec<Box
     let claim = batches.saturating_mul(plan.chunks as u64).min(plan.grid.chunks);
     // Work-groups that wait for others count on those before them having started.
     let claims = Claims::new(plan.grid.chunks, claim, if plan.layout.polls { 1 } else { tasks });
-    let shared = Arc::new(SharedLaunch { plan, code, isa, claims });
+    let shared = Arc::new(SharedLaunch { first, later, isa, claims });
     let task = |shared| -> Box<dyn Task> {
         Box::new(BatchTask {
             shared,
+            is_later: false,
             recorder: None,
             claimed: 0..0,
             stretch: None,
@@ -70,14 +78,22 @@ pub fn share(plan: LaunchPlan, code: Arc<Code>, isa: Isa, tasks: u64) -> Vec<Box
 
 /// What the tasks of a launch have in common.
 struct SharedLaunch {
-    plan: LaunchPlan,
-    code: Arc<Code>,
+    first: Form,
+    later: Option<Box<Form>>,
     isa: Isa,
     claims: Claims,
 }
 
+impl SharedLaunch {
+    #[inline]
+    fn form(&self, is_later: bool) -> &Form {
+        self.later.as_deref().filter(|_| is_later).unwrap_or(&self.first)
+    }
+}
+
 struct BatchTask {
     shared: Arc<SharedLaunch>,
+    is_later: bool,
     recorder: Option<Box<Recorder>>,
     claimed: Range<u64>,
     /// See [`Claims::take`].
@@ -95,7 +111,7 @@ struct BatchTask {
 impl BatchTask {
     /// The chunks for the next batch, if any are left.
     fn next_chunks(&mut self) -> Option<Range<u64>> {
-        let SharedLaunch { plan, claims, .. } = &*self.shared;
+        let (plan, claims) = (&self.shared.form(self.is_later).plan, &self.shared.claims);
         if self.claimed.is_empty() {
             self.claimed = claims.take(&mut self.stretch)?;
         }
@@ -106,7 +122,7 @@ impl BatchTask {
 
     /// Whether to start on new work-items, rather than give a stalled batch another turn.
     fn may_grow(&self) -> bool {
-        let (plan, stalled) = (&self.shared.plan, self.stalled.len());
+        let (plan, stalled) = (&self.shared.first.plan, self.stalled.len());
         stalled == 0
             || stalled * plan.chunks < MAX_RESIDENT_CHUNKS
                 && stalled * StorageLayout::of(plan).size < MAX_RESIDENT_BYTES
@@ -129,7 +145,7 @@ impl BatchTask {
                 return Ok(false);
             }
         }
-        let SharedLaunch { plan, code, isa, .. } = &*self.shared;
+        let (Form { plan, code }, isa) = (self.shared.form(self.is_later), &self.shared.isa);
         let (batch, running) = match &mut self.current {
             Some(current) => current,
             empty => {
@@ -159,6 +175,14 @@ impl BatchTask {
             self.idle_turns = 0;
         } else if let BatchStatus::Stalled = status {
             self.idle_turns += 1;
+        }
+        if matches!(status, BatchStatus::Finished)
+            && sanitizer::end_batch(plan, &mut batch.context)
+            && let Some(later) = self.shared.later.as_ref().filter(|_| self.stalled.is_empty())
+        {
+            batch.context.pending_sums.flush();
+            batch.prepare(&later.plan, &later.code)?;
+            self.is_later = true;
         }
         if let BatchStatus::Stalled = status {
             self.turns += 1;
@@ -199,7 +223,7 @@ impl BatchTask {
         if let Some((batch, _)) = &mut self.current {
             batch.context.pending_sums.flush();
         }
-        let code = &self.shared.code;
+        let code = &self.shared.form(self.is_later).code;
         match code.body {
             Body::Interpreted(_) => {
                 _ = code.fuel_used.fetch_add((FUEL_PER_SLICE - fuel_left) as u64, Ordering::Relaxed)
@@ -211,7 +235,7 @@ impl BatchTask {
 
     /// Tells the observer what is left to tell, and keeps the storage for the thread's next launch.
     fn release(&mut self) {
-        let plan = &self.shared.plan;
+        let plan = &self.shared.first.plan;
         if let (Some(mut recorder), Some(observer)) = (self.recorder.take(), &plan.launch.observer)
         {
             recorder.deliver(plan, &**observer);

@@ -23,7 +23,7 @@ use crate::machine::checks::Survey;
 /// About what native code costs to make, in the interpreter's fuel: once, and for each instruction.
 const COMPILE_COST: u64 = 1 << 15;
 const COMPILE_COST_PER_INSTRUCTION: u64 = 1 << 11;
-/// A launch cannot change tiers, and nothing tells how long a loop will run. So a kernel with a
+/// A batch cannot change tiers, and nothing tells how long a loop will run. So a kernel with a
 /// loop and no more instructions than this is compiled at its first launch.
 const SMALL_KERNEL: usize = 512;
 
@@ -117,6 +117,8 @@ pub struct Tiers {
 /// How a launch is run.
 pub struct Choice {
     pub code: Arc<Code>,
+    /// What a task goes on with once the sanitizer has proven local memory.
+    pub later: Option<Arc<Code>>,
     pub grid: Grid,
     /// Present if the launch has an observer.
     pub survey: Option<Survey>,
@@ -189,9 +191,11 @@ impl Tiers {
         };
         let interpreted = &forms.interpreted;
         let survey = Survey::new(self.function(), &interpreted.layout, launch);
-        let may_be_native = survey.as_ref().is_none_or(|it| self.can_check_natively(it, launch));
+        let may_be_native = survey.as_ref().is_none_or(|it| it.log_suffices);
         let native = may_be_native.then(|| self.native(forms, launch, &grid)).flatten();
-        Ok(Choice { code: native.unwrap_or_else(|| interpreted.clone()), grid, survey })
+        let must_prove = survey.is_some() && !self.function().locals.is_empty();
+        let (code, later) = if must_prove { (None, native) } else { (native, None) };
+        Ok(Choice { code: code.unwrap_or_else(|| interpreted.clone()), later, grid, survey })
     }
 
     fn native(&self, forms: &Forms, launch: &Launch, grid: &Grid) -> Option<Arc<Code>> {
@@ -200,17 +204,15 @@ impl Tiers {
             launch.sub_group_size > LANES as u32 && layout.is_cooperative && grid.group_chunks == 1;
         let lockstep = self.lockstep(launch).filter(|_| !has_small_groups);
         let is_observed = launch.observer.is_some();
-        let most = if is_observed { LANES } else { MAX_LANES };
         let geometry = grid.geometry(
             launch,
             layout,
-            most,
+            MAX_LANES,
             if self.compiler.is_eager { 1 } else { MIN_WIDE_CHUNKS },
         );
         let is_ordered = |site: &Site| matches!(site.kind, SiteKind::Synchronising { .. });
-        let is_streaming = launch.work_items() >= STREAMING_WORK_ITEMS
-            && !is_observed
-            && !layout.sites.iter().any(is_ordered);
+        let is_streaming =
+            launch.work_items() >= STREAMING_WORK_ITEMS && !layout.sites.iter().any(is_ordered);
         let variant = Variant {
             is_observed,
             geometry,
@@ -218,9 +220,10 @@ impl Tiers {
             keeps_lockstep: lockstep.is_some(),
             is_streaming,
         };
-        let is_enough = |lanes: usize| {
-            lockstep != Some(Lockstep::Anywhere) || lanes >= launch.sub_group_size as usize
-        };
+        // The sanitizer must hear of a whole sub-group's meeting at once.
+        let meets = layout.checks.as_ref().is_some_and(|it| it.orders_sub_groups);
+        let needs_sub_groups = lockstep == Some(Lockstep::Anywhere) || meets && !has_small_groups;
+        let is_enough = |lanes: usize| !needs_sub_groups || lanes >= launch.sub_group_size as usize;
         if !is_enough(geometry.lanes as usize) {
             return None;
         }
@@ -228,14 +231,6 @@ impl Tiers {
         let code =
             forms.native(variant, || self.compiler.is_hot(&forms.interpreted, grid).then(compile));
         code.filter(|code| is_enough(code.layout.lanes))
-    }
-
-    /// Native code follows no values, and leaves each access to the sanitizer at a high price. That
-    /// pays where the time goes into loops that have none, or into one work-item alone.
-    fn can_check_natively(&self, survey: &Survey, launch: &Launch) -> bool {
-        let pays = !self.compiler.loops.all.is_empty()
-            && (!survey.has_access_in_loop || launch.work_items() == 1);
-        survey.reads_only_settled_memory && (pays || self.compiler.is_eager)
     }
 
     /// A card runs a sub-group in lockstep, so its work-items can share memory with no barrier. The
@@ -272,8 +267,8 @@ impl Compiler {
         let code = vcode::build(f, loops, mode, purpose)?;
         if let Some(dump) = &self.options.dump {
             let (name, shapes) = (code.mode.name(), text::with_shapes(f, loops, code.mode)?);
-            dump.write(&format!("shapes-{name}.ir"), shapes.as_bytes());
             let name = if purpose == Purpose::Check { &format!("{name}-checked") } else { name };
+            dump.write(&format!("shapes-{name}.ir"), shapes.as_bytes());
             dump.write(&format!("vcode-{name}.txt"), code.to_string().as_bytes());
         }
         let interpreted = Arc::new(Code::interpreted(code, f, loops, self.isa)?);

@@ -1,7 +1,7 @@
 //! The memory that native code and the executor share: the storage of a batch.
 //!
 //! ```text
-//! storage:  State | bounds caches | Inputs | operand slots | shared spill slots | frames
+//! storage:  State | bounds caches | Inputs | operand slots | access log | shared spill slots | frames
 //! frame:    Header | addresses of local variables | waiting lanes, group sums | spill slots
 //! ```
 //!
@@ -26,12 +26,14 @@ pub const NO_SYNC_POINT: u32 = u32::MAX;
 /// Why the code returned. Any other reason is the number of a slow path.
 pub const ROUND_OVER: u32 = u32::MAX;
 pub const OUT_OF_FUEL: u32 = u32::MAX - 1;
+/// The access log has reached a limit.
+pub const LOG_DUE: u32 = u32::MAX - 2;
 
 /// Room for all the registers of any back end.
 pub(crate) const SAVE_AREA_BYTES: usize = 2192;
 pub(crate) const BROADCAST_SLOTS: usize = 16;
-/// The distance between the records of neighbouring sites, from [`State::recorded_ends`] on.
-pub const SITE_RECORD_BYTES: usize = 32;
+/// With the kernel's own data, this much of the access log stays in the first cache.
+pub const LOG_BYTES: usize = 8 << 10;
 
 #[repr(C, align(64))]
 pub struct State {
@@ -54,9 +56,9 @@ pub struct State {
     /// Each back edge takes some. With none left, the chunk is suspended.
     pub fuel: i64,
     pub reason: u32,
-    /// With an observer: for the first site, the end of the addresses that it has been recorded to
-    /// reach. An access that starts there only moves it on.
-    pub recorded_ends: *mut u8,
+    /// Where the next [`LogEntry`] goes, and from where on the log is due to be read.
+    pub log_end: *mut u8,
+    pub log_limit: *mut u8,
     /// The active lanes of each chunk, at its start and where the executor needs them.
     pub lanes: [u16; MAX_CHUNKS],
     /// Counts how often the barriers have opened in this launch, from one.
@@ -77,6 +79,24 @@ pub struct AccessOperands {
     pub results: [u64; MAX_LANES],
     /// From the start of the cached bounds to the base.
     pub offset: u64,
+}
+
+/// What code that is built for checking writes in its *access log*, before an instruction that the
+/// sanitizer must hear of. An access with an index has one for each lane after this.
+///
+/// A store has a limit of its own, by which the executor can ask to see it before it is made. When the
+/// log is due at a store, [`AccessOperands::values`] has what it will write, at its own width.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct LogEntry {
+    /// An index into [`crate::Interface::logged`].
+    pub number: u32,
+    pub chunk: u16,
+    /// The bytes to the next entry.
+    pub size: u16,
+    /// Counted from the chunk's first.
+    pub lanes: u64,
+    pub base: u64,
 }
 
 #[repr(C)]
@@ -136,6 +156,9 @@ pub struct Inputs {
     offsets: Vec<usize>,
     /// Those of the first chunk.
     pub operand_slots: usize,
+    /// The access log, and by site the limits of stores. Only code for checking has them.
+    pub log: usize,
+    pub log_limits: usize,
     pub(crate) end: usize,
 }
 
@@ -160,7 +183,13 @@ impl Inputs {
             offsets[register.index()] = take(units * ID_CHUNK_BYTES);
         }
         let operand_slots = take(MAX_CHUNKS * OPERAND_BYTES);
-        Self { offsets, operand_slots, end }
+        // An entry may start just short of the limit.
+        let log_bytes = LOG_BYTES + size_of::<(LogEntry, [u64; MAX_LANES])>();
+        let [log, log_limits] =
+            [log_bytes, (code.sites.len() + 1) * size_of::<usize>()].map(|bytes| {
+                code.checks.as_ref().map_or(0, |_| take(bytes.next_multiple_of(CACHE_LINE)))
+            });
+        Self { offsets, operand_slots, log, log_limits, end }
     }
 
     /// The offset of one of these registers in the storage.

@@ -31,7 +31,7 @@ impl InstructionSet {
 /// What the code assumes of a launch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Variant {
-    /// Whether accesses are recorded for an observer.
+    /// Whether the code keeps an access log, for the sanitizer.
     pub is_observed: bool,
     /// Its lanes are the most that the launch allows to run together.
     pub geometry: Geometry,
@@ -60,6 +60,8 @@ impl fmt::Display for Variant {
 pub(crate) struct Request<'a> {
     pub isa: InstructionSet,
     pub code: &'a VCode,
+    /// By the offset of each [`zemock_ir::vcode::Check::Log`]: the instructions that it stands for.
+    pub logged: &'a [Vec<VInst>],
     pub loops: &'a Loops,
     pub variant: Variant,
     pub inputs: &'a Inputs,
@@ -107,6 +109,8 @@ pub struct Interface {
     pub interpreted: Vec<VInst>,
     /// There are no more of these than access sites.
     pub guards: Vec<Guard>,
+    /// What the entries of the access log stand for.
+    pub logged: Vec<Logged>,
     pub frames: Frames,
     /// From a header to the bytes that must be zeros when a launch starts.
     pub zeroed: Range<usize>,
@@ -138,6 +142,16 @@ pub struct SlowPath {
     pub inst: usize,
     /// Present if the instruction is a load, a store or an atomic.
     pub check: Option<AccessCheck>,
+}
+
+/// What a [`crate::abi::LogEntry`] says is about to happen.
+pub enum Logged {
+    /// Some loads, or one store. A lane's addresses are the entry's base, plus its index times the
+    /// scale, plus the offset of each.
+    Accesses { insts: Vec<VInst>, index: IndexType, scale: u64 },
+    /// A barrier, a fence or a collective operation. For a division, the lanes are those whose
+    /// divisor is zero.
+    Other(VInst),
 }
 
 /// What tells the addresses of an access's lanes apart.

@@ -9,12 +9,15 @@
 //! - A *slow path* has the executor run an instruction for one chunk at once. An access takes one
 //!   when it misses its bounds cache, so every fault and every report comes from the executor.
 //!
+//! For `--check`, the code also keeps an *access log*, which the executor's sanitizer reads.
+//!
 //! [`abi`] is the memory that the two sides share. The module `x64` turns vector code into bytes.
 //! All else here would be the same for another architecture.
 
 pub mod abi;
 mod code;
 mod facts;
+mod instrument;
 mod reconvergence;
 mod widening;
 mod x64;
@@ -25,7 +28,7 @@ use zemock_ir::{Dump, Function, passes};
 
 use code::Request;
 pub use code::{
-    AccessCheck, Entry, Frames, Guard, GuardedAccess, IndexType, InstructionSet, Interface,
+    AccessCheck, Entry, Frames, Guard, GuardedAccess, IndexType, InstructionSet, Interface, Logged,
     NativeCode, SlowPath, SyncPoint, Variant,
 };
 
@@ -58,14 +61,15 @@ impl Backend {
         let expanded = (has_whole_rows && !variant.is_observed).then(expand).flatten();
         let forms =
             expanded.iter().map(|(function, loops)| (function, loops)).chain([(function, loops)]);
-        let (code, loops, size) = forms.into_iter().find_map(|(function, loops)| {
+        let (mut code, loops, size) = forms.into_iter().find_map(|(function, loops)| {
             let code = widening::vectorise(function, loops, mode, variant, self.0)?;
             let size = code.instructions().count() + code.blocks.len();
             (size <= MAX_INSTRUCTIONS).then_some((code, loops, size))
         })?;
+        let logged = &instrument::add_log_entries(&mut code);
         let (inputs, annotate) = (abi::Inputs::lay_out(&code), dump.is_some());
         let request =
-            Request { isa: self.0, code: &code, loops, variant, inputs: &inputs, annotate };
+            Request { isa: self.0, code: &code, logged, loops, variant, inputs: &inputs, annotate };
         let assembled = x64::compile(request)?;
         if let Some(dump) = dump {
             let name = format!("native-{}-{variant}", code.mode.name());

@@ -73,10 +73,11 @@ impl ByteSet {
         let (page, first, size) =
             ((start / PAGE) as usize, (start % PAGE) as usize, (end - start) as usize);
         match self.pages.get_mut(self.cache[page & (self.cache.len() - 1)] as usize) {
-            Some((number, bytes))
-                if *number == page && size < WORD && first % WORD + size <= WORD =>
-            {
-                bytes.0[first / WORD] |= ((1 << size) - 1) << (first % WORD);
+            Some((number, bytes)) if *number == page && first + size <= PAGE as usize => {
+                match size < WORD && first % WORD + size <= WORD {
+                    true => bytes.0[first / WORD] |= ((1 << size) - 1) << (first % WORD),
+                    false => bytes.insert(first..first + size),
+                }
             }
             _ => self.insert_any(addresses),
         }

@@ -10,6 +10,7 @@
 mod byte_set;
 pub mod race;
 pub mod undefined;
+pub mod words;
 
 use std::ops::Range;
 

@@ -4,6 +4,7 @@
 //! A work-group starts with a chunk, and a sub-group or cluster at a multiple of its size within
 //! the group. The scheduler has brought the lanes together by the time that a handler runs.
 
+use std::mem::transmute_copy;
 use std::ops::Range;
 
 use zemock_ir::ops::{Bits, Width};
@@ -13,7 +14,7 @@ use super::moves::blend;
 use crate::bytecode::{Handler, Instruction};
 use crate::fault::ExecResult;
 use crate::lanes::{
-    FULL, Isa, LANES, Lanes, Operands, Register, Registers, bits, each_lane, for_each_isa,
+    Chunk, FULL, Isa, LANES, Lanes, Operands, Register, Registers, bits, each_lane, for_each_isa,
 };
 use crate::machine::Machine;
 
@@ -29,46 +30,106 @@ impl Machine<'_> {
     }
 }
 
-pub fn shuffle(width: Width) -> Handler {
-    by_width!(width, T => shuffle_lanes::<T>)
+pub fn shuffle(width: Width, isa: Isa) -> Handler {
+    by_width!(width, T => shuffle_lanes::<T>(isa))
 }
 
 pub fn scan(kind: Scan, width: Width, isa: Isa) -> Handler {
     by_width!(width, T => if kind == Scan::Reduce { reduce::<T>(isa) } else { scan_lanes::<T> })
 }
 
-/// A lane that asks for one that is not active gets its own value.
-unsafe fn shuffle_lanes<T: Bits>(
-    inst: &Instruction,
-    machine: &mut Machine,
-    lanes: &Lanes,
-) -> ExecResult {
-    let Op::Shuffle(scope) = inst.op else { return Ok(()) };
-    let (Operands { result, args: [value, index, _] }, registers) =
-        (inst.operands, machine.registers);
-    let size = machine.scope_size(scope);
-    let within = if scope == GroupScope::Group { usize::MAX } else { size - 1 };
-    for chunk in bits(lanes.chunks()) {
-        let Range { start: first, end } = machine.cluster_of(chunk * LANES, size.max(LANES));
-        let is_there = |source| source < end && lanes.contains(source);
-        // SAFETY: see `Handler`. A source is an active lane, or the lane itself.
-        unsafe {
-            let (indexes, results) =
-                (registers.chunk::<u32>(index, chunk), registers.result::<T>(result, chunk));
-            // A broadcast, which is what a work-group's shuffle is for.
-            let source = first + ((*indexes)[0] as usize & within);
-            if size >= LANES && *indexes == [(*indexes)[0]; LANES] && is_there(source) {
-                results.write([registers.lane::<T>(value, source).read(); LANES]);
-                continue;
+for_each_isa! {
+    /// A lane that asks for one that is not active gets its own value.
+    fn shuffle_lanes<T: Bits>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> ExecResult {
+        let Op::Shuffle(scope) = inst.op else { return Ok(()) };
+        let (Operands { result, args: [value, index, _] }, registers) =
+            (inst.operands, machine.registers);
+        let size = machine.scope_size(scope);
+        let within = if scope == GroupScope::Group { usize::MAX } else { size - 1 };
+        for chunk in bits(lanes.chunks()) {
+            let Range { start: first, end } = machine.cluster_of(chunk * LANES, size.max(LANES));
+            let is_there = |source| source < end && lanes.contains(source);
+            let is_whole = |chunk: usize| chunk * LANES < end && lanes.mask(chunk) == FULL;
+            let pair = [first / LANES, (first + size.max(LANES) - 1) / LANES];
+            // SAFETY: see `Handler`. A source is an active lane, or the lane itself.
+            unsafe {
+                let (indexes, results) =
+                    (registers.chunk::<u32>(index, chunk).read(), registers.result::<T>(result, chunk));
+                if scope == GroupScope::SubGroup && is_whole(pair[0]) && is_whole(pair[1]) {
+                    let within = within as u32;
+                    let sources = each_lane(|lane| lane as u32 & !within | indexes[lane] & within);
+                    let [low, high] = [0, 1].map(|it| registers.chunk::<T>(value, pair[it]).cast_const());
+                    results.write(permute(ISA, low, high, sources));
+                    continue;
+                }
+                // A broadcast, which is what a work-group's shuffle is for.
+                let source = first + (indexes[0] as usize & within);
+                let differences = indexes.iter().fold(0, |bits, index| bits | index ^ indexes[0]);
+                if size >= LANES && differences == 0 && is_there(source) {
+                    results.write([registers.lane::<T>(value, source).read(); LANES]);
+                    continue;
+                }
+                for lane in 0..LANES {
+                    let source = first + (lane & !within) + (indexes[lane] as usize & within);
+                    let source = if is_there(source) { source } else { chunk * LANES + lane };
+                    (*results)[lane] = registers.lane::<T>(value, source).read();
+                }
             }
-            for lane in 0..LANES {
-                let source = first + (lane & !within) + ((*indexes)[lane] as usize & within);
-                let source = if is_there(source) { source } else { chunk * LANES + lane };
-                (*results)[lane] = registers.lane::<T>(value, source).read();
+        }
+        Ok(())
+    }
+}
+
+/// Picks from the 32 lanes of two chunks.
+///
+/// # Safety
+/// The host has the instruction set, and both can be read.
+#[inline(always)]
+unsafe fn permute<T: Bits>(
+    isa: Isa,
+    low: *const Chunk<T>,
+    high: *const Chunk<T>,
+    sources: Chunk<u32>,
+) -> Chunk<T> {
+    use std::arch::x86_64::*;
+    // SAFETY: the caller's promise. The vectors have the size of a chunk of words.
+    unsafe {
+        match (isa, size_of::<T>()) {
+            (Isa::Avx512, 4) => {
+                let (low, high) = (_mm512_loadu_si512(low.cast()), _mm512_loadu_si512(high.cast()));
+                transmute_copy(&_mm512_permutex2var_epi32(low, transmute_copy(&sources), high))
+            }
+            (Isa::Avx2, 4) => {
+                let (mut halves, mut half) = (transmute_copy::<_, [__m256i; 2]>(&sources), 0);
+                while half < 2 {
+                    let sources = halves[half];
+                    let (odd, upper) =
+                        (_mm256_slli_epi32::<28>(sources), _mm256_slli_epi32::<27>(sources));
+                    let (odd, upper) = (_mm256_castsi256_ps(odd), _mm256_castsi256_ps(upper));
+                    macro_rules! from {
+                        ($chunk:expr) => {
+                            _mm256_blendv_ps(
+                                _mm256_permutevar8x32_ps(_mm256_loadu_ps($chunk.cast()), sources),
+                                _mm256_permutevar8x32_ps(
+                                    _mm256_loadu_ps($chunk.cast::<f32>().add(8)),
+                                    sources,
+                                ),
+                                odd,
+                            )
+                        };
+                    }
+                    halves[half] =
+                        _mm256_castps_si256(_mm256_blendv_ps(from!(low), from!(high), upper));
+                    half += 1;
+                }
+                transmute_copy(&halves)
+            }
+            _ => {
+                let both = [low.read(), high.read()];
+                each_lane(|lane| both.as_flattened()[sources[lane] as usize % (2 * LANES)])
             }
         }
     }
-    Ok(())
 }
 
 /// Scans each chunk, and then gives all its lanes the total of the cluster's chunks before it.

@@ -98,7 +98,7 @@ fn handler(op: Op, width: Width, isa: Isa) -> Handler {
         Op::Fence => atomic::fence,
         // Its block is convergent, so the scheduler has done the waiting.
         Op::SubGroupBarrier => do_nothing,
-        Op::Shuffle(_) => collective::shuffle(width),
+        Op::Shuffle(_) => collective::shuffle(width, isa),
         Op::Scan(_, _, kind) => collective::scan(kind, width, isa),
         Op::Image(_) => image::image,
         Op::MatrixProduct(_) => matrix::product(isa),

@@ -47,7 +47,7 @@ pub struct LaunchPlan {
     /// The most chunks in a batch.
     pub chunks: usize,
     /// Present if the launch has an observer.
-    pub checks: Option<Box<LaunchChecks>>,
+    pub checks: Option<Arc<LaunchChecks>>,
 }
 
 impl LaunchPlan {

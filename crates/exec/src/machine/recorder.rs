@@ -11,8 +11,6 @@ use std::ops::Range;
 
 use zemock_ir::Access;
 use zemock_ir::vcode::SiteKind;
-use zemock_jit::abi::SITE_RECORD_BYTES;
-
 use zemock_shadow::ByteSet;
 
 use super::LaunchPlan;
@@ -45,9 +43,6 @@ struct SiteRecord {
     reported: u8,
 }
 
-// Native code moves the ends itself.
-const _: () = assert!(size_of::<SiteRecord>() == SITE_RECORD_BYTES);
-
 #[derive(Default)]
 pub struct Recorder {
     /// By site.
@@ -70,11 +65,6 @@ impl Recorder {
         self.barriers.clear();
         self.synchronised.clear();
         self.sets.clear();
-    }
-
-    /// Where the end of the first site's run is, for native code.
-    pub fn ends(&mut self) -> *mut u8 {
-        self.sites.as_mut_ptr().cast::<u8>().wrapping_add(std::mem::offset_of!(SiteRecord, end))
     }
 
     /// A site is about to use `address`, in the allocation at `start`. All accesses come this way

@@ -51,10 +51,7 @@ impl Native {
         inst: &Instruction,
         check: AccessCheck,
     ) {
-        // Only the slow path shows an access to the sanitizer. One work-item alone cannot race, and it
-        // is enough to record where it goes on.
-        let is_observed = machine.recorder.is_some();
-        if check.variable.is_some() || is_observed && machine.plan.launch.work_items() > 1 {
+        if check.variable.is_some() {
             return;
         }
         let mapping = machine.context.mappings[inst.site];

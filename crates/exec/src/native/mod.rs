@@ -6,20 +6,23 @@
 //! starts the next round from there. `zemock_jit::abi` is the memory that both sides use.
 
 mod bounds;
+mod log;
 mod slow_path;
 
+use zemock_ir::Op;
 use zemock_ir::vcode::{Class, Kind, VCode, VInst, VReg};
 use zemock_jit::abi::{
-    FINISHED, Header, ID_CHUNK_BYTES, NO_SYNC_POINT, OPERAND_BYTES, OPERAND_SLOT_BYTES,
+    FINISHED, Header, ID_CHUNK_BYTES, LOG_DUE, NO_SYNC_POINT, OPERAND_BYTES, OPERAND_SLOT_BYTES,
     OUT_OF_FUEL, RESULT_SLOT, ROUND_OVER, State, variable_offset,
 };
 use zemock_jit::{Entry, Interface, NativeCode, SyncPoint};
 
-use crate::bytecode::{Action, Instruction};
+use crate::bytecode::{Action, Handler, Instruction};
 use crate::fault::ExecResult;
 use crate::lanes::{Isa, Lanes, Operands, Register, Registers};
 use crate::layout::RegisterSizes;
 use crate::machine::{BatchStatus, Machine};
+use crate::sanitizer::LogReader;
 use crate::{handlers, sanitizer};
 
 /// The fuel that leaving the code and coming back takes.
@@ -29,8 +32,10 @@ pub struct Native {
     code: NativeCode,
     /// [`Interface::interpreted`], with handlers.
     interpreted: Vec<Instruction>,
-    /// What the sanitizer runs before each of those, in code that was built for checking.
-    hooks: Vec<Instruction>,
+    /// In code that was built for checking: what the sanitizer runs before those that are atomics, and
+    /// how it reads the access log.
+    hooks: Vec<Option<Handler>>,
+    log: Option<LogReader>,
     /// By site: the guard that covers it.
     guard_of: Vec<Option<usize>>,
 }
@@ -79,15 +84,18 @@ impl Native {
             handlers::select(vcode, inst, Class::PerLane, operands, isa)
         };
         let interpreted: Vec<_> = interface.interpreted.iter().map(with_handler).collect();
-        let checked = interpreted.iter().filter(|_| vcode.checks.is_some());
-        let hooks = checked.map(|inst| sanitizer::hook(inst, isa)).collect();
+        let log = vcode.checks.as_ref().map(|_| LogReader::new(vcode, &interface.logged, isa));
+        let hook = |inst: &Instruction| {
+            (log.is_some() && matches!(inst.op, Op::Atomic(_))).then(|| sanitizer::hook(inst, isa))
+        };
+        let hooks = interpreted.iter().map(hook).collect();
         let mut guard_of = vec![None; vcode.sites.len()];
         for (number, guard) in interface.guards.iter().enumerate() {
             for access in &guard.accesses {
                 guard_of[access.site] = Some(number);
             }
         }
-        Self { code, interpreted, hooks, guard_of }
+        Self { code, interpreted, hooks, log, guard_of }
     }
 
     /// Where a uniform register, or one of work-item ids, is in the storage.
@@ -152,6 +160,7 @@ impl Native {
                 }
             }
             self.reset_bounds(machine);
+            self.start_log(machine);
         }
     }
 
@@ -176,9 +185,6 @@ impl Native {
             if is_new {
                 (*state).lanes = *everyone.masks();
                 positions.released.push(Parked { sync_point: 0, chunks: everyone.chunks() });
-                if let Some(recorder) = &mut machine.recorder {
-                    (*state).recorded_ends = recorder.ends();
-                }
             }
             while *fuel > 0 {
                 let mut entry = Entry::Resume;
@@ -196,8 +202,9 @@ impl Native {
                 match (*state).reason {
                     OUT_OF_FUEL => {}
                     ROUND_OVER => end_round(positions, &*state),
+                    LOG_DUE => *fuel -= SLOW_PATH_COST + self.read_log(machine, true),
                     number => {
-                        *fuel -= SLOW_PATH_COST;
+                        *fuel -= SLOW_PATH_COST + self.read_log(machine, false);
                         self.slow_path(&self.code.interface.slow_paths[number as usize], machine)?;
                     }
                 }
@@ -241,6 +248,8 @@ impl Native {
         if let Some(parked) = positions.released.pop() {
             return Ok(Some(parked));
         }
+        // SAFETY: no code is running. What it has logged comes before any fault from here on.
+        unsafe { self.read_log(machine, false) };
         let (state, sync_points) = (state(machine), &self.code.interface.sync_points);
         // SAFETY: no code is running.
         let lanes = |chunks| Lanes::of_chunks(unsafe { &(*state).lanes }, chunks);
@@ -251,7 +260,7 @@ impl Native {
             match sync_points[sync_point] {
                 // SAFETY: the operands are the slots that these chunks have filled.
                 SyncPoint::Interpret(inst) => unsafe {
-                    self.interpret(&self.interpreted[inst], machine, chunks, lanes)?
+                    self.interpret(inst, machine, chunks, lanes)?
                 },
                 SyncPoint::Trap(code) => {
                     let lane = lanes(chunks).iter().next().unwrap_or(0);
@@ -263,19 +272,23 @@ impl Native {
         }
         // SAFETY: as above.
         unsafe { (*state).phase += 1 };
+        if self.log.is_some() {
+            sanitizer::open_barriers(machine);
+        }
         std::mem::swap(&mut positions.released, &mut positions.waiting);
         Ok(positions.released.pop())
     }
 
-    /// Runs an instruction for some chunks, whose active lanes are worked out only if it needs
+    /// Runs one of the interpreted instructions for some chunks, whose active lanes are worked out only if it needs
     /// them.
     unsafe fn interpret(
         &self,
-        inst: &Instruction,
+        number: usize,
         machine: &mut Machine,
         chunks: u64,
         lanes: impl FnOnce(u64) -> Lanes,
     ) -> ExecResult {
+        let inst = &self.interpreted[number];
         // SAFETY: the caller promises what `Handler` asks.
         unsafe {
             if machine.context.limit_regions() {
@@ -286,8 +299,12 @@ impl Native {
                     lane_loop(&inst.operands, machine.registers, chunks);
                     Ok(())
                 }
-                Action::Call(handler) => handler(inst, machine, &lanes(chunks))
-                    .map_err(|fault| machine.located(inst.line, fault)),
+                Action::Call(handler) => {
+                    let (lanes, mut all) =
+                        (lanes(chunks), self.hooks[number].into_iter().chain([handler]));
+                    let outcome = all.try_for_each(|handler| handler(inst, machine, &lanes));
+                    outcome.map_err(|fault| machine.located(inst.line, fault))
+                }
             }
         }
     }

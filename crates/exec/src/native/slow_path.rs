@@ -30,16 +30,14 @@ impl Native {
             let chunks = ((1 << self.code.interface.frames.chunks) - 1) << first;
             let mut lanes = Lanes::of_chunks(&(*state).lanes, chunks);
             let Some(check) = path.check else {
-                return self.interpret(inst, machine, chunks, |_| lanes);
+                return self.interpret(path.inst, machine, chunks, |_| lanes);
             };
             if let Some(only) = lanes.clone().iter().next().filter(|_| check.is_scalar) {
                 lanes = Lanes::NONE;
                 lanes.insert(only);
             }
             by_width!(inst.width, T => fill_slots::<T>(inst, check, machine, &lanes, first * LANES));
-            for inst in self.hooks.get(path.inst).into_iter().chain([inst]) {
-                self.interpret(inst, machine, chunks, |_| lanes.clone())?;
-            }
+            self.interpret(path.inst, machine, chunks, |_| lanes.clone())?;
             for lane in lanes.iter() {
                 let own = if check.is_scalar { 0 } else { lane - first * LANES };
                 let place = place_of(&mut (*state).access.results, inst.width, own);

@@ -1,45 +1,35 @@
 //! The hooks of loads, stores, atomics and copies.
-//!
-//! Where the lanes of a chunk reach neighbouring bytes, they are checked as one access. An
-//! allocation that is wholly defined, and in which the site cannot race, is only recorded.
 
 use std::ptr::null;
 
 use zemock_ir::ops::Func;
-use zemock_ir::vcode::{Addressing, Kind, SiteKind};
-use zemock_ir::{AtomicOp, Op, Space};
+use zemock_ir::vcode::{Addressing, Kind};
+use zemock_ir::{AtomicOp, Op};
+use zemock_jit::IndexType;
 use zemock_shadow::undefined::{DEFINED, Operand, Undefined, propagate};
+use zemock_shadow::words::Words;
 
+use super::chunk::{ChunkAccess, all_lanes};
 use super::memory::{Bytes, Object};
+use super::window::{Indexed, with_words};
 use super::{Sanitizer, handler};
+use crate::Usage;
 use crate::bytecode::Instruction;
 use crate::fault::ExecResult;
-use crate::lanes::{
-    Chunk, FULL, LANES, Lanes, Operands, Register, bits, by_pack, each_lane, for_each_isa,
-    nonzero_lanes,
-};
+use crate::lanes::{FULL, LANES, Lanes, Operands, Register, bits, by_pack, for_each_isa};
 use crate::machine::Machine;
-use crate::machine::checks::{Taint, Target};
-use crate::{Contents, Usage};
+use crate::machine::checks::Taint;
 
 for_each_isa! {
     pub fn load_or_store<>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> ExecResult {
-        handler!(access(inst, machine, lanes))
+        with_words!(W => handler!(access::<W>(inst, machine, lanes)))
     }
 }
 
-/// How the addresses of a chunk's active lanes lie.
-enum Pattern {
-    Same(u64),
-    /// The lanes are neighbours, and so are their elements from this address on.
-    Contiguous(u64),
-    Scattered(Chunk<u64>),
-}
-
-/// Whether `test` holds for all the lanes of a mask.
-#[inline(always)]
-fn all_lanes(mask: u16, test: impl Fn(usize) -> bool) -> bool {
-    nonzero_lanes(each_lane(|lane| u8::from(!test(lane)))) & mask == 0
+for_each_isa! {
+    pub fn atomic<>(inst: &Instruction, machine: &mut Machine, lanes: &Lanes) -> ExecResult {
+        with_words!(W => handler!(update::<W>(inst, machine, lanes)))
+    }
 }
 
 impl<'m> Sanitizer<'_, 'm> {
@@ -49,84 +39,10 @@ impl<'m> Sanitizer<'_, 'm> {
         self.check_defined(site, registers, lanes, Usage::Address);
     }
 
-    #[inline(always)]
-    unsafe fn base(&self, inst: &Instruction, chunk: usize) -> u64 {
-        // SAFETY: see `Handler`.
-        unsafe { self.machine.registers.lane::<u64>(inst.operands.args[0], chunk).read() }
-            .wrapping_add(inst.offset)
-    }
-
-    #[inline(always)]
-    unsafe fn addresses(
-        &self,
-        inst: &Instruction,
-        addressing: Addressing,
-        chunk: usize,
-    ) -> Chunk<u64> {
-        let (registers, index) = (self.machine.registers, inst.operands.args[1]);
-        // SAFETY: see `Handler`.
-        unsafe {
-            let offsets = match addressing {
-                Addressing::Scalar | Addressing::Broadcast => [0; LANES],
-                Addressing::Strided => each_lane(|lane| inst.stride.wrapping_mul(lane as u64)),
-                Addressing::Signed32 => {
-                    let indexes = registers.chunk::<i32>(index, chunk).read();
-                    each_lane(|lane| (indexes[lane] as u64) << inst.stride)
-                }
-                Addressing::Unsigned32 => {
-                    let indexes = registers.chunk::<u32>(index, chunk).read();
-                    each_lane(|lane| u64::from(indexes[lane]) << inst.stride)
-                }
-                Addressing::Index64 => {
-                    let indexes = registers.chunk::<u64>(index, chunk).read();
-                    each_lane(|lane| indexes[lane] << inst.stride)
-                }
-            };
-            let base = self.base(inst, chunk);
-            each_lane(|lane| base.wrapping_add(offsets[lane]))
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn pattern(
-        &self,
-        inst: &Instruction,
-        addressing: Addressing,
-        chunk: usize,
-        mask: u16,
-    ) -> Pattern {
-        let (size, first) = (inst.width.bytes(), mask.trailing_zeros() as usize % LANES);
-        let are_neighbours = (mask >> first) & (mask >> first).wrapping_add(1) == 0;
-        // SAFETY: see `Handler`.
-        unsafe {
-            match addressing {
-                Addressing::Scalar | Addressing::Broadcast => Pattern::Same(self.base(inst, chunk)),
-                Addressing::Strided if inst.stride == size && are_neighbours => {
-                    Pattern::Contiguous(self.base(inst, chunk).wrapping_add(first as u64 * size))
-                }
-                _ => {
-                    let addresses = self.addresses(inst, addressing, chunk);
-                    let start = addresses[first].wrapping_sub(first as u64 * size);
-                    let follows = |lane| addresses[lane] == start.wrapping_add(lane as u64 * size);
-                    match are_neighbours && all_lanes(mask, follows) {
-                        true => Pattern::Contiguous(addresses[first]),
-                        false => Pattern::Scattered(addresses),
-                    }
-                }
-            }
-        }
-    }
-
     /// Whether every address is aligned, as far as the bases and the step tell.
     #[inline(always)]
-    unsafe fn looks_aligned(
-        &self,
-        inst: &Instruction,
-        addressing: Addressing,
-        lanes: &Lanes,
-    ) -> bool {
+    unsafe fn looks_aligned(&self, inst: &Instruction, step: u64, lanes: &Lanes) -> bool {
         let low_bits = self.tables.sites[inst.site].align.bytes() - 1;
-        let step = if addressing.is_indexed() { 1 << inst.stride } else { inst.stride };
         let mut is_aligned = step & low_bits == 0;
         for (pack, active) in by_pack(lanes.chunks()) {
             // SAFETY: see `Handler`.
@@ -138,47 +54,17 @@ impl<'m> Sanitizer<'_, 'm> {
         is_aligned
     }
 
-    #[inline(never)]
-    unsafe fn check_alignments(
-        &mut self,
-        inst: &Instruction,
-        addressing: Addressing,
-        lanes: &Lanes,
-    ) {
-        let low_bits = self.tables.sites[inst.site].align.bytes() - 1;
-        for chunk in bits(lanes.chunks()) {
-            // SAFETY: see `Handler`.
-            let addresses = unsafe { self.addresses(inst, addressing, chunk) };
-            let wrong = nonzero_lanes(each_lane(|lane| u8::from(addresses[lane] & low_bits != 0)));
-            if let Some(lane) = bits(wrong & lanes.mask(chunk)).next() {
-                return self.check_alignment(
-                    inst.site,
-                    chunk * LANES + lane,
-                    addresses[lane % LANES],
-                );
-            }
-        }
-    }
-
     /// Records whole chunks that reach `span` bytes from their bases, for as long as those lie in the
     /// site's last allocation and that is settled. Returns the chunks that are left.
     #[inline(never)]
     unsafe fn record_settled(&mut self, inst: &Instruction, lanes: &Lanes, span: u64) -> u64 {
         let (site, mut chunks) = (inst.site, lanes.chunks());
-        let target = self.batch.sites[site].target.as_deref();
-        let Some(target) = target.filter(|&it| self.is_settled(site, Object::Allocation(it)))
-        else {
-            return chunks;
-        };
+        let Some(target) = self.settled_target(site) else { return chunks };
         let (start, limit) =
             (target.region.start().0, (target.region.size() + 1).saturating_sub(span));
         let (registers, needed) =
             (self.machine.registers, if span > inst.width.bytes() { FULL } else { 0 });
-        let (SiteKind::Plain(_), Some(recorder)) =
-            (self.plan.layout.sites[site].kind, &mut self.machine.recorder)
-        else {
-            return chunks;
-        };
+        let Some(recorder) = &mut self.machine.recorder else { return chunks };
         let mut run = 0..0;
         while let Some(chunk) = bits(chunks).next() {
             // SAFETY: see `Handler`.
@@ -202,210 +88,79 @@ impl<'m> Sanitizer<'_, 'm> {
         chunks
     }
 
-    /// Whether an access of a site to an object needs no more than to be recorded.
     #[inline(always)]
-    fn is_settled(&self, site: usize, object: Object) -> bool {
-        let is_defined = match object {
-            Object::Allocation(Target { contents: Contents::Tracked(all), .. }) => all.is_defined(),
-            Object::Allocation(_) => true,
-            Object::Variable(space, _) => space == Space::Local && self.is_local_memory_defined(),
-        };
-        is_defined && self.racing_kind(site, object).is_none()
-    }
-
-    #[inline(always)]
-    fn is_local_memory_defined(&self) -> bool {
-        let context = &self.machine.context;
-        self.batch.defined_local_bytes >= context.private.addr() - context.local.addr()
-    }
-
-    /// Records the accesses of a chunk if all are in one allocation, and returns that. Scattered
-    /// accesses miss the cache, and here many do so at once.
-    #[inline(always)]
-    fn record_all(
-        &mut self,
-        site: usize,
-        first: usize,
-        mask: u16,
-        addresses: &Chunk<u64>,
-        size: u64,
-    ) -> Option<Object<'m>> {
-        let object @ Object::Allocation(target) =
-            self.find(site, first, addresses[first % LANES], size)?.object
-        else {
-            return None;
-        };
-        let (start, last) = (target.region.start().0, target.region.size() - size);
-        if !all_lanes(mask, |lane| addresses[lane].wrapping_sub(start) <= last) {
-            return None;
-        }
-        let active = bits(mask).map(|lane| addresses[lane % LANES]);
-        if self.racing_kind(site, object).is_some() {
-            active.clone().for_each(|address| target.races().prefetch(address - start));
-        }
-        if let (SiteKind::Plain(_), Some(recorder)) =
-            (self.plan.layout.sites[site].kind, &mut self.machine.recorder)
-        {
-            recorder.record_each(self.plan, site, active, size);
-        }
-        Some(object)
-    }
-
-    #[inline(always)]
-    unsafe fn access(&mut self, inst: &Instruction, lanes: &Lanes) -> ExecResult {
+    unsafe fn access<W: Words>(&mut self, inst: &Instruction, lanes: &Lanes) -> ExecResult {
         let Kind::Access(addressing, _) = inst.kind else { return Ok(()) };
         let (Operands { result, args: [base, index, stored] }, site) = (inst.operands, inst.site);
         let (is_store, size) = (matches!(inst.op, Op::Store { .. }), inst.width.bytes());
         self.check_address(site, &[base, index], lanes);
-        // SAFETY: see `Handler`.
-        unsafe {
-            if !self.looks_aligned(inst, addressing, lanes) {
-                self.check_alignments(inst, addressing, lanes);
-            }
-        }
         let is_tainted = is_store && self.batch.registers.among(&[stored], lanes).is_some();
         if !is_store {
             self.batch.registers.clear(result, lanes, inst.is_per_chunk);
         }
         self.acquire(site, lanes);
-        if !is_store
-            && self.plan.layout.sites[site].is_local
-            && !self.tables.sites[site].may_race_locally
-            && self.is_local_memory_defined()
-        {
-            return Ok(());
-        }
-        // The neighbours in one access must share a sub-group, or need none.
-        let is_one_team = !self.plan.layout.is_cooperative
-            || !(2..LANES as u32).contains(&self.plan.launch.sub_group_size);
         let span = match addressing {
             Addressing::Scalar | Addressing::Broadcast => Some(size),
             Addressing::Strided if inst.stride == size && !is_tainted => Some(size * LANES as u64),
             _ => None,
         };
-        // SAFETY: see `Handler`.
-        let chunks =
-            span.map_or(lanes.chunks(), |span| unsafe { self.record_settled(inst, lanes, span) });
-        for chunk in bits(chunks) {
-            let mask = lanes.mask(chunk);
-            let first = chunk * LANES + mask.trailing_zeros() as usize;
-            // SAFETY: see `Handler`. A register has an element for each lane of the chunk.
-            unsafe {
-                let addresses = match self.pattern(inst, addressing, chunk, mask) {
-                    Pattern::Same(address) => {
-                        let Some(bytes) = self.find(site, first, address, size) else { continue };
-                        self.record(bytes);
-                        if !self.is_settled(site, bytes.object) {
-                            self.load_for_all(inst, bytes, mask);
-                        }
-                        continue;
-                    }
-                    Pattern::Contiguous(address) => {
-                        let whole =
-                            self.find(site, first, address, size * u64::from(mask.count_ones()));
-                        if let Some(bytes) = whole
-                            && !matches!(bytes.object, Object::Variable(Space::Private, _))
-                            && (is_one_team || self.racing_kind(site, bytes.object).is_none())
-                            && if is_store { !is_tainted } else { self.is_defined(bytes) }
-                        {
-                            self.record(bytes);
-                            self.compare(bytes, Some(size), self.stored_data(inst, first));
-                            if is_store {
-                                self.define(bytes);
-                            }
-                            continue;
-                        }
-                        self.addresses(inst, addressing, chunk)
-                    }
-                    Pattern::Scattered(addresses) => addresses,
-                };
-                let recorded = self.record_all(site, first, mask, &addresses, size);
-                if is_tainted || !recorded.is_some_and(|it| self.is_settled(site, it)) {
-                    self.access_by_lane(
-                        inst,
-                        (chunk, mask),
-                        &addresses,
-                        is_tainted,
-                        recorded.is_some(),
-                    );
-                }
+        let needs_nothing = !is_tainted
+            && self.plan.layout.sites[site].is_local
+            && (!self.tables.sites[site].may_race_locally || self.batch.is_local_memory_proven())
+            && self.is_local_memory_defined();
+        let (registers, mut chunks) = (self.machine.registers, lanes.chunks());
+        let (index_type, scale) = match addressing {
+            Addressing::Scalar | Addressing::Broadcast => (IndexType::Lane, 0),
+            Addressing::Strided => (IndexType::Lane, inst.stride),
+            Addressing::Signed32 => (IndexType::Signed32, 1 << inst.stride),
+            Addressing::Unsigned32 => (IndexType::Unsigned32, 1 << inst.stride),
+            Addressing::Index64 => (IndexType::Wide, 1 << inst.stride),
+        };
+        // SAFETY: see `Handler`. A register has an element for each lane of the chunk.
+        unsafe {
+            let is_settled = span.is_some() && self.settled_target(site).is_some();
+            if (needs_nothing || is_settled) && self.looks_aligned(inst, scale, lanes) {
+                chunks = span
+                    .filter(|_| !needs_nothing)
+                    .map_or(0, |it| self.record_settled(inst, lanes, it));
             }
+            let chunk_of = |chunk| {
+                let base = registers.lane::<u64>(base, chunk).read().wrapping_add(inst.offset);
+                let [indexes, values] =
+                    [index, stored].map(|it| registers.chunk::<u8>(it, chunk).cast_const().cast());
+                let data = if is_store { values } else { null() };
+                (lanes.mask(chunk), Indexed { base, index: index_type, indexes, scale }, data)
+            };
+            self.check_chunks::<W>((site, size), chunks, chunk_of, is_tainted, |this, access| {
+                if is_tainted || !this.check_values(access, is_store) {
+                    this.pass_taints(inst, access);
+                }
+            });
         }
         self.release(site, lanes);
         Ok(())
     }
 
-    /// Where the value is that a lane stores, or null for a load.
-    #[inline(always)]
-    fn stored_data(&self, inst: &Instruction, lane: usize) -> *const u8 {
-        let chunk =
-            self.machine.registers.chunk::<u8>(inst.operands.args[2], lane / LANES).cast::<u8>();
-        let is_store = matches!(inst.op, Op::Store { .. });
-        if is_store {
-            chunk.wrapping_add(lane % LANES * inst.width.bytes() as usize)
-        } else {
-            null()
-        }
-    }
-
-    /// All the active lanes of a chunk load the same bytes.
+    /// An access meets undefined bits, in memory or in its operands.
     #[inline(never)]
-    fn load_for_all(&mut self, inst: &Instruction, bytes: Bytes<'m>, mask: u16) {
-        let chunk = bytes.lane / LANES * LANES;
-        if self.racing_kind(bytes.site, bytes.object).is_some() {
-            // Whatever races with one of them races with the first or with the last.
-            for lane in [bytes.lane, chunk + mask.ilog2() as usize] {
-                // SAFETY: a read has no data.
-                unsafe { self.compare_one(Bytes { lane, ..bytes }, null()) };
-            }
-        }
-        if !self.is_defined(bytes) {
-            let taint = self.read_taint(bytes);
-            for lane in bits(mask) {
-                self.batch.registers.set(
-                    inst.operands.result,
-                    chunk + lane,
-                    inst.is_per_chunk,
-                    taint,
-                );
-            }
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn access_by_lane(
-        &mut self,
-        inst: &Instruction,
-        (chunk, mask): (usize, u16),
-        addresses: &Chunk<u64>,
-        is_tainted: bool,
-        is_recorded: bool,
-    ) {
+    unsafe fn pass_taints(&mut self, inst: &Instruction, access: &ChunkAccess) {
         let Operands { result, args: [.., stored] } = inst.operands;
-        for lane in bits(mask).map(|lane| chunk * LANES + lane) {
-            let Some(bytes) =
-                self.find(inst.site, lane, addresses[lane % LANES], inst.width.bytes())
-            else {
-                continue;
-            };
-            let data = self.stored_data(inst, lane);
-            if !is_recorded {
-                self.record(bytes);
-            }
-            // SAFETY: see `Handler`.
-            unsafe { self.compare(bytes, None, data) };
-            if is_tainted {
-                self.write_taint(bytes, self.batch.registers.get(stored, lane));
-            } else if !data.is_null() {
-                self.define(bytes);
-            } else if !self.is_defined(bytes) {
-                let taint = self.read_taint(bytes);
-                self.batch.registers.set(result, lane, false, taint);
+        for lane in bits(access.mask) {
+            let Some(bytes @ Bytes { lane, .. }) = self.find_lane(access, lane) else { continue };
+            match inst.op {
+                Op::Store { .. } => self.write_taint(bytes, self.batch.registers.get(stored, lane)),
+                // SAFETY: see `Handler`.
+                Op::Atomic(_) => unsafe { self.update_taint(inst, bytes) },
+                _ => {
+                    let taint = self.read_taint(bytes);
+                    self.batch.registers.set(result, lane, inst.is_per_chunk, taint);
+                }
             }
         }
     }
 
-    pub unsafe fn atomic(&mut self, inst: &Instruction, lanes: &Lanes) -> ExecResult {
+    #[inline(always)]
+    unsafe fn update<W: Words>(&mut self, inst: &Instruction, lanes: &Lanes) -> ExecResult {
         let (Operands { result, args: [pointer, value, expected] }, site) =
             (inst.operands, inst.site);
         let size = inst.width.bytes();
@@ -413,33 +168,33 @@ impl<'m> Sanitizer<'_, 'm> {
         let is_tainted = self.batch.registers.among(&[value, expected], lanes).is_some();
         self.batch.registers.clear(result, lanes, false);
         self.acquire(site, lanes);
-        for chunk in bits(lanes.chunks()) {
-            // SAFETY: see `Handler`.
-            let addresses = unsafe { self.machine.registers.chunk::<u64>(pointer, chunk).read() };
-            let mask = lanes.mask(chunk);
-            let first = chunk * LANES + mask.trailing_zeros() as usize;
-            let object = self.record_all(site, first, mask, &addresses, size);
-            if !is_tainted && object.is_some_and(|it| self.is_settled(site, it)) {
-                continue;
-            }
-            for lane in bits(mask).map(|lane| chunk * LANES + lane) {
-                let Some(bytes) = self.find(site, lane, addresses[lane % LANES], size) else {
-                    continue;
-                };
-                // SAFETY: an atomic has no data.
-                unsafe { self.compare_one(bytes, null()) };
-                if is_tainted || !self.is_defined(bytes) {
-                    // SAFETY: see `Handler`.
-                    unsafe { self.update_taint(inst, bytes) };
-                }
-            }
+        let registers = self.machine.registers;
+        let chunk_of = |chunk| {
+            let indexes = registers.chunk::<u64>(pointer, chunk).cast_const().cast();
+            (
+                lanes.mask(chunk),
+                Indexed { base: 0, index: IndexType::Wide, indexes, scale: 1 },
+                null(),
+            )
+        };
+        // SAFETY: see `Handler`. An atomic has no data.
+        unsafe {
+            self.check_chunks::<W>(
+                (site, size),
+                lanes.chunks(),
+                chunk_of,
+                is_tainted,
+                |this, access| {
+                    if is_tainted || !this.check_values(access, false) {
+                        this.pass_taints(inst, access);
+                    }
+                },
+            );
         }
         self.release(site, lanes);
         Ok(())
     }
 
-    /// An atomic meets undefined bits.
-    #[cold]
     unsafe fn update_taint(&mut self, inst: &Instruction, bytes: Bytes<'m>) {
         let Operands { result, args: [_, value, expected] } = inst.operands;
         let old = self.read_taint(bytes);

@@ -128,7 +128,7 @@ impl<'m> Sanitizer<'_, 'm> {
         match bytes.object {
             Object::Allocation(Target { contents: Contents::Tracked(all), .. }) => {
                 all.is_defined()
-                    || !self.launch.follows_values
+                    || !self.batch.follows_values
                     || all.is_range_defined(offset..offset + bytes.size)
             }
             Object::Allocation(_) => true,
@@ -182,6 +182,7 @@ impl<'m> Sanitizer<'_, 'm> {
             Object::Allocation(_) => return None,
             Object::Variable(space, variable) => {
                 shadow.copy_from_slice(self.variable_shadow(bytes));
+                self.batch.has_read_undefined_local |= space == Space::Local;
                 // Private variables also serve as the buffers of vectors and matrices.
                 let is_second_hand = space == Space::Private || shadow.contains(&COMPUTED);
                 self.batch.variable_sources.get(&variable.start).copied().filter(|_| is_second_hand)

@@ -2,7 +2,7 @@
 
 use zemock_ir::vcode::SiteKind;
 use zemock_ir::{GroupScope, Space};
-use zemock_shadow::race::{Access, AccessKind, Conflict, Distance};
+use zemock_shadow::race::{Access, AccessKind, Accessor, Conflict, Distance, RaceShadow};
 
 use super::Sanitizer;
 use super::memory::{Bytes, Object};
@@ -11,7 +11,7 @@ use crate::machine::Mistake;
 use crate::machine::checks::access_kind;
 use crate::{Fault, Race, RacingAccess};
 
-impl Sanitizer<'_, '_> {
+impl<'m> Sanitizer<'_, 'm> {
     /// The kind of a site's accesses to an object, if they can be in a race.
     #[inline(always)]
     pub fn racing_kind(&self, site: usize, object: Object) -> Option<AccessKind> {
@@ -21,9 +21,30 @@ impl Sanitizer<'_, '_> {
             Object::Allocation(target) => {
                 facts.may_race_globally && target.uses.may_race_with(kind)
             }
-            Object::Variable(space, _) => facts.may_race_locally && space == Space::Local,
+            Object::Variable(space, _) => {
+                facts.may_race_locally
+                    && space == Space::Local
+                    && !self.batch.is_local_memory_proven()
+            }
         };
         (may_race && self.launch.survey.can_race).then_some(kind)
+    }
+
+    #[inline(always)]
+    pub fn races_of(&self, object: Object<'m>) -> Option<&RaceShadow> {
+        match object {
+            Object::Allocation(target) => Some(target.races()),
+            Object::Variable(..) => self.batch.local_races.as_ref(),
+        }
+    }
+
+    /// A lane as it makes an access at a site.
+    #[inline(always)]
+    pub fn accessor(&self, site: usize, lane: usize, is_local: bool) -> Accessor {
+        let (group, facts) = (self.machine.group(lane / LANES), &self.tables.sites[site]);
+        let mut who = self.batch.clocks.accessor(group, lane, is_local, facts.source);
+        who.has_narrow_scope = facts.has_narrow_scope;
+        who
     }
 
     /// If neighbours in a sub-group make the access, `share` is the bytes of each.
@@ -31,17 +52,14 @@ impl Sanitizer<'_, '_> {
     /// # Safety
     /// `data` is null, or has the bytes that a plain write is about to store, apart from their target.
     #[inline(always)]
-    pub unsafe fn compare(&mut self, bytes: Bytes, share: Option<u64>, data: *const u8) {
+    pub unsafe fn compare(&mut self, bytes: Bytes<'m>, share: Option<u64>, data: *const u8) {
         let Some(kind) = self.racing_kind(bytes.site, bytes.object) else { return };
-        let (shadow, is_local) = match (bytes.object, &self.batch.local_races) {
-            (Object::Allocation(target), _) => (target.races(), false),
-            (Object::Variable(..), Some(local)) => (local, true),
-            (Object::Variable(..), None) => return,
+        self.batch.has_records = true;
+        let (Some(shadow), clocks) = (self.races_of(bytes.object), &self.batch.clocks) else {
+            return;
         };
-        let (clocks, group) = (&self.batch.clocks, self.machine.group(bytes.lane / LANES));
-        let facts = &self.tables.sites[bytes.site];
-        let mut who = clocks.accessor(group, bytes.lane, is_local, facts.source);
-        who.has_narrow_scope = facts.has_narrow_scope;
+        let who =
+            self.accessor(bytes.site, bytes.lane, matches!(bytes.object, Object::Variable(..)));
         let memory = if data.is_null() { std::ptr::null_mut() } else { self.host(bytes) };
         let access =
             Access { offset: self.offset(bytes), size: bytes.size, share, kind, memory, data };
@@ -68,7 +86,7 @@ impl Sanitizer<'_, '_> {
     /// # Safety
     /// As for [`Self::compare`].
     #[inline(never)]
-    pub unsafe fn compare_one(&mut self, bytes: Bytes, data: *const u8) {
+    pub unsafe fn compare_one(&mut self, bytes: Bytes<'m>, data: *const u8) {
         // SAFETY: the caller's promise is the same.
         unsafe { self.compare(bytes, None, data) }
     }

@@ -24,20 +24,23 @@ fn count(lanes: &Lanes, range: &Range<usize>) -> u32 {
 
 impl Sanitizer<'_, '_> {
     pub unsafe fn group_barrier(&mut self, inst: &Instruction, lanes: &Lanes) -> ExecResult {
+        self.open_barrier(inst.site, lanes);
+        Ok(())
+    }
+
+    pub fn open_barrier(&mut self, site: usize, lanes: &Lanes) {
         let groups =
             bits(lanes.chunks()).fold(0u64, |set, chunk| set | 1 << self.machine.group(chunk));
         let (batch, context) = (&mut *self.batch, &self.machine.context);
         batch.clocks.tick();
-        bits(groups).for_each(|group| {
-            batch.clocks.group_barrier(group, self.tables.sites[inst.site].order)
-        });
+        bits(groups)
+            .for_each(|group| batch.clocks.group_barrier(group, self.tables.sites[site].order));
 
         // Local memory is mostly filled before a barrier, and from then on needs no look at its shadow.
         let rest =
             &batch.shadow[batch.defined_local_bytes..context.private.addr() - context.local.addr()];
         batch.defined_local_bytes +=
             rest.chunks(64).take_while(|it| is_all_defined(it)).map(<[u8]>::len).sum::<usize>();
-        Ok(())
     }
 
     pub unsafe fn sub_group_barrier(&mut self, inst: &Instruction, lanes: &Lanes) -> ExecResult {
@@ -78,10 +81,19 @@ impl Sanitizer<'_, '_> {
         }
     }
 
+    /// Whether the meeting of a sub-group has anything to order.
+    #[inline(always)]
+    pub fn meetings_matter(&self) -> bool {
+        (self.batch.has_records || self.launch.survey.has_handovers)
+            && self.plan.launch.sub_group_size > 1
+    }
+
     /// A collective operation orders those who take part. A work-group has had its barrier already.
     pub fn meet(&mut self, scope: GroupScope, lanes: &Lanes) {
-        self.batch.clocks.tick();
-        if scope == GroupScope::SubGroup && self.plan.launch.sub_group_size > 1 {
+        if self.launch.survey.has_handovers {
+            self.batch.clocks.tick();
+        }
+        if scope == GroupScope::SubGroup && self.meetings_matter() {
             self.for_each_sub_group(lanes, |this, lane| {
                 this.batch.clocks.sub_group_barrier(this.machine.group(lane / LANES), lane)
             });

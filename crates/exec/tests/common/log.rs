@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use zemock_exec::{Access, AccessRange, Address, Fault, Launch, Observer, SyncAccess};
+use zemock_exec::{
+    Access, AccessRange, Address, Contents, Fault, KnownAllocation, Launch, Memory, Observer,
+    SyncAccess,
+};
 
-#[derive(Default)]
 pub struct Log {
+    memory: Arc<dyn Memory>,
     pub accesses: Mutex<Vec<AccessRange>>,
     pub sync_accesses: Mutex<Vec<SyncAccess>>,
     pub faults: Mutex<Vec<Fault>>,
@@ -25,11 +28,18 @@ impl Observer for Log {
     fn non_fatal_fault(&self, fault: Fault) {
         self.faults.lock().push(fault);
     }
+
+    fn allocation(&self, address: Address) -> Option<KnownAllocation> {
+        let region = self.memory.region(address)?;
+        let addresses = region.start().0..region.start().0 + region.size();
+        Some(KnownAllocation { addresses, contents: Contents::Output })
+    }
 }
 
 impl Log {
     pub fn watch(launch: &mut Launch) -> Arc<Self> {
-        let log = Arc::new(Self::default());
+        let (accesses, sync_accesses, faults) = Default::default();
+        let log = Arc::new(Self { memory: launch.memory.clone(), accesses, sync_accesses, faults });
         launch.observer = Some(log.clone());
         log
     }

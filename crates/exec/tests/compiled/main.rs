@@ -14,6 +14,7 @@ mod linking;
 mod log;
 mod matrix;
 mod matrix_calls;
+mod mistakes;
 mod mutation;
 mod native;
 mod observer;

@@ -3,6 +3,8 @@
 //! Each is computed from scratch when it is needed, and is stale once the function changes.
 
 mod cfg;
+mod counters;
+mod group_invariance;
 mod loops;
 mod low_bits;
 mod origins;
@@ -14,6 +16,8 @@ mod shape;
 mod vector_sizes;
 
 pub use cfg::Cfg;
+pub use counters::{Counter, find_counters};
+pub use group_invariance::groups_use_local_memory_alike;
 pub use loops::{Loop, Loops};
 pub use low_bits::LowBits;
 pub use origins::{Bases, Origins};

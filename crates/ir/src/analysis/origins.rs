@@ -88,6 +88,13 @@ impl<'a> Origins<'a> {
                     {
                         self.of(a)
                     }
+                    // A cast to another address space chooses null, at which nothing is reached.
+                    (Op::Pure(Func::Select), &[_, a, b]) if f.as_constant(a) == Some(0) => {
+                        self.of(b)
+                    }
+                    (Op::Pure(Func::Select), &[_, a, b]) if f.as_constant(b) == Some(0) => {
+                        self.of(a)
+                    }
                     (Op::Pure(Func::Select), &[_, a, b]) => Bases(self.of(a).0 & self.of(b).0),
                     (Op::Pure(_), _) => Bases::NONE,
                     _ => continue,

@@ -96,7 +96,9 @@ pub fn build_for(
     let mut code = builder.code;
     code.blocks.reverse();
     code.prologue.reverse();
-    code.checks = builder.checks.map(|checks| checks.finish(is_plain(&code)));
+    code.checks = builder.checks.map(|checks| {
+        checks.finish(is_plain(&code), code.instructions().any(VInst::orders_sub_group))
+    });
     if !code.vectors.slots.is_empty() {
         code.vectors.start = code.private_size.next_multiple_of(SLOT_ALIGN);
         code.vectors.constants = builder.slots.constants;
@@ -121,15 +123,13 @@ pub fn build_for(
 /// See [`super::CheckTables::is_plain`].
 fn is_plain(code: &VCode) -> bool {
     let is_simple = |inst: &VInst| {
-        matches!(
-            inst.kind,
-            Kind::Pure(_) | Kind::Move { .. } | Kind::Access(..) | Kind::Check(Check::Branch)
-        )
+        use Op::*;
+        inst.kind != Kind::Other
+            || matches!(inst.op, Atomic(_) | Fence | SubGroupBarrier | Clock)
+            || matches!(inst.op, Shuffle(_) | Broadcast { .. } | Scan(..))
     };
-    !code.is_cooperative
-        && code.privates.is_empty()
+    code.privates.is_empty()
         && code.instructions().all(is_simple)
-        && code.sites.iter().all(|site| !matches!(site.kind, SiteKind::Synchronising { .. }))
         && code.uniforms.iter().all(|(_, it)| !matches!(it, Uniform::Input(Input::Unwritten)))
 }
 
@@ -533,12 +533,7 @@ impl Builder<'_> {
             self.code.sites.push(Site { line: inst.line, kind, is_local, is_read_ahead });
             if let Some(checks) = &mut self.checks {
                 let access = if let SiteKind::Plain(access) = kind { Some(access) } else { None };
-                checks.add_access(
-                    value,
-                    access,
-                    self.rank,
-                    self.loops.around(self.rank).next().is_some(),
-                );
+                checks.add_access(value, access, self.rank);
             }
         }
         first

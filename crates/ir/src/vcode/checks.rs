@@ -7,7 +7,9 @@ use rustc_hash::FxHashMap;
 
 use crate::address::Access;
 use crate::align::Align;
-use crate::analysis::{Bases, Loops, Origins, RaceHints};
+use crate::analysis::{
+    Bases, Counter, Loops, Origins, RaceHints, find_counters, groups_use_local_memory_alike,
+};
 use crate::function::{Function, Line, TooLarge, Value};
 use crate::op::{GroupScope, Input, Op, Scope, Semantics};
 use crate::vector::{VectorKind, VectorOp};
@@ -22,6 +24,8 @@ pub enum Check {
     Divisor,
     /// Takes the condition of the block's branch.
     Branch,
+    /// Writes an entry of native code's access log. Only the JIT adds these, to its own copy.
+    Log,
 }
 
 /// The work-items that a memory scope has, as far as a launch can tell them apart.
@@ -80,6 +84,15 @@ impl MemoryOrder {
     }
 }
 
+/// A load or a store of a scalar, in the IR.
+#[derive(Clone, Copy)]
+pub struct ScalarAccess {
+    pub address: Value,
+    pub size: u64,
+    /// That of its block.
+    pub rank: usize,
+}
+
 /// What a checker needs to know of a site.
 #[derive(Clone, Copy)]
 pub struct SiteFacts {
@@ -88,14 +101,12 @@ pub struct SiteFacts {
     pub align: Align,
     pub order: MemoryOrder,
     pub bases: Bases,
-    /// The address and the size, of a plain load or store.
-    pub scalar: Option<(Value, u64)>,
+    pub scalar: Option<ScalarAccess>,
     /// Whether it is an atomic that promises to meet only those of its own work-group.
     pub has_narrow_scope: bool,
     /// Whether its accesses to allocations, and to local memory, must be compared with others.
     pub may_race_globally: bool,
     pub may_race_locally: bool,
-    pub is_in_loop: bool,
 }
 
 #[derive(Clone, Default)]
@@ -105,9 +116,14 @@ pub struct CheckTables {
     pub sources: Vec<Option<(Arc<str>, u32)>>,
     /// What the bits of [`Bases::arguments`] stand for.
     pub arguments: Vec<Input>,
-    /// Whether the kernel has only plain accesses and arithmetic, and none of it can go wrong but
-    /// an access.
+    pub counters: FxHashMap<Value, Counter>,
+    /// Whether the kernel has no private variables, and reaches memory only by loads, stores and atomics
+    /// of scalars. All its undefined values then come from allocations or from local memory.
     pub is_plain: bool,
+    /// Whether it has an instruction that orders the accesses of a sub-group.
+    pub orders_sub_groups: bool,
+    /// See [`groups_use_local_memory_alike`].
+    pub groups_are_alike: bool,
 }
 
 /// Fills in the tables while the vectoriser makes sites.
@@ -123,8 +139,15 @@ impl<'a> TableBuilder<'a> {
     pub fn new(f: &'a Function, loops: &Loops) -> Result<Self, TooLarge> {
         let origins = Origins::new(f, loops)?;
         let hints = RaceHints::new(f, loops, &origins)?;
-        let arguments = origins.arguments().to_vec();
-        let tables = CheckTables { sources: vec![None], arguments, ..CheckTables::default() };
+        let (arguments, counters) = (origins.arguments().to_vec(), find_counters(f, loops));
+        let groups_are_alike = groups_use_local_memory_alike(f, loops, &origins)?;
+        let tables = CheckTables {
+            sources: vec![None],
+            arguments,
+            counters,
+            groups_are_alike,
+            ..CheckTables::default()
+        };
         Ok(Self { f, origins, hints, source_numbers: FxHashMap::default(), tables })
     }
 
@@ -147,19 +170,12 @@ impl<'a> TableBuilder<'a> {
             has_narrow_scope: false,
             may_race_globally: true,
             may_race_locally: true,
-            is_in_loop: false,
         });
         &mut sites[index]
     }
 
     /// Adds a site of an instruction in the block at `rank`. A copy has one for each `access`.
-    pub fn add_access(
-        &mut self,
-        value: Value,
-        access: Option<Access>,
-        rank: usize,
-        is_in_loop: bool,
-    ) {
+    pub fn add_access(&mut self, value: Value, access: Option<Access>, rank: usize) {
         let inst = &self.f[value];
         let (address, align) = match inst.op {
             Op::Load { align, .. } | Op::Store { align, .. } => (0, align),
@@ -175,7 +191,11 @@ impl<'a> TableBuilder<'a> {
         let may_race_globally = !self.hints.tests_before_setting(value);
         let may_race_locally = may_race_globally && self.hints.may_meet_local_writes(rank);
         let is_scalar = matches!(inst.op, Op::Load { .. } | Op::Store { .. });
-        let scalar = is_scalar.then(|| (inst.args[0], inst.width.bytes()));
+        let scalar = is_scalar.then(|| ScalarAccess {
+            address: inst.args[0],
+            size: inst.width.bytes(),
+            rank,
+        });
         let order = MemoryOrder::of_atomic(self.f, inst.ordering_args());
         // The atomics of OpenCL C 1.2 have no scope, but are given that of a work-group and no memory.
         let has_narrow_scope =
@@ -188,7 +208,6 @@ impl<'a> TableBuilder<'a> {
             has_narrow_scope,
             may_race_globally,
             may_race_locally,
-            is_in_loop,
             ..*facts
         };
     }
@@ -201,7 +220,7 @@ impl<'a> TableBuilder<'a> {
             .is_some_and(|it| it.order.acquires || it.order.releases || it.has_narrow_scope)
     }
 
-    pub fn finish(self, is_plain: bool) -> CheckTables {
-        CheckTables { is_plain, ..self.tables }
+    pub fn finish(self, is_plain: bool, orders_sub_groups: bool) -> CheckTables {
+        CheckTables { is_plain, orders_sub_groups, ..self.tables }
     }
 }

@@ -17,13 +17,13 @@ mod slots;
 use std::ops::{Index, Range};
 
 pub use build::{Purpose, build, build_for};
-pub use checks::{Check, CheckTables, MemoryOrder, Reach, SiteFacts};
+pub use checks::{Check, CheckTables, MemoryOrder, Reach, ScalarAccess, SiteFacts};
 pub use slots::{Slot, Vectors};
 
 use crate::address::Access;
 use crate::analysis::{LaneMode, LowBits, Polling};
 use crate::function::Line;
-use crate::op::{Input, Op, TrapCode, WorkItemId};
+use crate::op::{GroupScope, Input, Op, TrapCode, WorkItemId};
 use crate::ops::{Func, Width};
 
 /// Each private variable is padded to a multiple of this.
@@ -136,6 +136,18 @@ pub struct VInst {
     pub op: Op,
     pub width: Width,
     pub line: Line,
+}
+
+impl VInst {
+    /// Whether it orders the earlier accesses of a sub-group before the later ones.
+    pub fn orders_sub_group(&self) -> bool {
+        use GroupScope::SubGroup;
+        match self.kind {
+            Kind::Check(check) => matches!(check, Check::Fence | Check::Barrier(SubGroup)),
+            Kind::Other => matches!(self.op, Op::Shuffle(SubGroup) | Op::Scan(SubGroup, ..)),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -29,7 +29,7 @@ pub fn is_supported(isa: InstructionSet) -> bool {
 }
 
 pub fn compile(request: Request) -> Option<Assembled> {
-    let lower::Lowered { mut buffer, sync_points, slow_paths, interpreted, guards, zeroed } =
+    let lower::Lowered { mut buffer, sync_points, slow_paths, interpreted, guards, logged, zeroed } =
         lower::lower(request)?;
     if guards.len() > request.code.sites.len() {
         return None;
@@ -43,6 +43,7 @@ pub fn compile(request: Request) -> Option<Assembled> {
         size: allocation.frame_end.next_multiple_of(CACHE_LINE) | CACHE_LINE,
         chunks: request.code.lanes / LANES,
     };
-    let interface = Interface { sync_points, slow_paths, interpreted, guards, frames, zeroed };
+    let interface =
+        Interface { sync_points, slow_paths, interpreted, guards, logged, frames, zeroed };
     Some(assemble::assemble(buffer, &allocation, interface))
 }

@@ -286,7 +286,6 @@ pub const NOT: Opcode = legacy(0xf7, UpdatesRm).digit(2);
 pub const LOCK_CMPXCHG: Opcode = Opcode { is_locked: true, ..legacy(0x0f_b1, Hidden) };
 pub const LZCNT: Opcode = legacy(0xf3_0f_bd, Sets);
 pub const TZCNT: Opcode = legacy(0xf3_0f_bc, Sets);
-pub const POPCNT: Opcode = legacy(0xf3_0f_b8, Sets);
 pub const SET: Opcode = legacy(0x0f_90, SetsRm).of(W8);
 pub const CMOV: Opcode = legacy(0x0f_40, Updates);
 pub const PREFETCH_TO_WRITE: Opcode = legacy(0x0f_0d, Hidden).digit(1).of(W32);

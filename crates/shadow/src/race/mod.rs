@@ -8,15 +8,19 @@
 //! Threads update the records of words without locks. Each is one aligned word, so two accesses in the
 //! same nanoseconds may miss each other, but nothing is ever seen that did not happen.
 
+mod chunk;
 mod narrow;
 mod order;
 mod packed;
 mod plane;
 mod record;
-mod words;
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed, Ordering::SeqCst, compiler_fence};
+use std::sync::atomic::{
+    AtomicBool, AtomicU32, Ordering::Relaxed, Ordering::SeqCst, compiler_fence,
+};
 
+use crate::words::{Eight, One, Words};
+pub use chunk::{ChunkComparer, Elements};
 use narrow::{NARROW, NarrowPage, NarrowPages};
 pub use order::{Clocks, Releases, Teams};
 use packed::PackedRecords;
@@ -24,7 +28,6 @@ use parking_lot::Mutex;
 use plane::Plane;
 use record::Halves;
 pub use record::{AccessKind, Accessor, Distance, MAX_LINES, Record};
-use words::{Eight, One, Words};
 
 use crate::by_page;
 
@@ -42,6 +45,7 @@ pub struct RaceShadow {
     /// A page that is here is no longer in the planes.
     narrow: NarrowPages,
     cut_pages: AtomicU32,
+    has_had_conflict: AtomicBool,
 }
 
 /// An access to neighbouring bytes.
@@ -72,6 +76,7 @@ pub struct Conflict {
 /// A part of an access, with the records of its bytes.
 #[derive(Clone, Copy)]
 struct Piece<'a> {
+    shadow: &'a RaceShadow,
     access: &'a Access,
     who: &'a Accessor,
     /// The bytes of the access that come before it.
@@ -87,8 +92,19 @@ struct Piece<'a> {
 
 impl RaceShadow {
     pub fn new(size: u64) -> Self {
-        let (narrow, cut_pages) = (NarrowPages::new(size), AtomicU32::new(0));
-        Self { writes: Plane::new(size), shared: Plane::new(size), narrow, cut_pages }
+        let (narrow, (cut_pages, has_had_conflict)) = (NarrowPages::new(size), Default::default());
+        Self {
+            writes: Plane::new(size),
+            shared: Plane::new(size),
+            narrow,
+            cut_pages,
+            has_had_conflict,
+        }
+    }
+
+    /// Whether any access has had one, even if only with a write of the same value.
+    pub fn has_had_conflict(&self) -> bool {
+        self.has_had_conflict.load(Relaxed)
     }
 
     /// The memory that the pages of records take.
@@ -145,9 +161,17 @@ impl RaceShadow {
         let widest = 1 << (offset | size | share.unwrap_or(8) | 8).trailing_zeros();
         let mut done = 0;
         for (page, bytes) in by_page(offset..offset + size) {
-            let piece = |granule, index, [writes, shared]: [*mut Record; 2], skipped: usize| {
-                Piece { access, who, done: done + skipped as u64, granule, index, writes, shared }
-            };
+            let piece =
+                |granule, index, [writes, shared]: [*mut Record; 2], skipped: usize| Piece {
+                    shadow: self,
+                    access,
+                    who,
+                    done: done + skipped as u64,
+                    granule,
+                    index,
+                    writes,
+                    shared,
+                };
             if let Some(narrow) = self.narrow_page(page, widest) {
                 let narrow = &mut *narrow.lock();
                 if widest < narrow.granule {
@@ -283,6 +307,9 @@ impl Piece<'_> {
     #[inline(never)]
     unsafe fn visit_conflict(self, found: &mut dyn FnMut(Conflict)) {
         let (who, kind, item) = (self.who, self.access.kind, self.items::<One>());
+        if !self.shadow.has_had_conflict() {
+            self.shadow.has_had_conflict.store(true, Relaxed);
+        }
         let conflicts = |record: Record| who.conflicts(item, kind, record.halves());
         // SAFETY: the caller vouches for the records, and for the access.
         unsafe {

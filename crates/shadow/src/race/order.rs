@@ -1,7 +1,8 @@
 //! What orders the accesses of two work-items: barriers, and atomics with their fences.
 //!
 //! A batch has a clock, which each barrier and each release advances. A barrier moves its team's
-//! horizon up to the present. A release publishes the time up to which a work-item, and those whom
+//! horizon up to the present. Sub-groups meet so often, and at such different times, that each runs
+//! ahead of the clock on its own until the next tick. A release publishes the time up to which a work-item, and those whom
 //! barriers have ordered before it, are done.
 //!
 //! An access is taken to follow another if that has been released, and its own work-item has
@@ -17,8 +18,8 @@ use rustc_hash::FxHashMap;
 use zemock_ir::vcode::{MemoryOrder, Reach};
 
 use super::record::{ITEM_MASK, LAST_TIME, MAX_LINES};
-use super::words::{One, Words};
 use super::{AccessKind, Accessor, Conflict, Distance};
+use crate::words::{One, Words};
 
 /// Whatever depends on the scope is kept twice: for the work-group, and for the launch.
 const SCOPES: usize = 2;
@@ -83,18 +84,22 @@ pub struct Clocks {
     /// The number of its first lane in the launch.
     first: u32,
     now: u32,
+    /// The latest time that a sub-group has come to.
+    latest: u32,
     groups: Vec<GroupHorizons>,
     /// By the first lane of each. It is empty until a sub-group has a barrier.
     sub_group_horizons: Vec<u32>,
     /// By lane. It is empty in a kernel that has no use for it.
     progress: Vec<Progress>,
+    /// Whether any lane's progress is more than the default.
+    has_progressed: bool,
     released: Option<Arc<Released>>,
 }
 
 impl Clocks {
     /// Starts a batch. Without `has_handovers`, its atomics and fences order nothing.
     pub fn start(&mut self, teams: Teams, first: u64, has_handovers: bool) {
-        (self.teams, self.first, self.now) = (teams, first as u32, 0);
+        (self.teams, self.first, self.now, self.latest) = (teams, first as u32, 0, 0);
         self.groups.clear();
         self.groups.resize(
             (teams.batch / teams.group.max(1)).clamp(1, 64) as usize,
@@ -104,22 +109,22 @@ impl Clocks {
         self.progress.clear();
         self.progress
             .resize(if has_handovers { teams.batch as usize } else { 0 }, Progress::default());
-        self.released = None;
+        (self.has_progressed, self.released) = (false, None);
     }
 
     /// A lane of a group, as it makes an access at one of the kernel's lines.
     #[inline(always)]
     pub fn accessor(&self, group: usize, lane: usize, is_local: bool, line: u32) -> Accessor {
         let horizons = self.groups[group];
-        let sub_group_horizon = self.sub_group_horizons.get(self.sub_group_of(group, lane).start);
+        let sub_group_horizon =
+            self.sub_group_horizons.get(self.sub_group_of(group, lane).start).map_or(0, |&it| it);
         Accessor {
             item: self.first.wrapping_add(lane as u32),
             group_start: self.first.wrapping_add(group as u32 * self.teams.group),
             group_size: self.teams.group,
             sub_group_size: self.teams.sub_group,
-            now: self.now,
-            sub_group_horizon: sub_group_horizon
-                .map_or(horizons.reads, |&it| it.max(horizons.reads)),
+            now: self.now.max(sub_group_horizon).min(LAST_TIME),
+            sub_group_horizon: sub_group_horizon.max(horizons.reads),
             read_horizon: horizons.reads,
             write_horizon: if is_local { horizons.local_writes } else { horizons.global_writes },
             is_local,
@@ -143,7 +148,7 @@ impl Clocks {
 
     /// Ends the present time, for the barriers and releases that are about to be told.
     pub fn tick(&mut self) {
-        self.now = LAST_TIME.min(self.now + 1);
+        self.now = LAST_TIME.min(self.now.max(self.latest) + 1);
     }
 
     /// The time before which all accesses so far lie.
@@ -167,17 +172,23 @@ impl Clocks {
         }
     }
 
-    /// A barrier of the sub-group that has this lane. Returns the lanes of that sub-group.
+    /// A barrier of the sub-group that has this lane. Returns the lanes of that sub-group. It needs a
+    /// tick before it only if the batch has handovers.
+    #[inline]
     pub fn sub_group_barrier(&mut self, group: usize, lane: usize) -> Range<usize> {
-        let (horizon, lanes) = (self.horizon(), self.sub_group_of(group, lane));
+        let lanes = self.sub_group_of(group, lane);
         self.sub_group_horizons.resize(self.teams.batch as usize, 0);
-        self.sub_group_horizons[lanes.start] = horizon;
+        self.sub_group_horizons[lanes.start] = match self.progress.is_empty() {
+            true => self.sub_group_horizons[lanes.start].max(self.now).min(LAST_TIME) + 1,
+            false => self.horizon(),
+        };
+        self.latest = self.latest.max(self.sub_group_horizons[lanes.start]);
         self.share_progress(lanes.clone());
         lanes
     }
 
     fn share_progress(&mut self, lanes: Range<usize>) {
-        if let Some(team) = self.progress.get_mut(lanes) {
+        if let Some(team) = self.progress.get_mut(lanes).filter(|_| self.has_progressed) {
             team.fill(team.iter().copied().fold(Progress::default(), Progress::join));
         }
     }
@@ -185,6 +196,7 @@ impl Clocks {
     pub fn fence(&mut self, lane: usize, order: MemoryOrder) {
         let horizon = self.horizon();
         let Some(progress) = self.progress.get_mut(lane) else { return };
+        self.has_progressed = true;
         for scope in scopes(order.reach) {
             if order.releases {
                 progress.fenced[scope] = horizon;

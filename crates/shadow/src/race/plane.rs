@@ -19,16 +19,22 @@ const MAX_SPARE_BYTES: usize = 256 << 20;
 
 static SPARE: Mutex<Spare> = Mutex::new(Spare { pages: [const { Vec::new() }; _], bytes: 0 });
 
+/// Records are kept in whole cache lines, which suits vectors.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Line([Record; LINE]);
+const LINE: usize = 8;
+
 struct Spare {
     /// By tag.
-    pages: [Vec<Vec<Record>>; TAG + 1],
+    pages: [Vec<Vec<Line>>; TAG + 1],
     bytes: usize,
 }
 
 pub struct Plane {
     pages: Box<[AtomicPtr<Record>]>,
     /// Those that have been replaced too, since other threads may still be using them.
-    storage: Mutex<Vec<Vec<Record>>>,
+    storage: Mutex<Vec<Vec<Line>>>,
 }
 
 #[inline(always)]
@@ -104,18 +110,19 @@ impl Plane {
     fn refine(&self, page: usize, granule: u64) {
         let tag = granule.ilog2() as usize;
         let mut records = SPARE.lock().take(tag);
-        records.resize((PAGE / granule) as usize, Record::NONE);
+        records.resize((PAGE / granule) as usize / LINE, Line([Record::NONE; LINE]));
         let mut storage = self.storage.lock();
         let old = self.pages[page].load(Acquire);
         if granule_of(old) > granule {
             if !old.is_null() {
-                let parts = records.chunks_mut((granule_of(old) / granule) as usize);
-                for (index, part) in parts.enumerate() {
+                let each = (granule_of(old) / granule) as usize;
+                for (index, record) in records.iter_mut().flat_map(|line| &mut line.0).enumerate() {
                     // SAFETY: the old page has a record for each of its granules.
-                    part.fill(unsafe { untagged(old).add(index).read() });
+                    *record = unsafe { untagged(old).add(index / each).read() };
                 }
             }
-            self.pages[page].store(records.as_mut_ptr().map_addr(|address| address | tag), Release);
+            let first = records.as_mut_ptr().cast::<Record>();
+            self.pages[page].store(first.map_addr(|address| address | tag), Release);
         }
         storage.push(records);
     }
@@ -123,9 +130,9 @@ impl Plane {
 
 impl Spare {
     /// An empty vector, with room for a page if there is one.
-    fn take(&mut self, tag: usize) -> Vec<Record> {
+    fn take(&mut self, tag: usize) -> Vec<Line> {
         let records = self.pages[tag].pop().unwrap_or_default();
-        self.bytes -= records.capacity() * size_of::<Record>();
+        self.bytes -= records.capacity() * size_of::<Line>();
         records
     }
 }
@@ -133,9 +140,9 @@ impl Spare {
 impl Drop for Plane {
     fn drop(&mut self) {
         for mut records in self.storage.get_mut().drain(..) {
-            let (mut spare, bytes) = (SPARE.lock(), records.capacity() * size_of::<Record>());
+            let (mut spare, bytes) = (SPARE.lock(), records.capacity() * size_of::<Line>());
             if spare.bytes + bytes <= MAX_SPARE_BYTES {
-                let tag = (PAGE as usize / records.len()).ilog2() as usize;
+                let tag = (PAGE as usize / LINE / records.len()).ilog2() as usize;
                 records.clear();
                 spare.pages[tag].push(records);
                 spare.bytes += bytes;

@@ -1,6 +1,6 @@
 //! The record of an access, and its comparison with a later one.
 
-use super::words::{One, Words};
+use crate::words::{One, Words};
 
 /// So many different source lines can be told apart.
 pub const MAX_LINES: u32 = 1 << LINE_BITS;
@@ -187,6 +187,20 @@ impl Accessor {
             | distance.is_below(group) & time.is_below(W::splat(self.sub_group_horizon))
             | direct.equals(launch) & W::splat(u32::from(self.is_local).wrapping_neg());
         distance & !is_ordered
+    }
+
+    /// All ones where a record is plainly of no concern to any later access: it is empty, the work-item's
+    /// own, or from before a barrier of its group. This is far shorter than [`Self::conflicts`].
+    #[inline(always)]
+    pub(super) fn is_past<W: Words>(&self, items: W, [low, high]: Halves<W>) -> W {
+        let (mask, zero) = (W::splat(ITEM_MASK), W::splat(0));
+        let is_own = ((items ^ low) & mask | others([low, high])).equals(zero);
+        let is_in_group =
+            ((low - W::splat(self.group_start)) & mask).is_below(W::splat(self.group_size));
+        let is_ordered = (high & W::splat(LAST_TIME)).is_below(W::splat(self.write_horizon))
+            & others([low, high]).is_below(W::splat(Distance::Launch as u32));
+        let is_left_over = W::splat(u32::from(self.is_local).wrapping_neg());
+        low.equals(zero) | is_own | is_in_group.select(is_ordered, is_left_over)
     }
 
     /// Whether an access of this kind races with any of the records, as far as barriers tell.

@@ -23,8 +23,6 @@ pub struct LaunchChecks {
     /// Its mangled name.
     pub kernel: Arc<str>,
     pub survey: Survey,
-    /// Whether undefined values are followed. If not, the survey has found that none is read.
-    pub follows_values: bool,
     pub releases: Releases,
     /// By their starts. None is ever removed.
     targets: RwLock<BTreeMap<u64, Arc<Target>>>,
@@ -46,9 +44,9 @@ impl Target {
 }
 
 impl LaunchChecks {
-    pub fn new(kernel: Arc<str>, survey: Survey, follows_values: bool) -> Self {
+    pub fn new(kernel: Arc<str>, survey: Survey) -> Self {
         let (releases, targets) = Default::default();
-        Self { kernel, survey, follows_values, releases, targets }
+        Self { kernel, survey, releases, targets }
     }
 
     pub fn target(&self, region: &Region, observer: &dyn Observer) -> Arc<Target> {
@@ -73,12 +71,7 @@ impl LaunchChecks {
             && !definedness.is_defined()
             && target.region.host(Address(addresses.start), 1).is_some()
         {
-            let offsets = addresses.start - start..addresses.end - start;
-            // Native code shows the sanitizer every store, unless there is one work-item.
-            if !self.follows_values && !self.survey.can_race {
-                definedness.define(offsets.clone());
-            }
-            definedness.settle(offsets);
+            definedness.settle(addresses.start - start..addresses.end - start);
         }
     }
 }
@@ -88,7 +81,15 @@ pub struct BatchChecks {
     /// The lanes that it started with.
     pub everyone: Lanes,
     pub clocks: Clocks,
+    /// None once local memory is proven.
     pub local_races: Option<RaceShadow>,
+    pub has_read_undefined_local: bool,
+    /// Whether undefined values are followed. If not, it is known that none is read.
+    pub follows_values: bool,
+    /// Whether it has left a record in a race shadow. Until then its barriers have nothing to order.
+    pub has_records: bool,
+    /// In native code: the lanes that wait at each work-group barrier, by its site.
+    pub arrivals: Vec<(usize, Lanes)>,
     pub sites: Vec<SiteChecks>,
     pub registers: RegisterTaints,
     /// A shadow byte for each byte of the batch's storage, from its local memory on.
@@ -103,10 +104,20 @@ pub struct BatchChecks {
     pub origins: Vec<Arc<Origin>>,
 }
 
+impl BatchChecks {
+    /// Whether local memory needs no more checks: a batch has ended that used it as all others will, and
+    /// that has had no conflict there and read nothing undefined.
+    pub fn is_local_memory_proven(&self) -> bool {
+        self.local_races.is_none()
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct SiteChecks {
     /// The allocation that it last reached.
     pub target: Option<Arc<Target>>,
     /// Whether it has reached the allocation that its addresses are derived from.
     pub has_been_home: bool,
+    /// In native code: the addresses at which its accesses only have to be recorded.
+    pub settled: Range<u64>,
 }

@@ -1,21 +1,28 @@
-//! Proves that each work-item keeps to its own bytes of an allocation, as in `y[i] += x[i]`. Such
-//! accesses cannot race, and need no shadow.
+//! Proves that each work-item keeps to its own bytes of an allocation, as in `y[i] += x[i]`, in a
+//! structure of arrays or in a loop whose step is the size of the group. Such accesses cannot race, and need no shadow.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 use zemock_ir::ops::{Func, Width};
+use zemock_ir::vcode::{CheckTables, ScalarAccess};
 use zemock_ir::{Function, Op, Value, WorkItemId};
 
 use crate::Launch;
 
 /// The instructions that are looked at for one address.
-const MAX_STEPS: u32 = 48;
+const MAX_STEPS: u32 = 96;
+/// The three local ids and the three group ids.
+const IDS: usize = 6;
+/// Those, and the iterations of the loops around an access.
+const VARIABLES: usize = IDS + 3;
 
-/// A value that is a linear function of the ids, modulo its width.
+/// A value that is a linear function of the variables, modulo its width.
 #[derive(Clone, Copy, Default)]
 struct Linear {
     constant: i64,
-    /// Of the three local ids, and then of the three group ids.
-    factors: [i64; 6],
+    factors: [i64; VARIABLES],
 }
 
 impl Linear {
@@ -25,7 +32,7 @@ impl Linear {
     }
 
     fn as_constant(self) -> Option<i64> {
-        (self.factors == [0; 6]).then_some(self.constant)
+        (self.factors == [0; VARIABLES]).then_some(self.constant)
     }
 
     /// `self + other * times`.
@@ -39,8 +46,12 @@ impl Linear {
 struct Evaluator<'a> {
     f: &'a Function,
     launch: &'a Launch,
-    /// How many values each id takes.
-    counts: [u32; 6],
+    tables: &'a CheckTables,
+    /// That of the access's block.
+    rank: usize,
+    /// How many values each variable takes, and the counters whose iterations have one.
+    counts: [u32; VARIABLES],
+    counters: SmallVec<[Value; VARIABLES - IDS]>,
     steps: u32,
 }
 
@@ -64,8 +75,33 @@ impl Evaluator<'_> {
                     inst.args.iter().map(|&arg| self.evaluate(arg)).collect::<Option<_>>()?;
                 linear = self.apply(func, [f[inst.args[0]].width, inst.width], &args)?;
             }
+            Op::Param => linear = self.counter(value)?,
             _ => return None,
         }
+        Some(linear)
+    }
+
+    fn counter(&mut self, value: Value) -> Option<Linear> {
+        let counter =
+            self.tables.counters.get(&value).filter(|it| it.blocks.contains(&self.rank))?;
+        let mut linear = self.evaluate(counter.start)?;
+        let [step, limit] =
+            [counter.step, counter.limit].map(|it| self.evaluate(it)?.as_constant());
+        let (step, limit, least) =
+            (i128::from(step?), i128::from(limit?), self.extremes(linear)[0]);
+        // Within these bounds nothing wraps, and signs make no difference.
+        let bound = self.f[value].width.sign_bit() / 2;
+        if !self.is_below(linear, bound)
+            || ![step - 1, limit].iter().all(|it| (0..bound.into()).contains(it))
+        {
+            return None;
+        }
+        let known = self.counters.iter().position(|&it| it == value);
+        let variable = IDS + known.unwrap_or(self.counters.len());
+        self.counters.extend(known.is_none().then_some(value));
+        *self.counts.get_mut(variable)? =
+            u32::try_from((limit - least + step - 1) / step).ok()?.max(1);
+        linear.factors[variable] = step as i64;
         Some(linear)
     }
 
@@ -89,53 +125,72 @@ impl Evaluator<'_> {
         }
     }
 
+    /// Its least and its greatest value.
+    fn extremes(&self, linear: Linear) -> [i128; 2] {
+        let reaches = linear.factors.iter().zip(self.counts);
+        let reaches = reaches.map(|(&factor, count)| i128::from(factor) * i128::from(count - 1));
+        [i128::min, i128::max].map(|pick| {
+            i128::from(linear.constant) + reaches.clone().map(|it| pick(it, 0)).sum::<i128>()
+        })
+    }
+
     /// Whether it is from zero up to a limit for all work-items.
     fn is_below(&self, linear: Linear, limit: u64) -> bool {
-        let reaches = linear
-            .factors
-            .iter()
-            .zip(self.counts)
-            .map(|(&factor, count)| i128::from(factor) * i128::from(count - 1));
-        let [least, most] = [i128::min, i128::max].map(|pick| {
-            i128::from(linear.constant) + reaches.clone().map(|it| pick(it, 0)).sum::<i128>()
-        });
+        let [least, most] = self.extremes(linear);
         least >= 0 && most < limit.into()
     }
 }
 
-/// Whether no two work-items of a launch reach the same byte by these accesses, each of which is an
-/// address and a size. None stands for an access of any other form.
+/// Whether no two work-items of a launch reach the same byte by these accesses. None stands for an
+/// access of any other form.
 pub fn are_disjoint(
     f: &Function,
+    tables: &CheckTables,
     launch: &Launch,
-    accesses: impl Iterator<Item = Option<(Value, u64)>>,
+    accesses: impl Iterator<Item = Option<ScalarAccess>>,
 ) -> bool {
-    let counts = std::array::from_fn(|id| [launch.group_size, launch.group_count][id / 3][id % 3]);
-    // The factors that all must have, and the bytes that the first work-item reaches.
-    let (mut common, mut start, mut end) = (None, i128::MAX, i128::MIN);
+    let sizes = [launch.group_size, launch.group_count, [1; 3]];
+    let counts = std::array::from_fn(|variable| sizes[variable / 3][variable % 3]);
+    // The factors of the ids, which all must have; the most iterations by their factors; and the bytes
+    // that the first work-item reaches in the first iterations.
+    let (mut common, mut loops, mut bytes) = (None, BTreeMap::new(), Vec::new());
     for access in accesses {
-        let mut evaluator = Evaluator { f, launch, counts, steps: MAX_STEPS };
-        let Some((linear, size)) =
-            access.and_then(|(address, size)| Some((evaluator.evaluate(address)?, size)))
-        else {
-            return false;
-        };
-        if *common.get_or_insert(linear.factors) != linear.factors {
+        let Some(ScalarAccess { address, size, rank }) = access else { return false };
+        let counters = SmallVec::new();
+        let mut evaluator =
+            Evaluator { f, launch, tables, rank, counts, counters, steps: MAX_STEPS };
+        let Some(Linear { constant, factors }) = evaluator.evaluate(address) else { return false };
+        if common.get_or_insert(factors)[..IDS] != factors[..IDS] {
             return false;
         }
-        start = start.min(linear.constant.into());
-        end = end.max(i128::from(linear.constant) + i128::from(size));
+        for variable in (IDS..VARIABLES).filter(|&it| factors[it] != 0) {
+            if factors[variable] < 0 || factors[IDS..variable].contains(&factors[variable]) {
+                return false;
+            }
+            let most = loops.entry(factors[variable]).or_insert(1);
+            *most = evaluator.counts[variable].max(*most);
+        }
+        bytes.push(i128::from(constant)..i128::from(constant) + i128::from(size));
     }
-    let Some(factors) = common else { return true };
-    // Each id must step over all that those with smaller factors can reach.
-    let mut ids: [_; 6] =
-        std::array::from_fn(|id| (i128::from(factors[id]).abs(), i128::from(counts[id])));
-    ids.sort_unstable();
-    let step_over = |extent, &(factor, count): &(i128, i128)| {
-        (factor >= extent).then_some(extent + factor * (count - 1))
-    };
-    ids.iter()
-        .filter(|(_, count)| *count > 1)
-        .try_fold(end - start, step_over)
-        .is_some_and(|extent| extent < 1 << 63)
+    let ids = common.iter().flatten().copied().zip(counts).take(IDS);
+    let steps = ids.chain(loops).filter(|&(_, count)| count > 1);
+    let mut steps =
+        Vec::from_iter(steps.map(|(factor, count)| (i128::from(factor).abs(), i128::from(count))));
+    steps.sort_unstable();
+    bytes.sort_unstable_by_key(|range| range.start);
+    let all = steps.into_iter().try_fold(bytes, step_over);
+    all.is_some_and(|all| all.iter().all(|range| range.end - all[0].start < 1 << 63))
+}
+
+/// Repeats some rising ranges at the distances of one variable, unless two repetitions would overlap.
+/// Ranges that would grow into each other are first made one.
+fn step_over(ranges: Vec<Range<i128>>, (factor, count): (i128, i128)) -> Option<Vec<Range<i128>>> {
+    let (mut grown, growth) = (Vec::<Range<i128>>::new(), factor * (count - 1));
+    for Range { start, end } in ranges {
+        match grown.last_mut() {
+            Some(last) if start < last.end => last.end = last.end.max(end + growth),
+            _ => grown.push(start..end + growth),
+        }
+    }
+    grown.iter().all(|range| range.end - growth - range.start <= factor).then_some(grown)
 }

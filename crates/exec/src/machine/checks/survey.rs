@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use zemock_ir::vcode::SiteKind;
+use zemock_ir::vcode::{Site, SiteKind};
 use zemock_ir::{Access, Address, Function};
 use zemock_shadow::race::AccessKind;
 
@@ -58,9 +58,9 @@ pub struct Survey {
     /// Whether the kernel uses what an atomic or volatile access has read.
     pub has_handovers: bool,
     pub trusts_variables: bool,
-    pub has_access_in_loop: bool,
-    /// Whether the kernel is plain, and reads only what is defined and cannot race.
-    pub reads_only_settled_memory: bool,
+    /// Whether no value can be undefined, and no atomic can race or hand anything over. An access log
+    /// then tells the sanitizer all that it needs, once any local memory is proven.
+    pub log_suffices: bool,
 }
 
 impl Survey {
@@ -89,8 +89,7 @@ impl Survey {
             can_race: launch.work_items() > 1,
             has_handovers: false,
             trusts_variables: observer.trusts_variables(),
-            has_access_in_loop: false,
-            reads_only_settled_memory: tables.is_plain,
+            log_suffices: tables.is_plain && (f.locals.is_empty() || tables.groups_are_alike),
         };
         for (site, facts) in layout.sites.iter().zip(&tables.sites) {
             let mut pointers =
@@ -100,9 +99,9 @@ impl Survey {
             this.homes
                 .push(home.map(|(base, it)| Home { base: *base, addresses: it.addresses.clone() }));
             let Some(kind) = access_kind(site.kind) else { continue };
-            this.has_access_in_loop |= facts.is_in_loop;
             this.has_handovers |= matches!(site.kind, SiteKind::Synchronising { reads: true, .. });
-            this.reads_only_settled_memory &= kind != AccessKind::Read
+            this.log_suffices &= kind == AccessKind::Write
+                || site.is_local
                 || home.is_some_and(
                     |(_, it)| !matches!(&it.contents, Contents::Tracked(it) if !it.is_defined()),
                 );
@@ -122,21 +121,25 @@ impl Survey {
                 |home: &Option<Home>| home.as_ref().is_some_and(|it| it.addresses.start == *start);
             let sites = tables.sites.iter().zip(&this.homes).filter(|(_, home)| is_here(home));
             if uses.may_race_with(AccessKind::Read)
-                && are_disjoint(f, launch, sites.map(|(facts, _)| facts.scalar))
+                && are_disjoint(f, tables, launch, sites.map(|(facts, _)| facts.scalar))
             {
                 *uses = Uses::default();
             }
         }
-        let reads = layout
-            .sites
-            .iter()
-            .zip(&this.homes)
-            .filter(|(it, _)| it.kind == SiteKind::Plain(Access::Read));
-        let may_race =
-            |home: &Home| this.uses(Address(home.addresses.start)).may_race_with(AccessKind::Read);
-        this.reads_only_settled_memory &=
-            !(this.can_race && reads.flat_map(|(_, home)| home).any(may_race));
+        let may_race = |(site, own): (usize, &Site)| {
+            matches!(own.kind, SiteKind::Synchronising { .. })
+                && !own.is_local
+                && this.may_race(layout, site)
+        };
+        this.log_suffices &= !this.has_handovers && !layout.sites.iter().enumerate().any(may_race);
         Some(this)
+    }
+
+    /// Whether a site's accesses can be in a race, as long as they stay in its home.
+    pub fn may_race(&self, layout: &Layout, site: usize) -> bool {
+        let home = self.homes[site].as_ref().map(|it| self.uses(Address(it.addresses.start)));
+        let kind = access_kind(layout.sites[site].kind);
+        self.can_race && kind.is_some_and(|kind| home.is_none_or(|it| it.may_race_with(kind)))
     }
 
     fn uses_of(&mut self, start: Option<u64>) -> &mut Uses {

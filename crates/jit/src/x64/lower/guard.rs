@@ -69,7 +69,7 @@ impl Lowering<'_> {
     }
 
     /// An instruction as an access that a guard could cover: a plain one, whose lanes have a known
-    /// pattern, and whose base is computed already. Accesses that are recorded need their own checks.
+    /// pattern, and whose base is computed already.
     fn candidate(&self, inst: &VInst, index: usize) -> Option<(GuardKey, Candidate)> {
         let Kind::Access(_, SpaceHint::Global | SpaceHint::Any) = inst.kind else {
             return None;
@@ -83,9 +83,7 @@ impl Lowering<'_> {
             self.facts(base).sum.filter(|sum| variable.is_some() || self.facts(sum[1]).is_scaled);
         let (base, addend) = sum.map_or((base, None), |[base, addend]| (base, Some(addend)));
         let key = GuardKey { base, variable, is_store: access == Access::Write };
-        (self.is_defined(base)
-            && !self.fields.contains_key(&inst.result)
-            && (variable.is_some() || !self.variant.is_observed))
+        (self.is_defined(base) && !self.fields.contains_key(&inst.result))
             .then_some((key, Candidate { index, addend, span }))
     }
 

@@ -33,7 +33,7 @@ use super::x86::*;
 use crate::abi::{
     ID_CHUNK_BYTES, Inputs, OPERAND_BYTES, OPERAND_SLOT_BYTES, RESULT_SLOT, variable_offset,
 };
-use crate::code::{AccessCheck, Guard, Request, SlowPath, SyncPoint, Variant};
+use crate::code::{AccessCheck, Guard, Logged, Request, SlowPath, SyncPoint, Variant};
 use crate::facts::{Facts, find_facts, find_lane_bits};
 
 const GENERAL: RegClass = RegClass::General;
@@ -45,11 +45,14 @@ pub struct Lowered {
     pub slow_paths: Vec<SlowPath>,
     pub interpreted: Vec<VInst>,
     pub guards: Vec<Guard>,
+    pub logged: Vec<Logged>,
     pub zeroed: Range<usize>,
 }
 
 struct Lowering<'a> {
     code: &'a VCode,
+    /// See [`Request::logged`].
+    to_log: &'a [Vec<VInst>],
     inputs: &'a Inputs,
     variant: Variant,
     is_annotating: bool,
@@ -65,6 +68,7 @@ struct Lowering<'a> {
     slow_paths: Vec<SlowPath>,
     interpreted: Vec<VInst>,
     guards: Vec<Guard>,
+    logged: Vec<Logged>,
     /// By register: how many sync points came before it was expanded to all lanes.
     expanded_at: Vec<usize>,
     /// The first virtual register that the present instruction has made.
@@ -107,11 +111,12 @@ pub fn lower(request: Request) -> Option<Lowered> {
 }
 
 fn lower_with(request: Request, merges_barriers: bool) -> Option<Lowered> {
-    let Request { isa, code, loops, variant, inputs, annotate } = request;
+    let Request { isa, code, logged: to_log, loops, variant, inputs, annotate } = request;
     let (mut out, facts) = (CodeBuffer::new(isa, code.lanes), find_facts(code)?);
     let loads = code.instructions().filter(|inst| matches!(inst.op, Op::Load { .. }));
     let mut lowering = Lowering {
         code,
+        to_log,
         inputs,
         variant,
         is_annotating: annotate,
@@ -125,6 +130,7 @@ fn lower_with(request: Request, merges_barriers: bool) -> Option<Lowered> {
         slow_paths: Vec::new(),
         interpreted: Vec::new(),
         guards: Vec::new(),
+        logged: Vec::new(),
         expanded_at: vec![0; code.registers.len()],
         fields: FxHashMap::default(),
         first_new: 0,
@@ -139,8 +145,9 @@ fn lower_with(request: Request, merges_barriers: bool) -> Option<Lowered> {
     lowering.start();
     lowering.blocks(loops)?;
     let zeroed = variable_offset(code.local_count)..lowering.frame_end;
-    let Lowering { out: buffer, sync_points, slow_paths, interpreted, guards, .. } = lowering;
-    Some(Lowered { buffer, sync_points, slow_paths, interpreted, guards, zeroed })
+    let Lowering { out: buffer, sync_points, slow_paths, interpreted, guards, logged, .. } =
+        lowering;
+    Some(Lowered { buffer, sync_points, slow_paths, interpreted, guards, logged, zeroed })
 }
 
 impl Lowering<'_> {
@@ -202,8 +209,7 @@ impl Lowering<'_> {
             Kind::Other if inst.op == Op::SubGroupBarrier => {
                 return self.sync_point(SyncPoint::Converge);
             }
-            // A checker takes native code only where it has nothing to look for in these.
-            Kind::Check(_) => return,
+            Kind::Check(_) => return self.log(&self.to_log[inst.offset as usize]),
             Kind::Other | Kind::AtomicSum { .. } => {
                 self.atomic(inst).or_else(|| self.collective(inst).map(Value::Vector))
             }

@@ -21,7 +21,7 @@ impl Lowering<'_> {
             return None;
         };
         let is_summed = matches!(inst.kind, Kind::AtomicSum { .. }) && !site.is_local;
-        if is_summed || inst.width < W32 || self.variant.is_observed {
+        if is_summed || inst.width < W32 {
             return None;
         }
         if let AtomicOp::Update(func) = atomic {

@@ -31,7 +31,7 @@ impl Lowering<'_> {
                 && self.code.sites[inst.site].kind == SiteKind::Plain(Access::Read)
         };
         let is_open = |inst: &VInst| is_load(inst) && !self.fields.contains_key(&inst.result);
-        let first = insts.first().filter(|&first| is_open(first) && !self.variant.is_observed)?;
+        let first = insts.first().filter(|&first| is_open(first))?;
         let Kind::Access(addressing, hint) = first.kind else { return None };
         if self.likely_pattern(first, addressing, hint).is_some() {
             return None;

@@ -18,7 +18,7 @@ impl Lowering<'_> {
     /// How many instructions it takes for such stores to be complete, if the first is one of them.
     /// No other among those reaches memory.
     pub fn interleaved_run(&self, insts: &[VInst]) -> Option<usize> {
-        let first = insts.first().filter(|_| !self.variant.is_observed)?;
+        let first = insts.first()?;
         let Kind::Access(addressing, SpaceHint::Global | SpaceHint::Any) = first.kind else {
             return None;
         };
@@ -82,6 +82,7 @@ impl Lowering<'_> {
     }
 }
 
+/// An entry of the access log counts, since it comes before its access whenever that is made.
 pub(super) fn is_arithmetic(inst: &VInst) -> bool {
-    matches!(inst.kind, Kind::Pure(_) | Kind::Move { .. })
+    matches!(inst.kind, Kind::Pure(_) | Kind::Move { .. } | Kind::Check(_))
 }

@@ -7,19 +7,20 @@
 //! 4. the slow path, where the executor makes the access and refills the cache.
 //!
 //! This module chooses among them. `whole` has the first, `gather` the second and `lanes` the rest.
-//! `fields` and `interleave` make one access of several.
+//! `fields` and `interleave` make one access of several, and `log` notes accesses for the sanitizer.
 
 mod atomic;
 mod fields;
 mod gather;
 mod interleave;
 mod lanes;
+mod log;
 mod whole;
 
 pub use fields::Field;
 pub use whole::Pattern;
 use zemock_ir::ops::Width::{self, W32, W64};
-use zemock_ir::vcode::{Addressing, Class, Kind, SiteKind, SpaceHint, VInst, VReg};
+use zemock_ir::vcode::{Addressing, Class, Kind, SpaceHint, VInst, VReg};
 use zemock_ir::{Op, Space};
 
 use super::values::Value;
@@ -52,8 +53,6 @@ struct Access<'a> {
     offset: Reg,
     /// Where it puts its result.
     result: Option<Value>,
-    /// Whether it has to be recorded.
-    is_observed: bool,
     slow_path: Label,
     done: Label,
 }
@@ -82,10 +81,9 @@ impl Lowering<'_> {
 
         let (second, done) = (self.out.label(), access.done);
         match pattern {
-            Some(pattern) if is_scalar || access.is_observed => {
+            Some(pattern) if is_scalar => {
                 self.access_whole(access, pattern, access.slow_path);
             }
-            None if access.is_observed => self.out.jump(access.slow_path),
             Some(pattern) => {
                 self.access_whole(access, pattern, second);
                 self.cold(second, done, |this| this.access_parts(access, known));
@@ -163,11 +161,8 @@ impl Lowering<'_> {
                 || is_any && !is_local && self.code.private_size > 0,
             is_scalar: false,
         };
-        let is_observed = self.variant.is_observed
-            && variable.is_none()
-            && matches!(self.code.sites[inst.site].kind, SiteKind::Plain(_));
         let [slow_path, done] = self.labels();
-        Access { inst, check, index: addresses.index, offset, result, is_observed, slow_path, done }
+        Access { inst, check, index: addresses.index, offset, result, slow_path, done }
     }
 
     fn addresses(&self, inst: &VInst, addressing: Addressing) -> Addresses {

@@ -5,12 +5,12 @@ use zemock_ir::ops::Width::{self, W32};
 use zemock_ir::vcode::VInst;
 
 use super::Access;
-use crate::abi::{CACHE_LINE, SITE_RECORD_BYTES};
+use crate::abi::CACHE_LINE;
 use crate::code::IndexType;
 use crate::x64::buffer::Label;
 use crate::x64::lower::values::Value;
 use crate::x64::lower::{GENERAL, Lowering};
-use crate::x64::operands::{bounds, operands, state};
+use crate::x64::operands::{bounds, operands};
 use crate::x64::simd::{Comparison, Mask};
 use crate::x64::x86::*;
 
@@ -112,9 +112,6 @@ impl Lowering<'_> {
         let offset = self.first_offset(access, stride * inst.width.bytes(), otherwise);
         self.out.push(CMP.on(offset, bounds!(inst.site, chunk_limit)));
         self.out.jump_if(Cond::AboveOrEqual, otherwise);
-        if access.is_observed {
-            self.extend_record(access, pattern, offset);
-        }
         let place = self.host(access).at(0).indexed(offset, 1);
         self.move_whole(inst, pattern, place, access.result);
     }
@@ -236,36 +233,5 @@ impl Lowering<'_> {
         self.out.store_vector(lane_width, operands!(values), value);
         let last = self.last_active_lane();
         self.lane_of(operands!(values), lane_width, last)
-    }
-
-    /// Records an access that goes on where the site's last one ended. Any other takes the slow
-    /// path.
-    fn extend_record(&mut self, access: Access, pattern: Pattern, offset: Reg) {
-        if matches!(pattern, Pattern::Pitch(2..)) {
-            return self.out.jump(access.slow_path);
-        }
-        let (inst, size, done) = (access.inst, access.inst.width.bytes(), self.out.label());
-        let ends = self.out.copy(GENERAL, state!(recorded_ends));
-        let end = ends.at(inst.site * SITE_RECORD_BYTES);
-        let address = self.out.constant(inst.offset);
-        self.out.push(ADD.on(address, bounds!(inst.site, start)));
-        self.out.push(ADD.on(address, offset));
-        let after = if pattern == Pattern::Same {
-            let after = self.out.compute(GENERAL, LEA, address.at(size));
-            self.out.push(CMP.on(after, end));
-            self.out.jump_if(Cond::Equal, done);
-            after
-        } else {
-            // The active lanes must be the first ones.
-            let carried = self.out.compute(GENERAL, LEA, self.active.at(1));
-            self.out.push(TEST.on(carried, self.active));
-            self.out.jump_if(Cond::NotEqual, access.slow_path);
-            let count = self.out.compute(GENERAL, POPCNT, self.active);
-            self.add_scaled(address, count, size)
-        };
-        self.out.push(CMP.on(address, end));
-        self.out.jump_if(Cond::NotEqual, access.slow_path);
-        self.out.push(Inst::save(end, after));
-        self.out.place(done);
     }
 }
