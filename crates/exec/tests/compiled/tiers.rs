@@ -1,8 +1,10 @@
 //! Random kernels of every type, with groups and all patterns of access. Each way of compiling
 //! them must give what the reference gives.
 
+use std::sync::Arc;
 use zemock_exec::Tiering;
-use zemock_exec::{Access, Argument, Fault};
+
+use zemock_exec::{Access, Argument, Fault, Kernel};
 
 use crate::device::Program;
 use crate::device::{self, Device, TIERINGS};
@@ -292,8 +294,7 @@ fn select_type(ty: &str) -> &str {
 /// What a launch leaves in memory. With `is_observed`, every byte that it lists as written must be
 /// in an output.
 fn outcome(
-    program: &Program,
-    name: &str,
+    kernel: &Arc<dyn Kernel>,
     input: &[u8],
     shape: usize,
     is_observed: bool,
@@ -307,8 +308,9 @@ fn outcome(
     let mut launch = device.launch(groups, size, arguments);
     launch.sub_group_size = sub_group_size;
     let log = is_observed.then(|| Log::watch(&mut launch));
-    device::run(&program.kernel(name).expect("a kernel"), launch).expect("no fault");
+    device::run(kernel, launch).expect("no fault");
     if let Some(log) = log {
+        let name = &kernel.signature().name;
         // Random kernels divide by zero, scan in part of a sub-group, read unwritten local memory,
         // and convert NaNs to integers, which clang leaves undefined.
         let is_meant = |fault: &Fault| {
@@ -343,16 +345,18 @@ fn every_tiering_agrees_with_the_reference() {
         let program = |tiering| Device::default().load_one(&bytes).unwrap().with_tiering(tiering);
         let (reference, programs) = (program(Tiering::Reference), TIERINGS.map(program));
         let mut failures = Vec::new();
-        for (number, shape) in
-            (0..KERNELS).flat_map(|it| (0..LAUNCHES.len()).map(move |shape| (it, shape)))
-        {
-            let name = format!("k{number}");
-            let expected = outcome(&reference, &name, &input, shape, false);
-            for (program, tiering) in programs.iter().zip(TIERINGS) {
-                let differs =
-                    |is_observed| outcome(program, &name, &input, shape, is_observed) != expected;
-                if differs(false) || differs(true) {
-                    failures.push((number, shape, tiering));
+        for number in 0..KERNELS {
+            let compile =
+                |program: &Program| program.kernel(&format!("k{number}")).expect("a kernel");
+            let (reference, kernels) = (compile(&reference), programs.each_ref().map(compile));
+            for shape in 0..LAUNCHES.len() {
+                let expected = outcome(&reference, &input, shape, false);
+                for (kernel, tiering) in kernels.iter().zip(TIERINGS) {
+                    let differs =
+                        |is_observed| outcome(kernel, &input, shape, is_observed) != expected;
+                    if differs(false) || differs(true) {
+                        failures.push((number, shape, tiering));
+                    }
                 }
             }
         }
