@@ -3,7 +3,7 @@
 #![no_main]
 
 use zemock_eu::MachineKernel;
-use zemock_exec::Isa;
+use zemock_exec::CompileOptions;
 use zemock_xe::{Architecture, IpVersion, isa, unpack, zebin};
 
 /// 12.60.7, a Max card.
@@ -17,6 +17,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     };
     program.initial_values(0).for_each(drop);
     for kernel in program.kernel_names().filter_map(|name| program.kernel(name, 0)?.ok()) {
-        let _ = MachineKernel::new(&kernel, Isa::best(None));
+        let _ = MachineKernel::new(&kernel, CompileOptions::default());
     }
 });

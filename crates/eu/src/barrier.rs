@@ -35,16 +35,20 @@ impl Barriers {
     }
 
     /// `word` is the third of the message. Returns whether the barrier is complete.
+    #[inline]
     pub fn signal(&mut self, thread: u32, word: u32) -> bool {
-        let [number, role, producers, consumers] = word.to_le_bytes().map(usize::from);
-        let (number, role) = (number % BARRIERS, role >> 6);
-        self.arrivals.resize_with(self.arrivals.len().max(number + 1), Arrivals::default);
+        let [number, role, producers, consumers] = word.to_le_bytes();
+        let (number, role) = (usize::from(number) % BARRIERS, role >> 6);
+        if number >= self.arrivals.len() {
+            self.arrivals.resize_with(number + 1, Arrivals::default);
+        }
         let arrivals = &mut self.arrivals[number];
         arrivals.producers += usize::from(role != 2);
         if role != 1 && arrivals.consumers.len() <= u8::MAX.into() {
             arrivals.consumers.push(thread);
         }
-        let is_complete = arrivals.producers >= producers && arrivals.consumers.len() >= consumers;
+        let is_complete =
+            arrivals.producers >= producers.into() && arrivals.consumers.len() >= consumers.into();
         if is_complete {
             self.release(number);
         }

@@ -6,12 +6,20 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use zemock_ir::matrix::Product;
 use zemock_xe::Architecture;
-use zemock_xe::isa::Descriptor;
-use zemock_xe::isa::message::{Message, SharedFunction};
+use zemock_xe::isa::message::{MemoryMessage, Message, SharedFunction};
+use zemock_xe::isa::{Descriptor, REGISTER_BYTES};
 use zemock_xe::zebin::{Lines, SourceLine};
 
 use crate::ops::Step;
 use crate::registers::{Enable, Slot};
+use crate::spacing::SeenSpacings;
+
+/// What a message and a matrix product cost, in steps.
+pub const MESSAGE_FUEL: i64 = 8;
+pub const PRODUCT_FUEL: i64 = 64;
+
+/// A thread that has looked so often for a change lets others run.
+pub const MAX_POLLS: u32 = 8;
 
 /// The index of a block.
 pub type Label = u32;
@@ -129,6 +137,7 @@ pub struct Send {
     pub addresses: usize,
     pub data: usize,
     pub ends_thread: bool,
+    pub spacings: SeenSpacings,
 }
 
 /// A `dpas`, with the offsets of its matrices.
@@ -139,6 +148,14 @@ pub struct Systolic {
     pub c: usize,
     pub a: usize,
     pub b: usize,
+}
+
+impl Send {
+    /// The bytes from one component of its data to the next.
+    pub fn component_stride(&self, message: MemoryMessage) -> usize {
+        let bytes = usize::from(self.channels.max(16)) * usize::from(message.register_bytes);
+        bytes.max(REGISTER_BYTES)
+    }
 }
 
 impl Code {

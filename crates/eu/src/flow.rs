@@ -9,11 +9,11 @@ use crate::registers::{Enable, Mask, Registers, channels};
 #[derive(Default)]
 pub struct Flow {
     /// The channels that wait, and where each does.
-    waiting: u32,
-    places: [Label; MAX_CHANNELS],
+    pub waiting: u32,
+    pub places: [Label; MAX_CHANNELS],
     /// The channels that are in the current function. Only those may go on, since its callers' may be
     /// waiting at the same places.
-    called: u32,
+    pub called: u32,
 }
 
 impl Flow {

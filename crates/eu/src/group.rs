@@ -84,7 +84,13 @@ impl Group {
             });
             if stop == Stop::Ended {
                 index -= 1;
-                spare.push(self.threads.remove(index));
+                // Without barriers it is the only one, and to move none would still be a call.
+                let is_last = index + 1 == self.threads.len();
+                spare.extend(if is_last {
+                    self.threads.pop()
+                } else {
+                    Some(self.threads.remove(index))
+                });
             }
         }
         match outcome {

@@ -8,26 +8,17 @@ use zemock_xe::isa::message::Message;
 use zemock_xe::isa::{Descriptor, REGISTER_BYTES};
 
 use crate::barrier::{BARRIERS, Barriers, Wait};
-use crate::code::{Exit, Label, Send, Systolic, Target};
+use crate::code::{Exit, Label, MAX_POLLS, MESSAGE_FUEL, PRODUCT_FUEL, Send, Systolic, Target};
 use crate::flow::Flow;
+use crate::native::{Frame, Place, Storage};
+use crate::ops::Step;
 use crate::output;
 use crate::plan::{Plan, ThreadId};
 use crate::port::{Access, GroupChecks, OwnMemory, Port, Result};
 use crate::registers::*;
 
-/// A thread that has looked so often for a change lets others run.
-const MAX_POLLS: u32 = 8;
-/// What a message and a matrix product cost, in steps.
-const MESSAGE_FUEL: i64 = 8;
-const PRODUCT_FUEL: i64 = 64;
-/// In the control register: the mode of floats that only graphics uses, and in its second word the
-/// exception by which a failed assertion stops.
-const ALTERNATE_FLOATS: u32 = 1;
-const SOFTWARE_EXCEPTION: u32 = 1 << 29;
-
 pub struct Thread {
-    registers: Registers,
-    flow: Flow,
+    frame: Frame,
     memory: OwnMemory,
     pub id: ThreadId,
     /// The block to go on with, and the step in it if that is not its first.
@@ -67,8 +58,10 @@ impl Thread {
     /// Storage for one thread after another. None if the host has no room.
     pub fn new(plan: &Plan) -> Option<Box<Self>> {
         let mut thread = Box::new(Self {
-            registers: Registers::new(zemock_ir::UNWRITTEN, &plan.kernel.code.constants),
-            flow: Flow::default(),
+            frame: Frame {
+                registers: Registers::new(zemock_ir::UNWRITTEN, &plan.kernel.code.constants),
+                flow: Flow::default(),
+            },
             memory: OwnMemory::new(plan)?,
             id: ThreadId::default(),
             next: 0,
@@ -83,14 +76,14 @@ impl Thread {
             0
         };
         let [place, unit, core] = [slot % 8, slot / 8 % 4, slot / 32 % 128];
-        thread.registers.set(STATE, place | unit << 4 | core << 8);
+        thread.frame.registers.set(STATE, place | unit << 4 | core << 8);
         Some(thread)
     }
 
     /// Sets the registers as the hardware does when it dispatches a thread.
     #[inline]
     pub fn start(&mut self, plan: &Plan, id: ThreadId, [x, y, z]: [u32; 3]) {
-        let (interface, registers) = (&plan.kernel.interface, &mut self.registers);
+        let (interface, registers) = (&plan.kernel.interface, &mut self.frame.registers);
         let in_group = id.index & 0xff | plan.group_threads << 24;
         registers.set(0, [0, x, in_group, 0, 0, 0, y, z, 0, 0, 0, 0, 0, 0, 0, 0]);
         // Unless the kernel can start after the code that loads its local ids, that code does so.
@@ -100,16 +93,18 @@ impl Thread {
         for (index, &ids) in local_ids.iter().enumerate() {
             registers.set::<[u8; REGISTER_BYTES]>((1 + index) * REGISTER_BYTES, ids);
         }
-        let inline = &plan.payloads.inline;
-        if !inline.is_empty() {
-            registers.bytes_mut(REGISTER_BYTES + stride, inline.len()).copy_from_slice(inline);
+        // A copy of any length would be a call, and the usual payload is one such piece.
+        let (pieces, rest) = plan.payloads.inline.as_chunks::<32>();
+        let start = REGISTER_BYTES + stride;
+        (pieces.iter().zip((start..).step_by(32))).for_each(|(&it, at)| registers.set(at, it));
+        if !rest.is_empty() {
+            registers.bytes_mut(start + size_of_val(pieces), rest.len()).copy_from_slice(rest);
         }
         let dispatched = plan.dispatch_mask(id.index);
         registers.set(DISPATCH_MASK, [dispatched; 2]);
         registers.set(CONTROL, 0u64);
         registers.set(NOTIFICATION, 0u32);
-        registers.mode = FloatMode::of(0);
-        self.flow.start(dispatched, registers);
+        self.frame.flow.start(dispatched, registers);
         (self.id, self.next, self.waits_for) = (id, plan.kernel.code.entry, None);
     }
 
@@ -128,29 +123,45 @@ impl Thread {
     ) -> Result<Stop> {
         let code = &plan.kernel.code;
         let (mut label, mut left) = (self.next, *fuel);
-        let mut mode = usize::from(!self.registers.mode.is_usual());
         units.port.polls = 0;
+        let native = plan.kernel.tier.native();
         let stop = loop {
-            let (block, registers) = (&code.blocks[label as usize], &mut self.registers);
-            if block.is_join {
-                self.flow.resume(label, registers);
+            if code.blocks[label as usize].is_join {
+                self.frame.flow.resume(label, &mut self.frame.registers);
             }
-            let first = block.steps.start.max(std::mem::take(&mut self.next_step));
-            let steps = &code.steps[first as usize..block.steps.end as usize];
-            for step in steps {
-                step.handlers[mode % 2].call(&step.operands, registers);
+            let place = native.filter(|_| self.next_step == 0).and_then(|native| {
+                let (port, private) = (&mut units.port, &mut self.memory.private);
+                let mut storage =
+                    Storage::new(&port.transfers, &mut port.polls, &mut shared.local, private);
+                // SAFETY: the storage is this thread's, and all is of one kernel.
+                unsafe { native.run(code, label, &mut self.frame, &mut storage, &mut left) }
+            });
+            let registers = &mut self.frame.registers;
+            match place {
+                Some(Place::Start(next)) => {
+                    label = next;
+                    break Stop::OutOfFuel;
+                }
+                Some(Place::Exit(reached)) => label = reached,
+                None => {
+                    let own = &code.blocks[label as usize].steps;
+                    let first = own.start.max(std::mem::take(&mut self.next_step));
+                    let steps = &code.steps[first as usize..own.end as usize];
+                    Step::run_all(steps, registers);
+                    left -= 1 + steps.len() as i64;
+                }
             }
-            left -= 1 + steps.len() as i64;
+            let block = &code.blocks[label as usize];
             label += 1;
             match block.exit {
                 Exit::Next => continue,
                 Exit::Jump { enable, .. } if registers.enabled(enable) == 0 => continue,
                 Exit::Jump { target, .. } => label = self.find(plan, target, block.address)?,
-                Exit::Branch(branch) => label = self.flow.branch(branch, label, registers),
+                Exit::Branch(branch) => label = self.frame.flow.branch(branch, label, registers),
                 Exit::Call { enable, target, link, return_address } => {
-                    if let Some(callers) = self.flow.call(enable, label, registers) {
+                    if let Some(callers) = self.frame.flow.call(enable, label, registers) {
                         label = self.find(plan, target, block.address)?;
-                        self.registers.set(link, [return_address, callers]);
+                        self.frame.registers.set(link, [return_address, callers]);
                     }
                 }
                 Exit::Return { enable, link } => {
@@ -158,7 +169,7 @@ impl Thread {
                     let to = code
                         .label(address)
                         .ok_or_else(|| lost(plan, self.id, block.address, address))?;
-                    if self.flow.leave(enable, to, callers, registers) {
+                    if self.frame.flow.leave(enable, to, callers, registers) {
                         label = to;
                     }
                 }
@@ -203,11 +214,10 @@ impl Thread {
                         break Stop::AtBarrier;
                     }
                 }
-                Exit::Control => {
-                    self.obey_control(plan, block.address)?;
-                    mode = usize::from(!self.registers.mode.is_usual());
+                Exit::Control => self.check_control(plan, block.address)?,
+                Exit::Dispatch => {
+                    self.frame.flow.redispatch(registers.get(DISPATCH_MASK), registers)
                 }
-                Exit::Dispatch => self.flow.redispatch(registers.get(DISPATCH_MASK), registers),
                 Exit::Trap(what) => return Err(plan.trap(self.id, block.address, what)),
             }
             if left <= 0 {
@@ -224,7 +234,7 @@ impl Thread {
         match target {
             Target::Block(label) => Ok(label),
             Target::Computed { address, base } => {
-                let address = base.wrapping_add(self.registers.get(address.offset()));
+                let address = base.wrapping_add(self.frame.registers.get(address.offset()));
                 if let Some(&(label, step)) = plan.kernel.code.instructions.get(&address) {
                     self.next_step = step;
                     return Ok(label);
@@ -245,7 +255,7 @@ impl Thread {
             }
         };
         let Shared { local, barriers, checks } = shared;
-        let (registers, thread, own) = (&mut self.registers, self.id, &mut self.memory);
+        let (registers, thread, own) = (&mut self.frame.registers, self.id, &mut self.memory);
         let group_checks = checks.as_mut();
         match *message {
             Message::Memory(message) => {
@@ -256,7 +266,7 @@ impl Thread {
                 return Access { plan, port, send, thread, own, local, group_checks }
                     .block(message, registers);
             }
-            Message::Fence => port.fence(send.function),
+            Message::Fence { is_within_group } => port.fence(is_within_group),
             Message::Barrier
                 if registers.enabled(send.enable) == 0 && send.enable.mask == Mask::Predicated => {}
             Message::Barrier => {
@@ -274,7 +284,7 @@ impl Thread {
     fn decode(&self, plan: &Plan, send: &Send) -> Result<Message> {
         let descriptors = send.descriptors.map(|descriptor| match descriptor {
             Descriptor::Immediate(bits) => bits,
-            Descriptor::Register(word) => self.registers.get(ADDRESS + 4 * usize::from(word)),
+            Descriptor::Register(word) => self.frame.registers.get(ADDRESS + 4 * usize::from(word)),
         });
         Message::decode(plan.kernel.code.architecture, send.function, descriptors).map_err(|what| {
             let address = plan.kernel.code.sites[send.site];
@@ -283,9 +293,9 @@ impl Thread {
     }
 
     #[inline]
-    fn obey_control(&mut self, plan: &Plan, address: u32) -> Result {
-        let [control, exceptions]: [u32; 2] = self.registers.get(CONTROL);
-        self.registers.mode = FloatMode::of(control);
+    fn check_control(&self, plan: &Plan, address: u32) -> Result {
+        let [control, exceptions] =
+            [CONTROL, EXCEPTIONS].map(|it| self.frame.registers.get::<u32>(it));
         if exceptions & SOFTWARE_EXCEPTION != 0 {
             let assertion = output::failed_assertion(plan).map(Box::new);
             Err(assertion.unwrap_or_else(|| plan.trap(self.id, address, "raised an exception")))
@@ -302,7 +312,8 @@ impl Thread {
 
     #[cold]
     fn polling(&mut self) -> Stop {
-        let hash = rustc_hash::FxBuildHasher.hash_one((self.registers.general(), &self.memory));
+        let hash =
+            rustc_hash::FxBuildHasher.hash_one((self.frame.registers.general(), &self.memory));
         Stop::Polling { is_idle: std::mem::replace(&mut self.last_polled, hash) == hash }
     }
 }

@@ -3,10 +3,11 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use zemock_exec::{Fault, Isa, Kernel, Launch, Parameter, Refused, Signature, Task};
+use zemock_exec::{CompileOptions, Fault, Kernel, Launch, Parameter, Refused, Signature, Task};
 use zemock_xe::zebin::{self, Interface, ParameterKind};
 
-use crate::lower::{Unsupported, lower};
+use crate::lower::{Section, Unsupported, decode, lower};
+use crate::native::NativeTier;
 use crate::plan::{Loaded, Plan};
 use crate::task;
 
@@ -16,14 +17,21 @@ pub struct MachineKernel {
 }
 
 impl MachineKernel {
-    /// Translates its code for an instruction set that the host has.
-    pub fn new(kernel: &zebin::Kernel, isa: Isa) -> Result<Self, Unsupported> {
-        let (interface, code) = (kernel.interface.clone(), lower(kernel, isa)?);
+    pub fn new(kernel: &zebin::Kernel, options: CompileOptions) -> Result<Self, Unsupported> {
+        Self::of_instructions(kernel, &decode(kernel)?, options)
+    }
+
+    /// With the decoded instructions of each section, whose offsets are their addresses.
+    pub fn of_instructions(
+        kernel: &zebin::Kernel,
+        sections: &[Section],
+        options: CompileOptions,
+    ) -> Result<Self, Unsupported> {
+        let isa = options.isa();
+        let (interface, code) = (kernel.interface.clone(), lower(kernel, sections, isa)?);
         let signature = Self::signature_of(&interface);
-        Ok(Self {
-            signature,
-            loaded: Arc::new(Loaded { interface, code, variables: kernel.variables, isa }),
-        })
+        let (tier, variables) = (NativeTier::new(&code, options), kernel.variables);
+        Ok(Self { signature, loaded: Arc::new(Loaded { interface, code, tier, variables, isa }) })
     }
 
     pub fn signature_of(interface: &Interface) -> Signature {

@@ -7,6 +7,7 @@
 //! When a kernel is loaded, `lower` turns each instruction into a few *steps*. A step is a function
 //! from `ops` that works on whole vectors, with the offsets of its operands. The `interpreter` runs the
 //! steps of a block, and then its exit: a branch, or a message for the `port` to memory.
+//! A kernel that has run for long enough has its steps and branches translated to `native` code.
 //! `docs/machine-code.md` has the whole picture.
 
 mod barrier;
@@ -16,12 +17,15 @@ mod group;
 mod interpreter;
 mod kernel;
 mod lower;
+mod native;
 mod ops;
 mod output;
 mod plan;
 mod port;
 mod registers;
+mod spacing;
 mod task;
+mod transfer;
 mod vectorised;
 
 pub use kernel::MachineKernel;

@@ -8,6 +8,7 @@ use zemock_xe::isa::MAX_CHANNELS;
 use zemock_xe::zebin::{Buffer, Dispatch, Interface, ParameterKind, Payloads};
 
 use crate::code::Code;
+use crate::native::NativeTier;
 
 /// The sizes that Intel's driver gives these buffers.
 const PRINTF_BYTES: usize = 4 << 20;
@@ -36,6 +37,7 @@ pub fn is_near(buffer: Buffer, address: u64) -> bool {
 pub struct Loaded {
     pub interface: Interface,
     pub code: Code,
+    pub tier: NativeTier,
     /// For [`Dispatch::variables`].
     pub variables: [u64; 2],
     pub isa: zemock_exec::Isa,

@@ -15,6 +15,7 @@ pub const FLAGS: usize = ADDRESS + REGISTER_BYTES;
 pub const STATE: usize = FLAGS + REGISTER_BYTES;
 pub const DISPATCH_MASK: usize = STATE + 8;
 pub const CONTROL: usize = STATE + REGISTER_BYTES;
+pub const EXCEPTIONS: usize = CONTROL + 4;
 pub const TIMESTAMP: usize = CONTROL + REGISTER_BYTES;
 pub const CHANNEL_ENABLE: usize = TIMESTAMP + REGISTER_BYTES;
 pub const NOTIFICATION: usize = CHANNEL_ENABLE + REGISTER_BYTES;
@@ -86,36 +87,47 @@ impl Enable {
     }
 }
 
-/// How floats are computed, as the control register says.
+/// In the control register: the mode of floats that only graphics uses, and in its second word the
+/// exception by which a failed assertion stops.
+pub const ALTERNATE_FLOATS: u32 = 1;
+pub const SOFTWARE_EXCEPTION: u32 = 1 << 29;
+
+/// How floats are computed: those bits of the control register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FloatMode {
-    pub rounding: Rounding,
-    /// That of conversions to integers.
-    pub integer_rounding: Rounding,
-    /// Whether denormal floats, and denormal doubles, count as zero.
-    pub flushes: [bool; 2],
-}
+pub struct FloatMode(pub u32);
 
 impl FloatMode {
+    const ROUNDING: u32 = 3 << 4;
+    /// For floats, and for doubles.
+    const KEEPS_DENORMALS: [u32; 2] = [1 << 7, 1 << 6];
+    const ROUNDS_INTEGERS: u32 = 1 << 12;
     /// What compilers set first.
-    pub const USUAL: Self = Self {
-        rounding: Rounding::NearestEven,
-        integer_rounding: Rounding::TowardZero,
-        flushes: [false; 2],
-    };
+    pub const USUAL: Self = Self(Self::KEEPS_DENORMALS[0] | Self::KEEPS_DENORMALS[1]);
+    pub const BITS: u32 = Self::ROUNDING | Self::USUAL.0 | Self::ROUNDS_INTEGERS;
 
-    pub fn of(control: u32) -> Self {
+    #[inline(always)]
+    pub fn rounding(self) -> Rounding {
         use Rounding::*;
-        let has = |bit: u32| control >> bit & 1 != 0;
-        let rounding =
-            [NearestEven, TowardPositive, TowardNegative, TowardZero][control as usize >> 4 & 3];
-        let integer_rounding = if has(12) { rounding } else { TowardZero };
-        Self { rounding, integer_rounding, flushes: [!has(7), !has(6)] }
+        let index = (self.0 & Self::ROUNDING) >> Self::ROUNDING.trailing_zeros();
+        [NearestEven, TowardPositive, TowardNegative, TowardZero][index as usize]
+    }
+
+    /// That of conversions to integers.
+    #[inline(always)]
+    pub fn integer_rounding(self) -> Rounding {
+        if self.0 & Self::ROUNDS_INTEGERS != 0 { self.rounding() } else { Rounding::TowardZero }
+    }
+
+    /// Whether denormals count as zero.
+    #[inline(always)]
+    pub fn flushes(self, is_double: bool) -> bool {
+        self.0 & Self::KEEPS_DENORMALS[usize::from(is_double)] == 0
     }
 
     /// Whether arithmetic is the host's own.
+    #[inline(always)]
     pub fn is_usual(self) -> bool {
-        Self { integer_rounding: Rounding::TowardZero, ..self } == Self::USUAL
+        self.0 & !Self::ROUNDS_INTEGERS == Self::USUAL.0
     }
 }
 
@@ -123,7 +135,6 @@ impl FloatMode {
 pub struct Registers {
     bytes: [u8; END + MAX_PAYLOAD_BYTES],
     masks: [u32; 4],
-    pub mode: FloatMode,
 }
 
 /// Like `array::from_fn`, but certain to be inlined, and so compiled for the caller's instruction set.
@@ -148,11 +159,21 @@ pub fn channels(mut set: u32) -> impl Iterator<Item = usize> {
 }
 
 impl Registers {
+    /// For native code: where a set of channels is kept. The bytes come first.
+    pub const fn mask_offset(mask: Mask) -> usize {
+        std::mem::offset_of!(Self, masks) + mask as usize * size_of::<u32>()
+    }
+
     pub fn new(fill: u8, constants: &[u8]) -> Self {
         let mut bytes = [0; END + MAX_PAYLOAD_BYTES];
         bytes[..GENERAL_BYTES].fill(fill);
         bytes[CONSTANTS..][..constants.len()].copy_from_slice(constants);
-        Self { bytes, masks: [u32::MAX; 4], mode: FloatMode::USUAL }
+        Self { bytes, masks: [u32::MAX; 4] }
+    }
+
+    #[inline(always)]
+    pub fn mode(&self) -> FloatMode {
+        FloatMode(self.get::<u32>(CONTROL) & FloatMode::BITS)
     }
 
     #[inline(always)]

@@ -152,16 +152,23 @@ impl GroupTask {
             let mut fuel = FUEL_PER_SLICE;
             while fuel > 0 {
                 if !self.round(&mut fuel)? {
+                    self.spend(FUEL_PER_SLICE - fuel);
                     return self.finish().map(|()| TaskStatus::Done);
                 } else if self.idle > 2 * self.resident.len() {
                     self.idle = 0;
                     return Ok(TaskStatus::Spin);
                 }
             }
+            self.spend(FUEL_PER_SLICE);
             if began.get_or_insert_with(Instant::now).elapsed() > TIME_SLICE {
                 return Ok(TaskStatus::Yield);
             }
         }
+    }
+
+    fn spend(&self, fuel: i64) {
+        let kernel = &self.shared.plan.kernel;
+        kernel.tier.spend(&kernel.code, fuel as u64);
     }
 
     /// The last task to end speaks for the launch.

@@ -60,6 +60,28 @@ pub struct CompileOptions {
     pub dump: Option<Arc<dyn Dump>>,
 }
 
+impl CompileOptions {
+    /// What the interpreter and native code use.
+    pub fn isa(&self) -> Isa {
+        use Tiering::*;
+        match self.tiering {
+            Adaptive | AlwaysNative | Interpreter => Isa::best(self.limit),
+            AlwaysNativeAvx2 | InterpreterAvx2 => Isa::best(Some(InstructionSet::Avx2)),
+            Reference => Isa::Baseline,
+        }
+    }
+
+    /// Whether native code is made before it pays.
+    pub fn is_eager(&self) -> bool {
+        matches!(self.tiering, Tiering::AlwaysNative | Tiering::AlwaysNativeAvx2)
+    }
+
+    /// None if kernels are to stay on the interpreter.
+    pub fn backend(&self) -> Option<Backend> {
+        self.isa().backend().filter(|_| self.is_eager() || self.tiering == Tiering::Adaptive)
+    }
+}
+
 /// The forms of a kernel for one [`LaneMode`] and one [`Purpose`].
 struct Forms {
     interpreted: Arc<Code>,
@@ -130,20 +152,13 @@ impl Tiers {
         mut function: Function,
         options: CompileOptions,
     ) -> Result<Self, TooLarge> {
-        use Tiering::*;
-        let (unroll, mode, isa) = match options.tiering {
-            Adaptive | AlwaysNative | Interpreter => {
-                (Unroll::ConstantTrips, LaneMode::Rows, Isa::best(options.limit))
-            }
-            AlwaysNativeAvx2 | InterpreterAvx2 => {
-                (Unroll::ConstantTrips, LaneMode::Rows, Isa::best(Some(InstructionSet::Avx2)))
-            }
-            Reference => (Unroll::Never, LaneMode::Independent, Isa::Baseline),
+        let (unroll, mode) = match options.tiering {
+            Tiering::Reference => (Unroll::Never, LaneMode::Independent),
+            _ => (Unroll::ConstantTrips, LaneMode::Rows),
         };
-        let is_eager = matches!(options.tiering, AlwaysNative | AlwaysNativeAvx2);
+        let (isa, is_eager) = (options.isa(), options.is_eager());
         // It would leave every operation on long vectors to the interpreter.
-        let wants_native = (is_eager || options.tiering == Adaptive) && !function.has_vectors();
-        let backend = isa.backend().filter(|_| wants_native);
+        let backend = options.backend().filter(|_| !function.has_vectors());
 
         let loops = passes::optimise(&mut function, unroll, options.dump.as_deref())?;
         let compiler =

@@ -207,7 +207,14 @@ pub enum Entry {
     Resume,
 }
 
-/// A kernel in executable memory, which is never writable at the same time.
+/// A copy of some code, which is never writable and executable at once. None if the system forbids it.
+pub(crate) fn executable(bytes: &[u8]) -> Option<Mmap> {
+    let mut pages = MmapMut::map_anon(bytes.len()).ok()?;
+    pages.copy_from_slice(bytes);
+    pages.make_exec().ok()
+}
+
+/// A kernel in executable memory.
 pub struct NativeCode {
     pages: Mmap,
     enter: usize,
@@ -224,9 +231,7 @@ impl NativeCode {
     pub(crate) fn load(assembled: Assembled, inputs: Inputs, instructions: usize) -> Option<Self> {
         let Assembled { bytes, enter, start_round, resume, continuations, interface, .. } =
             assembled;
-        let mut pages = MmapMut::map_anon(bytes.len()).ok()?;
-        pages.copy_from_slice(&bytes);
-        let pages = pages.make_exec().ok()?;
+        let pages = executable(&bytes)?;
         let round_cost = 2 + (instructions / interface.sync_points.len() / 2) as i64;
         Some(Self {
             pages,

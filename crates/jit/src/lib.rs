@@ -12,7 +12,8 @@
 //! For `--check`, the code also keeps an *access log*, which the executor's sanitizer reads.
 //!
 //! [`abi`] is the memory that the two sides share. The module `x64` turns vector code into bytes.
-//! All else here would be the same for another architecture.
+//! All else here would be the same for another architecture, but for [`routine`], which lends that
+//! back end to the translator of a card's machine code.
 
 pub mod abi;
 mod code;
@@ -31,6 +32,7 @@ pub use code::{
     AccessCheck, Entry, Frames, Guard, GuardedAccess, IndexType, InstructionSet, Interface, Logged,
     NativeCode, SlowPath, SyncPoint, Variant,
 };
+pub use x64::routine;
 
 /// Compiling more instructions than this would hold a launch up for too long.
 const MAX_INSTRUCTIONS: usize = 1 << 15;

@@ -6,6 +6,7 @@ use num_traits::{PrimInt, WrappingAdd, WrappingMul, WrappingSub};
 
 pub trait Integer: PrimInt + WrappingAdd + WrappingSub + WrappingMul + Default + 'static {
     const BITS: u32;
+    const IS_SIGNED: bool;
 
     fn to_wide(self) -> i128;
     /// Keeps the low bits.
@@ -22,6 +23,7 @@ macro_rules! integers {
     ($($type:ty => $long:ty),*) => {$(
         impl Integer for $type {
             const BITS: u32 = <$type>::BITS;
+            const IS_SIGNED: bool = <$type>::MIN != 0;
 
             #[inline(always)]
             fn to_wide(self) -> i128 {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use zemock_exec::Dump;
+use zemock_exec::{CompileOptions, Dump, Tiering};
 
 use crate::faults::FaultInjector;
 use crate::host_kernels::HostKernels;
@@ -26,6 +26,16 @@ pub struct Options {
     pub dumps: Option<Arc<dyn KernelDumps>>,
     /// For OpenCL C.
     pub compiler: zemock_clc::Compiler,
+}
+
+impl Options {
+    pub(crate) fn for_kernel(&self, name: &str) -> CompileOptions {
+        CompileOptions {
+            tiering: if self.interpret_only { Tiering::Interpreter } else { Tiering::Adaptive },
+            limit: self.instruction_limit,
+            dump: self.dumps.as_ref().and_then(|dumps| dumps.for_kernel(name)),
+        }
+    }
 }
 
 /// Decides which kernels the compiler dumps, and where to.

@@ -44,6 +44,7 @@ pub struct Emitter<'a> {
     isa: Isa,
     constants: &'a mut Constants,
     temporaries: usize,
+    has_steps: bool,
     /// The result of the last step, if that could as well be written elsewhere.
     movable: Option<Slot>,
 }
@@ -111,6 +112,7 @@ impl<'a> Emitter<'a> {
             isa,
             constants,
             temporaries: 0,
+            has_steps: false,
             movable: None,
         }
     }
@@ -208,7 +210,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn push<O: Op>(&mut self, channels: u8, operands: Operands) {
-        self.code.steps.push(Step::new::<O>(self.isa, channels, operands));
+        let is_first = !std::mem::replace(&mut self.has_steps, true);
+        self.code.steps.push(Step::new::<O>(self.isa, channels, operands, is_first));
         self.movable = None;
     }
 }

@@ -187,6 +187,7 @@ impl Emitter<'_> {
             addresses: self.optional(instruction.sources[0], 0)?.unwrap_or(0),
             data: self.optional(instruction.sources[1], 0)?.unwrap_or(0),
             ends_thread: send.ends_thread,
+            spacings: Default::default(),
         })))
     }
 

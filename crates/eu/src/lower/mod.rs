@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use emit::{Constants, Emitter};
 use zemock_exec::Isa;
 use zemock_xe::isa::{self, Instruction};
-use zemock_xe::zebin::Kernel;
+use zemock_xe::zebin::{self, Kernel};
 
 use crate::code::{Block, Code, Exit, Label};
 
@@ -31,28 +31,41 @@ pub struct Unsupported {
 type Result<T = ()> = std::result::Result<T, String>;
 
 /// The instructions of one section, with their offsets made addresses.
-type Section = Vec<Instruction>;
+pub type Section = Vec<Instruction>;
 
-pub fn lower(kernel: &Kernel, isa: Isa) -> std::result::Result<Code, Unsupported> {
+/// Without any blocks yet.
+fn empty(kernel: &Kernel) -> Code {
     let sections = kernel.code.iter().map(|it| it.address..it.address + it.bytes.len() as u32);
-    let mut code = Code {
+    Code {
         architecture: kernel.architecture,
         sections: sections.collect(),
         lines: kernel.lines.clone(),
         ..Code::default()
-    };
-    let refusal = |code: &Code, address, what| Unsupported { what, place: code.place(address) };
-
-    let mut sections = Vec::new();
-    for section in &kernel.code {
-        let placed =
-            isa::instructions(kernel.architecture, &section.bytes).map(|decoded| match decoded {
-                Ok(it) => Ok(Instruction { offset: section.address + it.offset, ..it }),
-                Err(error) => Err(refusal(&code, section.address + error.offset, error.what)),
-            });
-        sections.push(placed.collect::<std::result::Result<Section, _>>()?);
     }
-    let starts = block_starts(kernel, &sections);
+}
+
+fn refusal(code: &Code, address: u32, what: String) -> Unsupported {
+    Unsupported { what, place: code.place(address) }
+}
+
+pub fn decode(kernel: &Kernel) -> std::result::Result<Vec<Section>, Unsupported> {
+    let decode = |section: &zebin::Code| {
+        let placed = |decoded: std::result::Result<Instruction, isa::DecodeError>| match decoded {
+            Ok(it) => Ok(Instruction { offset: section.address + it.offset, ..it }),
+            Err(error) => Err(refusal(&empty(kernel), section.address + error.offset, error.what)),
+        };
+        isa::instructions(kernel.architecture, &section.bytes).map(placed).collect()
+    };
+    kernel.code.iter().map(decode).collect()
+}
+
+pub fn lower(
+    kernel: &Kernel,
+    sections: &[Section],
+    isa: Isa,
+) -> std::result::Result<Code, Unsupported> {
+    let mut code = empty(kernel);
+    let starts = block_starts(kernel, sections);
     for (section, range) in sections.iter().zip(&code.sections) {
         let own = section.iter().map(|it| it.offset).filter(|it| starts.contains_key(it));
         for address in own.chain([range.end]) {

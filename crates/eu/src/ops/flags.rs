@@ -4,13 +4,14 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use super::{Float, Op, Operands, Word};
+use super::{Float, Form, Op, Operands, Operation, Test, Word};
 use crate::registers::{FloatMode, Mask, Registers, choose};
 use crate::vectorised::those;
 
 /// Something that holds of two values, or does not.
 pub trait Relation {
     type Value: Pod;
+    const TEST: Test;
 
     fn holds(a: Self::Value, b: Self::Value, sign: u64) -> bool;
 }
@@ -22,6 +23,7 @@ macro_rules! relations {
 
         impl<T: $bound> Relation for $name<T> {
             type Value = T;
+            const TEST: Test = Test::$name;
 
             #[inline(always)]
             fn holds($a: T, $b: T, $sign: u64) -> bool $body
@@ -41,9 +43,14 @@ relations! {
     IsHard<T: Float>(a, b, _) { is_hard(a) | is_hard(b) }
 }
 
+/// [`IsHard`] holds from this size on, and from its reciprocal down.
+pub const fn moderate_limit(is_double: bool) -> f64 {
+    if is_double { 1e70 } else { 1e9 }
+}
+
 #[inline(always)]
 fn is_hard<T: Float>(x: T) -> bool {
-    let limit = T::of(if T::IS_DOUBLE { 1e70 } else { 1e9 });
+    let limit = T::of(moderate_limit(T::IS_DOUBLE));
     let is_moderate = (x.abs() < limit) & (x.abs() > limit.recip());
     // Just below a power of two, and just above, the true result is nearly halfway between two floats.
     let near_power = x.to_raw().wrapping_add(2) % (1 << T::FRACTION_BITS);
@@ -55,6 +62,9 @@ fn is_hard<T: Float>(x: T) -> bool {
 pub struct Compare<R>(PhantomData<R>);
 
 impl<R: Relation> Op for Compare<R> {
+    const FORM: Option<Form> =
+        Form::of(Some(Operation::Compare(R::TEST)), &[size_of::<R::Value>(); 2], size_of::<u32>());
+
     #[inline(always)]
     fn run<const N: usize>(operands: &Operands, _: FloatMode, registers: &mut Registers) {
         let ([a, b, _], [sign, inverted, _]) = (operands.sources, operands.parameters);
@@ -76,6 +86,9 @@ impl<R: Relation> Op for Compare<R> {
 pub struct Predicate<const ANY: bool, const ALL: bool>;
 
 impl<const ANY: bool, const ALL: bool> Op for Predicate<ANY, ALL> {
+    const FORM: Option<Form> =
+        Form::of(Some(Operation::Predicate(ANY, ALL)), &[], size_of::<u32>());
+
     #[inline(always)]
     fn run<const N: usize>(operands: &Operands, _: FloatMode, registers: &mut Registers) {
         let (flag, span) =
@@ -95,6 +108,9 @@ impl<const ANY: bool, const ALL: bool> Op for Predicate<ANY, ALL> {
 pub struct Select<T>(PhantomData<T>);
 
 impl<T: Word> Op for Select<T> {
+    const FORM: Option<Form> =
+        Form::of(Some(Operation::Select), &[size_of::<T>(); 2], size_of::<T>());
+
     #[inline(always)]
     fn run<const N: usize>(operands: &Operands, _: FloatMode, registers: &mut Registers) {
         let ([a, b, _], [first, by_predicate, _]) = (operands.sources, operands.parameters);

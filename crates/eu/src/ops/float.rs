@@ -8,43 +8,43 @@ use std::marker::PhantomData;
 use zemock_math::convert::{apply_rounding_mode, float_to_float, float_to_int, int_to_float};
 use zemock_math::{BFloat, Half, Real, Rounding, real};
 
-use super::{Float, Op, Operands, Word, channelwise};
+use super::{Float, Form, Op, Operands, Operation, Word, channelwise};
 use crate::registers::{FloatMode, Registers};
 
 channelwise! {
-    Add<T: Float> [; mode] (a: T, b: T) -> T { rounded(a + b, [a, T::one(), b], mode) }
-    Subtract<T: Float> [; mode] (a: T, b: T) -> T { rounded(a - b, [a, T::one(), -b], mode) }
+    Add<T: Float> [; mode] (a: T, b: T) -> T { rounded(a + b, [a, T::one(), b], mode) } => FloatAdd;
+    Subtract<T: Float> [; mode] (a: T, b: T) -> T { rounded(a - b, [a, T::one(), -b], mode) } => FloatSubtract;
     Multiply<T: Float> [; mode] (a: T, b: T) -> T {
         // This zero changes no product, not even the sign of a zero.
-        let zero = if mode.rounding == Rounding::TowardNegative { T::zero() } else { -T::zero() };
+        let zero = if mode.rounding() == Rounding::TowardNegative { T::zero() } else { -T::zero() };
         rounded(a * b, [a, b, zero], mode)
-    }
-    MultiplyAdd<T: Float> [; mode] (a: T, b: T, c: T) -> T { rounded(b.mul_add(c, a), [b, c, a], mode) }
+    } => FloatMultiply;
+    MultiplyAdd<T: Float> [; mode] (a: T, b: T, c: T) -> T { rounded(b.mul_add(c, a), [b, c, a], mode) } => FloatMultiplyAdd;
     MultiplySubtract<T: Float> [; mode] (a: T, b: T, c: T) -> T {
         rounded((-b).mul_add(c, a), [-b, c, a], mode)
-    }
-    Minimum<T: Float> [] (a: T, b: T) -> T { if b < a || a.is_nan() || a == b && b.is_sign_negative() { b } else { a } }
-    Maximum<T: Float> [] (a: T, b: T) -> T { if b > a || a.is_nan() || a == b && a.is_sign_negative() { b } else { a } }
+    } => FloatMultiplySubtract;
+    Minimum<T: Float> [] (a: T, b: T) -> T { if b < a || a.is_nan() || a == b && b.is_sign_negative() { b } else { a } } => FloatMinimum;
+    Maximum<T: Float> [] (a: T, b: T) -> T { if b > a || a.is_nan() || a == b && a.is_sign_negative() { b } else { a } } => FloatMaximum;
     /// NaN becomes zero.
-    Saturate<T: Float> [] (a: T) -> T { if a > T::one() { T::one() } else if a > T::zero() { a } else { T::zero() } }
-    Fraction<T: Float> [] (a: T) -> T { a - a.floor() }
-    RoundUp<T: Float> [] (a: T) -> T { a.ceil() }
-    RoundDown<T: Float> [] (a: T) -> T { a.floor() }
-    RoundToEven<T: Float> [] (a: T) -> T { a.rint() }
-    RoundToZero<T: Float> [] (a: T) -> T { a.trunc() }
+    Saturate<T: Float> [] (a: T) -> T { if a > T::one() { T::one() } else if a > T::zero() { a } else { T::zero() } } => Saturate;
+    Fraction<T: Float> [] (a: T) -> T { a - a.floor() } => Fraction;
+    RoundUp<T: Float> [] (a: T) -> T { a.ceil() } => RoundUp;
+    RoundDown<T: Float> [] (a: T) -> T { a.floor() } => RoundDown;
+    RoundToEven<T: Float> [] (a: T) -> T { a.rint() } => RoundToEven;
+    RoundToZero<T: Float> [] (a: T) -> T { a.trunc() } => RoundToZero;
 
-    Divide<T: Float> [] (a: T, b: T) -> T { a / b }
-    SquareRoot<T: Float> [] (a: T) -> T { a.sqrt() }
+    Divide<T: Float> [] (a: T, b: T) -> T { a / b } => Divide;
+    SquareRoot<T: Float> [] (a: T) -> T { a.sqrt() } => SquareRoot;
     Log2 [] (a: f32) -> f32 { real::log2(a) }
     Exp2 [] (a: f32) -> f32 { real::exp2(a) }
 
-    Widen [] (a: f32) -> f64 { a.into() }
-    Narrow [; mode] (a: f64) -> f32 { float_to_float(a, mode.rounding) }
-    FromInteger<I: Word, T: Float> [; mode] (a: I) -> T { int_to_float(a, mode.rounding) }
+    Widen [] (a: f32) -> f64 { a.into() } => Widen;
+    Narrow [; mode] (a: f64) -> f32 { float_to_float(a, mode.rounding()) } => Narrow;
+    FromInteger<I: Word, T: Float> [; mode] (a: I) -> T { int_to_float(a, mode.rounding()) } => FromInteger(I::IS_SIGNED);
     // The short floats are in the low bits of a word.
-    FromHalf [] (a: u32) -> f32 { Half(a as u16).widen() }
-    ToHalf<T: Float> [; mode] (a: T) -> u32 { float_to_float::<T, Half>(a, mode.rounding).0.into() }
-    ToBFloat [] (a: f32) -> u32 { BFloat::narrow(a).0.into() }
+    FromHalf [] (a: u32) -> f32 { Half(a as u16).widen() } => FromHalf;
+    ToHalf<T: Float> [; mode] (a: T) -> u32 { float_to_float::<T, Half>(a, mode.rounding()).0.into() } => ToHalf;
+    ToBFloat [] (a: f32) -> u32 { BFloat::narrow(a).0.into() } => ToBFloat;
     /// Rounds away the low bits of a float, to nearest. `infinity` has the bits of that, and `sign` is
     /// the top one. If the noise is used, it is added in place of a half.
     DropBits [dropped, infinity, uses_noise] (a: u32, noise: u32) -> u32 {
@@ -62,11 +62,14 @@ channelwise! {
 pub struct ToInteger<T, I>(PhantomData<(T, I)>);
 
 impl<T: Float, I: Word> Op for ToInteger<T, I> {
+    const FORM: Option<Form> =
+        Form::of(Some(Operation::ToInteger(I::IS_SIGNED)), &[size_of::<T>()], size_of::<I>());
+
     #[inline(always)]
     fn run<const N: usize>(operands: &Operands, _: FloatMode, registers: &mut Registers) {
         use crate::registers::each;
         let values = registers.read::<T, N>(operands.sources[0]);
-        let whole: [T; N] = match registers.mode.integer_rounding {
+        let whole: [T; N] = match registers.mode().integer_rounding() {
             Rounding::TowardZero => values,
             Rounding::NearestEven => each(|i| values[i].rint()),
             Rounding::TowardPositive => each(|i| values[i].ceil()),
@@ -97,20 +100,19 @@ fn rounded<T: Float>(usual: T, [a, b, c]: [T; 3], mode: FloatMode) -> T {
     if mode.is_usual() {
         return usual;
     }
-    let least =
-        if mode.flushes[usize::from(T::IS_DOUBLE)] { T::min_positive_value() } else { T::zero() };
+    let least = if mode.flushes(T::IS_DOUBLE) { T::min_positive_value() } else { T::zero() };
     let flush = |x: T| if x.abs() < least { T::zero().copysign(x) } else { x };
     let [a, b, c] = [flush(a), flush(b), flush(c)];
     let nearest = a.mul_add(b, c);
-    if mode.rounding == Rounding::NearestEven {
+    if mode.rounding() == Rounding::NearestEven {
         return flush(nearest);
     }
     let overflows = nearest.is_infinite() & a.is_finite() & b.is_finite() & c.is_finite();
     let error = if overflows { -nearest.double() } else { rounding_error(nearest, [a, b, c]) };
     // Only when rounding down do two terms that cancel give a negative zero.
-    let is_downwards = mode.rounding == Rounding::TowardNegative;
+    let is_downwards = mode.rounding() == Rounding::TowardNegative;
     let nearest = if is_downwards { -(-a).mul_add(b, -c) } else { nearest };
-    flush(apply_rounding_mode(nearest, error > 0.0, error < 0.0, mode.rounding))
+    flush(apply_rounding_mode(nearest, error > 0.0, error < 0.0, mode.rounding()))
 }
 
 /// Has the sign of `a * b + c - nearest`, unless a product of doubles underflows. This is the

@@ -9,23 +9,23 @@ use std::marker::PhantomData;
 use zemock_os::HostTime;
 use zemock_xe::isa::{REGISTER_BYTES, Region};
 
-use super::{Op, Operands, Word, channelwise};
+use super::{Form, Op, Operands, Operation, Word, channelwise};
 use crate::registers::*;
 
 channelwise! {
-    Move<T: Word> [] (value: T) -> T { value }
+    Move<T: Word> [] (value: T) -> T { value } => Move;
     /// An immediate for which there was no room among the registers.
-    Constant [bits] () -> u64 { bits }
+    Constant [bits] () -> u64 { bits } => Constant;
     /// Takes a field from each container. `sign` is its top bit if it has a sign, and else zero.
     Extract<C: Word, T: Word> [shift, mask, sign] (container: C) -> T {
         let field = T::of((container >> (shift as usize % C::BITS as usize)).bits()) & T::of(mask);
         (field ^ T::of(sign)).wrapping_sub(&T::of(sign))
-    }
+    } => Extract;
     /// Puts a value into a field of each container. `mask` has the bits of that field.
     Insert<T: Word, C: Word> [shift, mask] (value: T, container: C) -> C {
         let field = C::of(value.bits()) << (shift as usize % C::BITS as usize);
         container & !C::of(mask) | field & C::of(mask)
-    }
+    } => Insert;
 }
 
 /// Where the elements of any region are.
@@ -126,6 +126,8 @@ impl<T> MoveFew<T> {
 }
 
 impl<T: Word> Op for MoveFew<T> {
+    const FORM: Option<Form> = Form::of(Some(Operation::MoveFew), &[], size_of::<T>());
+
     #[inline(always)]
     fn run<const N: usize>(operands: &Operands, _: FloatMode, registers: &mut Registers) {
         let ([count, from, to], source) =

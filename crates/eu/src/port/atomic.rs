@@ -4,7 +4,7 @@ use zemock_exec::{Access as Direction, AccessKind, HostAtomic};
 use zemock_math::{Half, Real, real};
 use zemock_xe::isa::message::AtomicOperation;
 
-use super::mapping::Owner;
+use super::mapping::{Mapping, Owner};
 use super::piece::Piece;
 use super::{Access, Request, Result};
 use crate::ops::Word;
@@ -33,10 +33,13 @@ impl Access<'_> {
     ) -> Result {
         let wide = usize::from(request.message.register_bytes);
         let (mut olds, mut has_changed, mut last_address) = ([0u64; 32], false, 0);
+        // The mapping that the last channel has been allowed to update.
+        let mut allowed: Option<Mapping> = None;
         self.begin_message(AccessKind::AtomicWrite);
         for channel in channels(request.enabled) {
-            let [a, b] = [0, request.stride]
-                .map(|at| registers.get::<T>(request.data + at + channel * wide));
+            let operand = request.data + channel * wide;
+            let (a, b) =
+                (registers.get::<T>(operand), registers.get::<T>(operand + request.stride));
             // Compilers load by an `or` with zero.
             let only_reads = operation == AtomicOperation::Load
                 || operation == AtomicOperation::Or && a.is_zero();
@@ -45,20 +48,27 @@ impl Access<'_> {
                 false => (Direction::Write, AccessKind::AtomicWrite),
             };
             last_address = request.address(channel, registers);
-            let piece =
-                Piece::new(request.message.surface, last_address, direction, size_of::<T>());
             let is_plain = only_reads || operation == AtomicOperation::Store;
-            let Some((host, is_shared)) =
-                self.atomic_place(Piece { kind, channel, ..piece }, is_plain)?
-            else {
-                continue;
+            let known = allowed.and_then(|it| Some((it, it.host(last_address, size_of::<T>())?)));
+            let (mapping, host) = match known.filter(|it| it.1.cast::<T>().is_aligned()) {
+                Some(place) => place,
+                None => {
+                    let surface = request.message.surface;
+                    let piece = Piece::new(surface, last_address, direction, size_of::<T>());
+                    let place = self.atomic_place(Piece { kind, channel, ..piece }, is_plain)?;
+                    let is_reusable = !is_plain && self.port.checks.is_none();
+                    allowed = place.filter(|_| is_reusable).map(|it| it.0);
+                    let Some(place) = place else { continue };
+                    place
+                }
             };
             let (host, next) = (host.cast::<T>(), |old| apply::<T, F>(operation, old, a, b));
             // SAFETY: the place is aligned, and may be written unless the value stays the same.
             let old = unsafe {
-                match is_shared {
-                    true => T::update(host, next),
-                    false => host.replace(next(host.read())),
+                match mapping.owner {
+                    // No other thread of the host can reach that.
+                    Owner::Group => host.replace(next(host.read())),
+                    _ => T::update(host, next),
                 }
             };
             olds[channel] = Word::bits(old);
@@ -77,10 +87,9 @@ impl Access<'_> {
         Ok(())
     }
 
-    /// Where an atomic's element is on the host, and whether other threads of the host can reach it.
+    /// Where an atomic's element is on the host, and in which mapping.
     /// `is_plain` is for a load or a store, which even memory without atomics allows.
-    #[inline(always)]
-    fn atomic_place(&mut self, piece: Piece, is_plain: bool) -> Result<Option<(*mut u8, bool)>> {
+    fn atomic_place(&mut self, piece: Piece, is_plain: bool) -> Result<Option<(Mapping, *mut u8)>> {
         let Piece { address, element, channel, .. } = piece;
         let mapping = self.mapping(piece.surface, address, piece.direction);
         let Some((mapping, host)) = mapping.and_then(|it| Some((it, it.host(address, element)?)))
@@ -102,7 +111,7 @@ impl Access<'_> {
             // SAFETY: there are no data.
             unsafe { self.check(piece, mapping, element, std::ptr::null()) };
         }
-        Ok(Some((host, mapping.owner != Owner::Group)))
+        Ok(Some((mapping, host)))
     }
 }
 

@@ -10,12 +10,6 @@ use crate::plan::{buffer_address, is_near};
 /// How many regions a task keeps before it starts again.
 const MAX_REGIONS: usize = 64;
 
-/// The bits of an address that count. Compilers tag local addresses above these.
-#[inline(always)]
-pub fn address_mask(surface: Surface) -> u64 {
-    if surface == Surface::Local { (1 << 24) - 1 } else { u64::MAX }
-}
-
 /// Some addresses, and the host's bytes behind them. It is valid until the next is looked up.
 #[derive(Clone, Copy)]
 pub struct Mapping {
@@ -154,7 +148,7 @@ impl Access<'_> {
                 let region = self.plan.launch.memory.region(pointer)?;
                 if all.len() == MAX_REGIONS {
                     all.clear();
-                    self.port.transfers.fill_with(|| None);
+                    self.port.transfers.fill_with(|| crate::transfer::Transfer::NONE);
                 }
                 all.push(region);
                 all.len() - 1

@@ -10,20 +10,18 @@ mod checks;
 mod elements;
 mod mapping;
 mod piece;
-mod transfer;
 
 use checks::TaskChecks;
 pub use checks::{GroupChecks, LaunchChecks};
 use mapping::Regions;
-use transfer::Transfer;
 use zemock_exec::Fault;
-use zemock_xe::isa::REGISTER_BYTES;
-use zemock_xe::isa::message::{MemoryMessage, Operation, SharedFunction, Surface};
+use zemock_xe::isa::message::{MemoryMessage, Operation, Surface};
 use zemock_xe::zebin::Buffer;
 
 use crate::code::Send;
 use crate::plan::{Plan, ThreadId, buffer_address};
-use crate::registers::Registers;
+use crate::registers::{Registers, each};
+use crate::transfer::{Keeper, Mapped, Transfer, address_mask};
 
 /// The box keeps the path without a fault cheap.
 pub type Result<T = ()> = std::result::Result<T, Box<Fault>>;
@@ -31,8 +29,8 @@ pub type Result<T = ()> = std::result::Result<T, Box<Fault>>;
 /// What a task keeps from one message to the next.
 pub struct Port {
     regions: Regions,
-    /// By site: its latest, and whose memory that is for.
-    transfers: Vec<Option<(Transfer, Keeper)>>,
+    /// By site: its latest.
+    pub transfers: Vec<Transfer>,
     checks: Option<TaskChecks>,
     /// By site: where it last looked for a change.
     polled: Vec<u64>,
@@ -44,18 +42,10 @@ pub struct Port {
     image: Vec<u8>,
 }
 
-/// Who has the bytes of a mapping.
-#[derive(Clone, Copy)]
-enum Keeper {
-    Task,
-    Group,
-    Thread,
-}
-
 /// The memory that belongs to one thread.
 #[derive(Hash)]
 pub struct OwnMemory {
-    private: Vec<u8>,
+    pub private: Vec<u8>,
     scratch: [Vec<u8>; 2],
 }
 
@@ -75,7 +65,7 @@ impl Port {
         let sites = plan.kernel.code.sites.len();
         Self {
             regions: Regions::new(sites),
-            transfers: (0..sites).map(|_| None).collect(),
+            transfers: (0..sites).map(|_| Transfer::NONE).collect(),
             checks: checks.map(|launch| TaskChecks::new(launch.clone(), sites)),
             polled: vec![0; sites],
             polls: 0,
@@ -93,9 +83,9 @@ impl Port {
         own: &mut OwnMemory,
         registers: &mut Registers,
     ) -> bool {
-        let Some((transfer, keeper)) = &mut self.transfers[site] else { return false };
+        let transfer = &mut self.transfers[site];
         // Each group's, and each thread's, has the same size.
-        match keeper {
+        match transfer.keeper {
             Keeper::Task => {}
             Keeper::Group => transfer.host = local.as_mut_ptr(),
             Keeper::Thread => transfer.host = own.private.as_mut_ptr(),
@@ -105,9 +95,9 @@ impl Port {
 
     /// A loop with a fence in it may be waiting for a plain load to change.
     #[inline(always)]
-    pub fn fence(&mut self, function: SharedFunction) {
+    pub fn fence(&mut self, is_within_group: bool) {
         // A group's threads all run on one of the host's.
-        if function != SharedFunction::Local {
+        if !is_within_group {
             std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
         }
         self.polls += 1;
@@ -159,8 +149,7 @@ impl Request {
             4 => registers.get::<u32>(self.addresses + 4 * channel).into(),
             _ => registers.get(self.addresses + 8 * channel),
         };
-        address.wrapping_add_signed(self.message.offset.into())
-            & mapping::address_mask(self.message.surface)
+        address.wrapping_add_signed(self.message.offset.into()) & address_mask(self.message.surface)
     }
 
     fn access(&self) -> zemock_exec::Access {
@@ -181,8 +170,7 @@ impl Access<'_> {
         };
         // A prefetch reaches nothing, and so never faults.
         let Some(data) = data.filter(|_| enabled != 0) else { return Ok(()) };
-        let stride = (usize::from(send.channels.max(16)) * usize::from(message.register_bytes))
-            .max(REGISTER_BYTES);
+        let stride = send.component_stride(message);
         let request = Request { message, enabled, addresses: send.addresses, data, stride };
         if let Operation::Atomic(operation) = message.operation {
             return self.atomic(operation, &request, registers);
@@ -196,8 +184,14 @@ impl Access<'_> {
             .mapping(message.surface, first, request.access())
             .filter(|_| self.port.checks.is_none());
         let transfer = mapping.and_then(|it| {
-            Some((Transfer::new(self.plan.kernel.isa, send, &request, it)?, it.start))
+            let mapped = Mapped { start: it.start, size: it.size, host: it.host };
+            Some((Transfer::new(self.plan.kernel.isa, send, message, data, mapped)?, it.start))
         });
+        // A load may replace its addresses, so they are sampled first.
+        if transfer.is_some() && enabled as u16 == u16::MAX && self.plan.kernel.tier.is_awaited() {
+            send.spacings
+                .add(message, &each::<_, 16>(|channel| request.address(channel, registers)));
+        }
         let Some((transfer, start)) = transfer.filter(|it| it.0.run(registers)) else {
             return self.in_pieces(&request, registers);
         };
@@ -208,7 +202,7 @@ impl Access<'_> {
             Surface::Flat if start == buffer_address(Buffer::Private) => Keeper::Thread,
             _ => Keeper::Task,
         };
-        self.port.transfers[send.site] = Some((transfer, keeper));
+        self.port.transfers[send.site] = transfer.kept_by(keeper);
         Ok(())
     }
 

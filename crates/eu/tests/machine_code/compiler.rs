@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use zemock_eu::MachineKernel;
-use zemock_exec::{Isa, Kernel};
+use zemock_exec::{CompileOptions, Kernel, Tiering};
 use zemock_testkit::{Cache, Log, oneapi, or_skip};
 use zemock_xe::{Architecture, IpVersion, Unpacked, zebin};
 
@@ -87,18 +87,16 @@ impl Module {
         Ok(Self { program, base: variables.start().0 })
     }
 
-    pub fn kernel_for(&self, isa: Isa, name: &str) -> Result<Arc<dyn Kernel>, String> {
+    pub fn kernel_for(&self, tiering: Tiering, name: &str) -> Result<Arc<dyn Kernel>, String> {
         let loaded = self.program.kernel(name, self.base).ok_or("no such kernel")?;
-        let kernel = MachineKernel::new(&loaded.map_err(|why| why.to_string())?, isa);
+        let options = CompileOptions { tiering, ..CompileOptions::default() };
+        let kernel = MachineKernel::new(&loaded.map_err(|why| why.to_string())?, options);
         Ok(Arc::new(kernel.map_err(|why| why.to_string())?))
     }
-
-    pub fn kernel(&self, name: &str) -> Result<Arc<dyn Kernel>, String> {
-        self.kernel_for(Isa::best(None), name)
-    }
 }
 
-/// Those of the host, from the baseline up.
-pub fn instruction_sets() -> impl Iterator<Item = Isa> {
-    [Isa::Baseline, Isa::Avx2, Isa::Avx512].into_iter().filter(|&isa| isa <= Isa::best(None))
-}
+/// The interpreter and native code, with each instruction set. A host that lacks one uses what it has.
+pub const TIERINGS: [Tiering; 5] = {
+    use Tiering::*;
+    [Reference, InterpreterAvx2, Interpreter, AlwaysNativeAvx2, AlwaysNative]
+};

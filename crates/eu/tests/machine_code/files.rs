@@ -54,8 +54,12 @@ fn kernels_give_the_results_that_their_files_state() {
                 };
                 let case = Vec::from_iter(case.into_iter().map(loosen));
                 let case = Vec::from_iter(case.iter().map(String::as_str));
-                let failure = check(|name| module.kernel(name), device.clone(), &case).err();
-                failures.extend(failure.map(|why| format!("{} {options}: {why}", case[0])));
+                for tiering in TIERINGS {
+                    let kernel = |name: &str| module.kernel_for(tiering, name);
+                    let failure = check(kernel, device.clone(), &case).err();
+                    let place = format!("{} {options} {tiering:?}", case[0]);
+                    failures.extend(failure.map(|why| format!("{place}: {why}")));
+                }
                 count += 1;
             }
         }

@@ -8,6 +8,7 @@ mod lines;
 mod mutation;
 mod operations;
 mod random;
+mod tiers;
 
 // The executor's own tests have these, and use more of them.
 #[allow(dead_code)]

@@ -1,7 +1,7 @@
 //! Damaged binaries are refused, or run and perhaps fault. They never panic or touch the host.
 
 use bytes::Bytes;
-use zemock_exec::{Argument, Parameter};
+use zemock_exec::{Argument, Parameter, Tiering};
 use zemock_xe::{Architecture, isa};
 
 use crate::compiler::*;
@@ -21,11 +21,11 @@ kernel void mixed(global float *data, local int *shared, int n, double scale) {
 }";
 
 /// Returns whether a kernel got as far as running.
-fn exercise(bytes: &Bytes, is_observed: bool) -> bool {
+fn exercise(bytes: &Bytes, is_observed: bool, tiering: Tiering) -> bool {
     let _ = zemock_xe::unpack(bytes, CARD);
     let mut device = Device::default();
     let Ok(module) = Module::load(bytes, &mut device) else { return false };
-    let Ok(kernel) = module.kernel("mixed") else { return false };
+    let Ok(kernel) = module.kernel_for(tiering, "mixed") else { return false };
     let buffer = device.allocate(&[1; 4096]);
     let arguments = kernel.signature().parameters.iter().map(|parameter| match *parameter {
         Parameter::Value { size } => Argument::Bytes(vec![5; size as usize].into()),
@@ -63,7 +63,8 @@ fn mutated_binaries_do_no_harm() {
                     random.pick(&[flipped, flipped, flipped, flipped.wrapping_mul(77), 0xff, b'9']);
             }
             bytes.truncate(if round % 50 == 1 { random.below(bytes.len()) } else { usize::MAX });
-            ran += usize::from(exercise(&bytes.into(), round % 4 < 2));
+            let tiering = TIERINGS[round % TIERINGS.len()];
+            ran += usize::from(exercise(&bytes.into(), round % 4 < 2, tiering));
         }
     }
     assert!(ran > 300, "only {ran} kernels got as far as running");

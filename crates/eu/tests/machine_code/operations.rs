@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use zemock_exec::{Isa, Kernel};
+use zemock_exec::{Kernel, Tiering};
 use zemock_math::{Half, Real};
 
 use crate::compiler::*;
@@ -198,11 +198,12 @@ fn compare(
     let mut differences = Vec::new();
     for (index, operations) in operations.chunks(PER_KERNEL).enumerate() {
         let name = format!("k{index}");
-        let on = |isa| results(machine_code.kernel_for(isa, &name).expect("the kernel loads"));
+        let on =
+            |tiering| results(machine_code.kernel_for(tiering, &name).expect("the kernel loads"));
         let (expected, actual) =
-            (results(spirv.kernel(&name).expect("the kernel builds")), on(Isa::best(None)));
-        // Every instruction set of the host must give the same.
-        let others = instruction_sets().map(|isa| (on(isa), &actual, true));
+            (results(spirv.kernel(&name).expect("the kernel builds")), on(Tiering::Adaptive));
+        // Every tier must give the same.
+        let others = TIERINGS.into_iter().map(|tiering| (on(tiering), &actual, true));
         for (actual, expected, is_exact) in others.chain([(actual.clone(), &expected, false)]) {
             for (row, Operation { expression, result, ulps }) in operations.iter().enumerate() {
                 let [actual, expected] =

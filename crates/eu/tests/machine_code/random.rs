@@ -49,11 +49,11 @@ fn random_kernels_agree_with_their_spirv() {
         for (index, source) in indexes.zip(&sources) {
             let name = format!("k{index}");
             let expected = results(spirv.kernel(&name).unwrap());
-            for isa in instruction_sets() {
-                let actual = results(machine_code.kernel_for(isa, &name).unwrap());
+            for tiering in TIERINGS {
+                let actual = results(machine_code.kernel_for(tiering, &name).unwrap());
                 assert!(
                     actual == expected,
-                    "{:?} with {options} on {isa:?}: {:?}\n{source}",
+                    "{:?} with {options} on {tiering:?}: {:?}\n{source}",
                     binary.path,
                     actual.err()
                 );

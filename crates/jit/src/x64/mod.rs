@@ -1,16 +1,18 @@
 //! The back end for x86-64, with AVX2 or with AVX-512.
 //!
 //! There are three stages: `lower` selects instructions on virtual registers, `regalloc` gives
-//! those their locations, and `assemble` encodes the result. Lowering works on all the lanes of a
+//! those their locations, and `encoder` encodes the result. Lowering works on all the lanes of a
 //! value at once, and is the same for both instruction sets. `simd` has all that tells them apart.
 //! Values for the whole chunk, and the set of active lanes, are in general registers.
 
 mod assemble;
 mod buffer;
+mod encoder;
 mod fold_loads;
 mod lower;
 mod operands;
 mod regalloc;
+pub mod routine;
 mod simd;
 mod x86;
 

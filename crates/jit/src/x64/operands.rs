@@ -10,6 +10,8 @@ pub const STORAGE: Reg = Reg::general(3);
 /// Points at the header of the chunk that runs.
 pub const FRAME: Reg = Reg::general(5);
 pub const FUEL: Reg = Reg::general(15);
+/// The general registers that the System V convention has a function keep.
+pub const CALLEE_SAVED: [u32; 6] = [3, 5, 12, 13, 14, 15];
 
 /// A field of the state.
 macro_rules! state {

@@ -221,13 +221,18 @@ impl Opcode {
     pub fn commutes(self) -> bool {
         let floats = [VFADD, VFMUL].into_iter().flat_map(|op| [op, op.float(W64)]);
         floats
-            .chain([VAND, VOR, VXOR, VMUL, VFMADD, VFMSUB, vadd(W32), vadd(W64)])
+            .chain([VAND, VOR, VXOR, VMUL, VFMADD, VFMSUB, VFNMADD, vadd(W32), vadd(W64)])
             .any(|op| op.code == self.code)
     }
 
     /// On the low 128 bits of vectors.
     pub const fn short(self) -> Self {
         Self { length: 0, ..self }
+    }
+
+    /// On the low 256 bits.
+    pub const fn medium(self) -> Self {
+        Self { length: 1, ..self }
     }
 
     const fn digit(self, digit: u8) -> Self {
@@ -288,6 +293,7 @@ pub const LZCNT: Opcode = legacy(0xf3_0f_bd, Sets);
 pub const TZCNT: Opcode = legacy(0xf3_0f_bc, Sets);
 pub const SET: Opcode = legacy(0x0f_90, SetsRm).of(W8);
 pub const CMOV: Opcode = legacy(0x0f_40, Updates);
+pub const PREFETCH: Opcode = legacy(0x0f_18, Hidden).digit(1).of(W32);
 pub const PREFETCH_TO_WRITE: Opcode = legacy(0x0f_0d, Hidden).digit(1).of(W32);
 pub const JMP: Opcode = legacy(0xff, Hidden).digit(4).of(W32);
 pub const PUSH: Opcode = JMP.digit(6);
@@ -363,6 +369,7 @@ pub const VFRESIZE: Opcode = either(0x0f_5a);
 /// The operand in `reg` is the addend.
 pub const VFMADD: Opcode = either(0x66_38_b8).effect(Updates);
 pub const VFMSUB: Opcode = either(0x66_38_ba).effect(Updates);
+pub const VFNMADD: Opcode = either(0x66_38_bc).effect(Updates);
 pub const VINT_TO_FLOAT: Opcode = either(0x0f_5b);
 pub const VINT_TO_DOUBLE: Opcode = either(0xf3_0f_e6);
 pub const VFLOAT_TO_INT: Opcode = either(0xf3_0f_5b);

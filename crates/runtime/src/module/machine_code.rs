@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use zemock_eu::MachineKernel;
-use zemock_exec::{Address, Isa, Region};
+use zemock_exec::{Address, Region};
 use zemock_spirv::{Bytes, Declarations, Needs};
 use zemock_xe::Architecture;
 use zemock_xe::zebin::{self, Buffer, Interface, ParameterKind};
@@ -79,7 +79,8 @@ impl MachineCode {
 
     pub fn translate(&self, loaded: &zebin::Kernel, options: &Options) -> Result<Translated> {
         let name = &loaded.interface.name;
-        if let Some(dump) = options.dumps.as_ref().and_then(|dumps| dumps.for_kernel(name)) {
+        let options = options.for_kernel(name);
+        if let Some(dump) = &options.dump {
             for (code, file) in loaded.code.iter().zip(["kernel.asm", "functions.asm"]) {
                 dump.write(
                     file,
@@ -87,7 +88,7 @@ impl MachineCode {
                 );
             }
         }
-        let kernel = MachineKernel::new(loaded, Isa::best(options.instruction_limit));
+        let kernel = MachineKernel::new(loaded, options);
         let kernel = Arc::new(kernel.map_err(|why| error!(BuildFailure, "kernel {name}: {why}"))?);
         let translated = Translated { kernel, interface: Arc::new(loaded.interface.clone()) };
         Ok(self.kernels.lock().entry(name.clone()).or_insert(translated).clone())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use zemock_exec::{Address, CompileOptions, CompiledKernel, Kernel, Region, Signature, Tiering};
+use zemock_exec::{Address, CompiledKernel, Kernel, Region, Signature};
 use zemock_spirv::{BuildError, GlobalMemory, KernelError, Needs, Source, Symbols, Target};
 
 use super::Input;
@@ -85,11 +85,7 @@ impl Program {
         }
         let (signature, function) = self.spirv.lower(name)?;
         let needs = Needs::of(&signature, &function);
-        let options = CompileOptions {
-            tiering: if options.interpret_only { Tiering::Interpreter } else { Tiering::Adaptive },
-            limit: options.instruction_limit,
-            dump: options.dumps.as_ref().and_then(|dumps| dumps.for_kernel(name)),
-        };
+        let options = options.for_kernel(name);
         let kernel = CompiledKernel::new(signature, function, options).map_err(BuildError::from)?;
         let compiled = Compiled { kernel: Arc::new(kernel), needs };
         Ok(self.kernels.lock().entry(name.to_owned()).or_insert(compiled).clone())

@@ -31,7 +31,10 @@ coded! {
 pub enum Message {
     Memory(MemoryMessage),
     Block(BlockMessage),
-    Fence,
+    Fence {
+        /// Whether it orders accesses only for the threads of the work-group.
+        is_within_group: bool,
+    },
     /// The thread arrives at a barrier. It waits for the others with `sync.bar`.
     Barrier,
     EndOfThread,
@@ -121,6 +124,7 @@ const GATEWAY_OPERATION: Field = bits![0:3];
 const VNNI: Field = bits![7:1];
 const ADDRESS_SIZE: Field = bits![7:2];
 const DATA_SIZE: Field = bits![9:3];
+const SCOPE: Field = bits![9:3];
 const VECTOR_SIZE: Field = bits![12:3];
 const COMPONENT_MASK: Field = bits![12:4];
 const TRANSPOSE: Field = bits![15:1];
@@ -151,7 +155,7 @@ impl Message {
                 _ => Err("an unknown operation"),
             },
             Global | LowBandwidthGlobal | Local | Typed if fields.get(OPERATION) == 0x1f => {
-                Ok(Self::Fence)
+                Ok(Self::Fence { is_within_group: function == Local || fields.get(SCOPE) == 0 })
             }
             Global | LowBandwidthGlobal | Local => fields.untyped(function == Local),
             Sampler | Typed => Err("an access to an image"),

@@ -22,7 +22,7 @@ impl Lowering<'_> {
             Func::Convert(from, to) => {
                 return self.convert(args[0], (from, width), (to, inst.width)).map(Value::Vector);
             }
-            Func::ToBFloat => return Some(Value::Vector(self.round_to_bfloat(args[0]))),
+            Func::ToBFloat => return Some(Value::Vector(self.out.round_to_bfloat(args[0]))),
             Func::Std(Std::sin | Std::cos | Std::sincos) | Func::Stored(Std::sincos) => {
                 return (width >= W32).then(|| Value::Vector(self.sine(inst, func, args[0])));
             }
@@ -149,17 +149,6 @@ impl Lowering<'_> {
         self.out.select(W32, is_inexact, odd, rounded)
     }
 
-    fn round_to_bfloat(&mut self, value: Vector) -> Vector {
-        let high = self.out.shift_by(VSHR, W32, value, 16);
-        let is_odd = self.out.with_constant(VAND, W32, high, 1);
-        let nudged = self.out.with_constant(vadd(W32), W32, value, 0x7fff);
-        let nudged = self.out.binary(vadd(W32), nudged, is_odd);
-        let rounded = self.out.shift_by(VSHR, W32, nudged, 16);
-        let quiet = self.out.with_constant(VOR, W32, high, 0x40);
-        let is_nan = self.out.compare_floats(W32, predicate::UNORDERED, [value; 2]);
-        self.out.select(W32, is_nan, quiet, rounded)
-    }
-
     fn convert(
         &mut self,
         value: Vector,
@@ -185,30 +174,11 @@ impl Lowering<'_> {
                 self.convert(double, (Float, W64), to)?
             }
             ((Float, width), (number, result)) => {
-                self.saturate(value, width, number == Signed, result)
+                self.out.saturate(value, width, number == Signed, result)
             }
             ((number, width), (_, result)) => {
                 self.out.integer_to_float(number == Signed, width, result, value)
             }
         })
-    }
-
-    /// To integers that are no wider than the floats.
-    fn saturate(&mut self, value: Vector, width: Width, is_signed: bool, result: Width) -> Vector {
-        let (zero, largest) = (self.out.splat(width, 0), result.mask() >> u32::from(is_signed));
-        let predicate = if is_signed { predicate::ORDERED } else { predicate::ORDERED_GREATER };
-        let is_kept = self.out.compare_floats(width, predicate, [value, zero]);
-        let value = self.out.select(width, is_kept, value, zero);
-        if result < width {
-            let value = self.out.with_real(VFMIN, W64, value, largest as f64);
-            let value = self.out.with_real(VFMAX, W64, value, i32::MIN.into());
-            return self.out.double_to_word(value);
-        }
-        let whole = self.out.float_to_integer(is_signed, width, value);
-        let (limit, largest) =
-            (self.out.real(width, largest as f64 + 1.0), self.out.splat(width, largest));
-        let is_over =
-            self.out.compare_floats(width, predicate::ORDERED_GREATER_OR_EQUAL, [value, limit]);
-        self.out.select(width, is_over, largest, whole)
     }
 }

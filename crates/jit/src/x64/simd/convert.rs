@@ -199,4 +199,39 @@ impl CodeBuffer {
         let rest = self.binary(VAND, rest, is_large);
         self.binary(VOR, small, rest)
     }
+
+    pub fn round_to_bfloat(&mut self, value: Vector) -> Vector {
+        let high = self.shift_by(VSHR, W32, value, 16);
+        let is_odd = self.with_constant(VAND, W32, high, 1);
+        let nudged = self.with_constant(vadd(W32), W32, value, 0x7fff);
+        let nudged = self.binary(vadd(W32), nudged, is_odd);
+        let rounded = self.shift_by(VSHR, W32, nudged, 16);
+        let quiet = self.with_constant(VOR, W32, high, 0x40);
+        let is_nan = self.compare_floats(W32, predicate::UNORDERED, [value; 2]);
+        self.select(W32, is_nan, quiet, rounded)
+    }
+
+    /// To integers that are no wider than the floats. NaN becomes zero.
+    pub fn saturate(
+        &mut self,
+        value: Vector,
+        width: Width,
+        is_signed: bool,
+        result: Width,
+    ) -> Vector {
+        let (zero, largest) = (self.splat(width, 0), result.mask() >> u32::from(is_signed));
+        let predicate = if is_signed { predicate::ORDERED } else { predicate::ORDERED_GREATER };
+        let is_kept = self.compare_floats(width, predicate, [value, zero]);
+        let value = self.select(width, is_kept, value, zero);
+        if result < width {
+            let value = self.with_real(VFMIN, W64, value, largest as f64);
+            let value = self.with_real(VFMAX, W64, value, i32::MIN.into());
+            return self.double_to_word(value);
+        }
+        let whole = self.float_to_integer(is_signed, width, value);
+        let (limit, largest) = (self.real(width, largest as f64 + 1.0), self.splat(width, largest));
+        let is_over =
+            self.compare_floats(width, predicate::ORDERED_GREATER_OR_EQUAL, [value, limit]);
+        self.select(width, is_over, largest, whole)
+    }
 }

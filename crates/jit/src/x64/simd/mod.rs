@@ -140,7 +140,7 @@ impl CodeBuffer {
         self.binary(op.of(width), left, right)
     }
 
-    /// `VFMADD` or `VFMSUB`.
+    /// `VFMADD`, `VFMSUB` or `VFNMADD`.
     pub fn fused(&mut self, op: Opcode, width: Width, args: [Vector; 3]) -> Vector {
         self.by_part(args, |this, [x, y, addend]| {
             let (x, y) = if matches!(x, Rm::Mem(_)) { (y, x) } else { (x, y) };

@@ -4,22 +4,34 @@ use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::marker::PhantomData;
 
 use zemock_exec::Isa;
-use zemock_xe::isa::message::{Operation, Shape};
+use zemock_xe::isa::message::{MemoryMessage, Operation, Shape, Surface};
 
-use super::Request;
-use super::mapping::{Mapping, address_mask};
 use crate::code::Send;
 use crate::ops::Word;
 use crate::registers::{Enable, Registers, channels, each};
 use crate::vectorised::{Handler, Vectorised, those};
 
 /// How far ahead of neighbouring elements the next threads' are fetched into the cache.
-const PREFETCH_BYTES: usize = 1024;
+pub const PREFETCH_BYTES: usize = 1024;
+
+/// The bits of an address that count. Compilers tag local addresses above these.
+#[inline(always)]
+pub fn address_mask(surface: Surface) -> u64 {
+    if surface == Surface::Local { (1 << 24) - 1 } else { u64::MAX }
+}
+
+/// Some addresses, and the host's bytes behind them.
+pub struct Mapped {
+    pub start: u64,
+    pub size: u64,
+    pub host: *mut u8,
+}
 
 /// A message and the mapping that it is expected to reach, with all that can be settled before it is
 /// sent. It is valid as long as that mapping is.
 pub struct Transfer {
-    handler: Handler<Self, bool>,
+    /// None until a site has reached a mapping.
+    handler: Option<Handler<Self, bool>>,
     enable: Enable,
     addresses: usize,
     data: usize,
@@ -28,51 +40,97 @@ pub struct Transfer {
     components: u8,
     offset: i64,
     mask: u64,
-    start: u64,
-    /// The number of offsets at which a channel's elements fit.
-    limit: u64,
+    pub start: u64,
+    /// The number of offsets at which a channel's elements fit. Then those for 16 channels that start
+    /// an element apart, and for 16 whose elements follow each other.
+    pub limit: u64,
+    pub dense_limit: u64,
+    pub records_limit: u64,
     pub host: *mut u8,
+    pub keeper: Keeper,
+}
+
+/// Who has the bytes of a mapping.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Keeper {
+    Task,
+    Group,
+    Thread,
 }
 
 // SAFETY: the host's bytes are only ever reached through the raw pointer, from any thread.
 unsafe impl std::marker::Send for Transfer {}
 
 impl Transfer {
-    /// None for sizes of elements that are rare.
-    pub(super) fn new(isa: Isa, send: &Send, request: &Request, mapping: Mapping) -> Option<Self> {
-        let message = request.message;
+    /// It reaches nothing.
+    pub const NONE: Self = Self {
+        handler: None,
+        enable: Enable::ALL,
+        addresses: 0,
+        data: 0,
+        stride: 0,
+        components: 0,
+        offset: 0,
+        mask: 0,
+        start: 0,
+        limit: 0,
+        dense_limit: 0,
+        records_limit: 0,
+        host: std::ptr::null_mut(),
+        keeper: Keeper::Task,
+    };
+
+    /// `data` is where the message's elements are in the registers. None for sizes that are rare.
+    pub fn new(
+        isa: Isa,
+        send: &Send,
+        message: MemoryMessage,
+        data: usize,
+        mapping: Mapped,
+    ) -> Option<Self> {
+        let limit = |bytes: usize| (mapping.size + 1).saturating_sub(bytes.max(1) as u64);
         let size = usize::from(message.memory_bytes);
         let (components, stride, bytes) = match message.shape {
             Shape::Transposed(count) => (1, size * usize::from(count), size * usize::from(count)),
-            Shape::Components(set) => {
-                (set, request.stride, size * (u8::BITS - set.leading_zeros()) as usize)
-            }
+            Shape::Components(set) => (
+                set,
+                send.component_stride(message),
+                size * (u8::BITS - set.leading_zeros()) as usize,
+            ),
         };
         let handler = match (message.address_bytes, message.operation == Operation::Load) {
-            (4, true) => handler::<u32, true>(isa, send.channels, request),
-            (4, false) => handler::<u32, false>(isa, send.channels, request),
-            (_, true) => handler::<u64, true>(isa, send.channels, request),
-            (_, false) => handler::<u64, false>(isa, send.channels, request),
+            (4, true) => handler::<u32, true>(isa, send.channels, message),
+            (4, false) => handler::<u32, false>(isa, send.channels, message),
+            (_, true) => handler::<u64, true>(isa, send.channels, message),
+            (_, false) => handler::<u64, false>(isa, send.channels, message),
         };
         Some(Self {
-            handler: handler?,
+            handler: Some(handler?),
             enable: send.enable,
-            addresses: request.addresses,
-            data: request.data,
+            addresses: send.addresses,
+            data,
             stride,
             components,
             offset: message.offset.into(),
             mask: address_mask(message.surface),
             start: mapping.start,
-            limit: mapping.limit(bytes as u64),
+            limit: limit(bytes),
+            dense_limit: limit(bytes + 15 * size),
+            records_limit: limit(16 * bytes),
             host: mapping.host,
+            keeper: Keeper::Task,
         })
+    }
+
+    pub fn kept_by(self, keeper: Keeper) -> Self {
+        Self { keeper, ..self }
     }
 
     /// Returns whether the mapping holds all that the message reaches. If not, nothing has been moved.
     #[inline(always)]
     pub fn run(&self, registers: &mut Registers) -> bool {
-        self.handler.call(self, registers)
+        self.handler.as_ref().is_some_and(|handler| handler.call(self, registers))
     }
 
     #[inline(always)]
@@ -84,9 +142,8 @@ impl Transfer {
 fn handler<A: Word, const LOADS: bool>(
     isa: Isa,
     channels: u8,
-    request: &Request,
+    message: MemoryMessage,
 ) -> Option<Handler<Transfer, bool>> {
-    let message = request.message;
     Some(match (message.shape, message.memory_bytes, message.register_bytes) {
         (Shape::Transposed(_), ..) => Handler::of::<Transposed<A, LOADS>>(isa, 1),
         (_, 4, 4) => Handler::of::<ByChannel<A, u32, u32, LOADS>>(isa, channels),
