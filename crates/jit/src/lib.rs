@@ -24,6 +24,7 @@ mod widening;
 mod x64;
 
 use zemock_ir::analysis::{Geometry, LaneMode, Loops};
+use zemock_ir::chunk::Chunk;
 use zemock_ir::vcode::VCode;
 use zemock_ir::{Dump, Function, passes};
 
@@ -59,7 +60,9 @@ impl Backend {
     ) -> Option<(VCode, NativeCode)> {
         let Geometry { sub_group_size, row_size_factor, .. } = variant.geometry;
         let has_whole_rows = mode == LaneMode::Rows && row_size_factor >= sub_group_size;
-        let expand = || passes::expand_matrices(function, loops, sub_group_size);
+        // Eight sums under way hide the latency of a multiply-add, and still leave registers.
+        let rows_at_once = 8 * self.0.vector_bytes() / size_of::<Chunk<f32>>();
+        let expand = || passes::expand_matrices(function, loops, sub_group_size, rows_at_once);
         let expanded = (has_whole_rows && !variant.is_observed).then(expand).flatten();
         let forms =
             expanded.iter().map(|(function, loops)| (function, loops)).chain([(function, loops)]);

@@ -42,11 +42,13 @@ pub fn optimise(
 }
 
 /// A copy of an optimised function with its matrix instructions expanded, for launches whose rows are
-/// whole sub-groups of this size. None if it has none, or some that cannot be expanded.
+/// whole sub-groups of this size. None if it has none, or some that cannot be expanded. A product
+/// sums `rows_at_once` side by side.
 pub fn expand_matrices(
     f: &Function,
     loops: &Loops,
     sub_group_size: u32,
+    rows_at_once: usize,
 ) -> Option<(Function, Loops)> {
     if !matrices::is_expandable(f, &loops.order, sub_group_size as usize) {
         return None;
@@ -67,9 +69,11 @@ pub fn expand_matrices(
         (f, blocks) = (unrolled, order);
     }
     let mut manager = PassManager::new(&mut f, None);
-    matrices::expand(manager.f, &blocks, sub_group_size as usize);
+    matrices::expand(manager.f, &blocks, sub_group_size as usize, rows_at_once);
     manager.after("expand-matrices");
     let loops = manager.simplify().and_then(|()| manager.latches()).ok()?;
+    matrices::convert_at_loads(manager.f, &loops.order);
+    manager.after("convert-at-loads");
     Some((f, loops))
 }
 

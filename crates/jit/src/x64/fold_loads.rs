@@ -1,11 +1,27 @@
 //! Lets an instruction read its operand from memory, where a load would only pass it on. That
 //! saves an instruction and a register.
 
+use zemock_ir::ops::Width::{self, W32, W64};
+
 use super::buffer::{CodeBuffer, Item, Use};
-use super::x86::{Effect, Inst, Mem, Reg, RegClass, Rm};
+use super::x86::*;
+use crate::code::InstructionSet;
 
 /// How many instructions after a load its use may come.
 const MAX_DISTANCE: usize = 32;
+
+#[derive(Clone, Copy)]
+enum Load {
+    Whole,
+    /// One element of this width, in all lanes.
+    Broadcast(Width),
+}
+
+fn kind_of(load: Inst, isa: InstructionSet) -> Option<Load> {
+    let broadcast = [W32, W64].into_iter().find(|&width| load.op == vbroadcast(width).of(width));
+    let broadcast = broadcast.filter(|_| isa == InstructionSet::Avx512 && load.mask.is_none());
+    load.as_copy().map(|_| Load::Whole).or(broadcast.map(Load::Broadcast))
+}
 
 pub fn fold_loads(buffer: &mut CodeBuffer) {
     let mut uses = vec![0u32; buffer.classes.len()];
@@ -17,11 +33,12 @@ pub fn fold_loads(buffer: &mut CodeBuffer) {
     let mut is_folded = vec![false; buffer.items.len()];
     for (index, is_folded) in is_folded.iter_mut().enumerate() {
         if let Item::Inst(load) = buffer.items[index]
-            && let Some((value, Rm::Mem(place))) = load.as_copy()
+            && let (Some(value), Rm::Mem(place)) = (load.reg, load.rm)
+            && let Some(kind) = kind_of(load, buffer.isa)
             && value.class == RegClass::Vector
             && value.virtual_index().is_some_and(|index| uses[index] == 2)
         {
-            *is_folded = fold(value, place, &mut buffer.items[index + 1..]).is_some();
+            *is_folded = fold(value, (place, kind), &mut buffer.items[index + 1..]).is_some();
         }
     }
     let mut is_folded = is_folded.into_iter();
@@ -29,14 +46,25 @@ pub fn fold_loads(buffer: &mut CodeBuffer) {
 }
 
 /// Replaces the one use of `value` by `place`, if it comes before anything that may change what is there.
-fn fold(value: Reg, place: Mem, items: &mut [Item]) -> Option<()> {
+fn fold(value: Reg, (place, kind): (Mem, Load), items: &mut [Item]) -> Option<()> {
     let address = [place.base, place.index].map(|part| part.and_then(Reg::virtual_index));
     for item in
         items.iter_mut().filter(|item| !matches!(item, Item::Annotation(_))).take(MAX_DISTANCE)
     {
         let Item::Inst(inst) = item else { return None };
         if let Some(folded) = with_operand(*inst, value, place) {
-            *inst = folded;
+            *inst = match kind {
+                Load::Whole => folded,
+                Load::Broadcast(width) => {
+                    let takers = [
+                        VFMADD.of(width),
+                        VFMSUB.of(width),
+                        VFMUL.float(width),
+                        VFADD.float(width),
+                    ];
+                    takers.contains(&inst.op).then_some(Inst { broadcasts: true, ..folded })?
+                }
+            };
             return Some(());
         }
         let mut is_in_the_way = inst.op.effect == Effect::Hidden

@@ -14,6 +14,7 @@ mod operands;
 mod regalloc;
 pub mod routine;
 mod simd;
+mod splitting;
 mod x86;
 
 use zemock_ir::chunk::LANES;
@@ -38,7 +39,11 @@ pub fn compile(request: Request) -> Option<Assembled> {
     }
     buffer.remove_dead();
     fold_loads::fold_loads(&mut buffer);
-    let allocation = regalloc::allocate(&buffer, zeroed.end, request.inputs.end);
+    let allocate = |buffer: &_| regalloc::allocate(buffer, zeroed.end, request.inputs.end);
+    let mut allocation = allocate(&buffer);
+    if splitting::split_spills(&mut buffer, &allocation) {
+        allocation = allocate(&buffer);
+    }
     let frames = Frames {
         first_header: allocation.shared_end.next_multiple_of(CACHE_LINE),
         // An odd number of lines spreads the frames over all sets of the cache.

@@ -257,7 +257,17 @@ impl Opcode {
 
     pub fn only(self, rm: impl Into<Rm>) -> Inst {
         let rm = rm.into();
-        Inst { op: self, reg: None, second: None, rm, mask: None, zeroing: false, immediate: 0 }
+        let (zeroing, broadcasts) = (false, false);
+        Inst {
+            op: self,
+            reg: None,
+            second: None,
+            rm,
+            mask: None,
+            zeroing,
+            broadcasts,
+            immediate: 0,
+        }
     }
 }
 
@@ -496,6 +506,8 @@ pub struct Inst {
     pub rm: Rm,
     pub mask: Option<Reg>,
     pub zeroing: bool,
+    /// With AVX-512: whether the operand in memory is one element, for all lanes.
+    pub broadcasts: bool,
     pub immediate: i32,
 }
 
@@ -575,7 +587,7 @@ impl Inst {
                 let high = !second.or(vector_index).unwrap_or(0) >> 4 & 1;
                 let masking = u8::from(self.zeroing) << 7 | number(self.mask).unwrap_or(0);
                 out.extend([0x62, !rxb << 5 | !reg & 16 | map, sources | 4]);
-                out.push(masking | op.length << 5 | high << 3);
+                out.push(masking | op.length << 5 | u8::from(self.broadcasts) << 4 | high << 3);
             }
         }
         out.push(byte);

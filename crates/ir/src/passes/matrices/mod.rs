@@ -6,9 +6,12 @@
 //! Only `--check` tells what becomes of a kernel that breaks that rule, so it runs them as they are.
 
 mod block;
+mod conversions;
 mod product;
 
 use std::mem::take;
+
+pub use conversions::convert_at_loads;
 
 use crate::align::Align;
 use crate::function::{Block, Function, Value};
@@ -25,6 +28,7 @@ struct Expander<'a> {
     f: &'a mut Function,
     /// The work-items of a sub-group.
     size: usize,
+    rows_at_once: usize,
 }
 
 /// Whether there are products or block accesses of a sub-group, and all the products can be expanded.
@@ -59,8 +63,8 @@ pub fn indexes_private_memory(f: &Function, blocks: &[Block]) -> bool {
 }
 
 /// The rows of a launch must be whole sub-groups.
-pub fn expand(f: &mut Function, blocks: &[Block], sub_group_size: usize) {
-    let mut this = Expander { f, size: sub_group_size };
+pub fn expand(f: &mut Function, blocks: &[Block], sub_group_size: usize, rows_at_once: usize) {
+    let mut this = Expander { f, size: sub_group_size, rows_at_once };
     for &block in blocks {
         let (insts, terminator) =
             (take(&mut this.f[block].insts), take(&mut this.f[block].terminator));

@@ -10,9 +10,8 @@ use crate::op::{GroupScope, Op};
 use crate::ops::Width::{self, W8, W16, W32};
 use crate::ops::{Func, Number, Std};
 
-/// So many rows are summed side by side: enough to hide the latency of a multiply-add, and few
-/// enough to stay in registers.
-const ROWS_AT_ONCE: usize = 4;
+/// A float that is this plus an integer of less than 2^22 in size has that integer in its low bits.
+const ROUNDER: f32 = (3 << 22) as f32;
 
 /// A sub-group that is twice as wide as a block has two rows of each matrix at a time.
 pub fn fits(product: Product, sub_group_size: usize) -> bool {
@@ -34,17 +33,21 @@ impl Expander<'_> {
         let (rows, unit) =
             (usize::from(product.rows), Width::of_bytes(product.a_unit.into()).unwrap_or(W32));
         let (own_rows, per_unit) = (rows / runs, unit.bits() as usize / product.a.bits());
+        let rows_at_once = self.rows_at_once;
+        let is_small =
+            !product.a.is_float() && k << (product.a.bits() + product.b.bits()) <= 1 << 22;
+        let start = if is_small { ROUNDER } else { 0.0 };
         let (mut of_a, mut results) = (FxHashMap::default(), Vec::new());
         for block in 0..usize::from(product.column_blocks) {
             let column = self.column_of_b(product, b, block);
-            for first in (0..own_rows).step_by(ROWS_AT_ONCE) {
-                let band = first..own_rows.min(first + ROWS_AT_ONCE);
+            for first in (0..own_rows).step_by(rows_at_once) {
+                let band = first..own_rows.min(first + rows_at_once);
                 let addends = Vec::from_iter(
                     band.clone().map(|row| self.addend(product, sums, block * own_rows + row)),
                 );
-                let zero = self.f.constant(W32, 0);
+                let first = self.f.constant(W32, start.to_bits().into());
                 let mut totals =
-                    if product.a.is_float() { addends.clone() } else { vec![zero; band.len()] };
+                    if product.a.is_float() { addends.clone() } else { vec![first; band.len()] };
                 for (step, &factor) in column.iter().enumerate().take(k) {
                     for (total, row) in totals.iter_mut().zip(band.clone()) {
                         let index = (step / depth * rows + row * runs) * depth + step % depth;
@@ -63,7 +66,7 @@ impl Expander<'_> {
                     totals
                         .into_iter()
                         .zip(addends)
-                        .map(|(total, addend)| self.result(product.d, total, addend)),
+                        .map(|(total, addend)| self.result(product.d, start, total, addend)),
                 );
             }
         }
@@ -124,10 +127,13 @@ impl Expander<'_> {
         self.element(precision, packed, 0)
     }
 
-    /// An element of D. A float has its addend already.
-    fn result(&mut self, precision: Precision, total: Value, addend: Value) -> Value {
+    /// An element of D. A float has its addend already, and the total of integers began at `start`.
+    fn result(&mut self, precision: Precision, start: f32, total: Value, addend: Value) -> Value {
         if precision == Precision::I32 {
-            let whole = self.f.apply(Func::Convert(Number::Float, Number::Signed), [total]);
+            let whole = match start {
+                ROUNDER => self.f.with_constant(Func::Sub, total, ROUNDER.to_bits().into()),
+                _ => self.f.apply(Func::Convert(Number::Float, Number::Signed), [total]),
+            };
             return self.f.apply(Func::Add, [whole, addend]);
         }
         let (is_number, nan) = (
