@@ -10,6 +10,7 @@
 //! For a compiled kernel, work-items are grouped into *chunks* of 16 lanes, and chunks into
 //! *batches* of up to 64. A task runs one batch at a time. `docs/kernels.md` has the whole picture.
 
+mod accessors;
 mod batch;
 pub mod builtin;
 mod bytecode;
@@ -34,6 +35,7 @@ mod sanitizer;
 mod task;
 mod tiers;
 
+pub use accessors::{Accessors, Samples};
 pub use fault::{Fault, Race, RacingAccess, Usage, atomic_on_host, source_text};
 pub use handlers::matrix::Multiplier;
 pub use host_atomic::HostAtomic;

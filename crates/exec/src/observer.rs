@@ -6,7 +6,7 @@ use std::sync::Arc;
 use zemock_shadow::PageBytes;
 use zemock_shadow::undefined::Definedness;
 
-use crate::{Access, Address, Fault};
+use crate::{Access, Accessors, Address, Fault};
 
 /// Each task has made all its calls by the time it returns [`crate::TaskStatus::Done`].
 pub trait Observer: Send + Sync {
@@ -61,9 +61,17 @@ pub struct AccessRange {
     pub access: Access,
     /// The file and line, in a kernel that has debug information.
     pub source: Option<(Arc<str>, u32)>,
+    /// None unless a kernel made the accesses.
+    pub accessors: Option<Arc<Accessors>>,
 }
 
 impl AccessRange {
+    /// A work-item that reached some of these bytes, if one is known, and where.
+    pub fn work_item_among(&self, bytes: &Range<u64>) -> Option<(Address, [u64; 3])> {
+        let (address, id) = self.accessors.as_ref()?.among(&self.overlap(bytes)?)?;
+        Some((Address(address), id))
+    }
+
     /// The first contiguous bytes of `addresses` that were accessed, if any were.
     pub fn overlap(&self, addresses: &Range<u64>) -> Option<Range<u64>> {
         let common =

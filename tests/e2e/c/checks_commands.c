@@ -54,6 +54,16 @@ static void begin_to_watch(void) {
     begin();
 }
 
+CASE(a_race_between_commands_names_a_work_item_of_each, "with=commands.cl") {
+    begin();
+    int *data = device_zeros(512);
+    ze_command_list_handle_t first = start_kernel(OURS("number", ARG(data)), 64);
+    OK(finish(start_kernel(OURS("number", ARG(data + 60)), 64)));
+    OK(finish(first));
+    FOUND("race", "written by work-item [60, 0, 0] of kernel number");
+    FOUND("race", "written by work-item [0, 0, 0] of kernel number");
+}
+
 CASE(a_counter_orders_nothing_else, "with=commands.cl IT=wrong TICKETS=first", "with=commands.cl IT=wrong TICKETS=second", "with=commands.cl") {
     begin();
     int *data = device_zeros(256), *tickets = shared_zeros(4);
@@ -131,6 +141,7 @@ CASE(the_host_may_read_an_input_but_not_refill_it, "with=commands.cl IT=wrong", 
     for (int i = 0; i < 64; i++) EQUAL(terms[i], 0);
     for (int i = 63; i >= 32 - IS_WRONG; i--) terms[i] = 1;
     IF_WRONG("race", "the host wrote shared memory, at offset 124 ");
+    IF_WRONG("race", "read by work-item [31, 0, 0] of kernel add");
 }
 
 CASE(a_total_is_no_flag_where_memory_migrates, "with=commands.cl IT=wrong", "with=commands.cl on=all-features", "with=commands.cl on=iris-xe") {
@@ -307,6 +318,7 @@ CASE(each_kind_of_memory_has_its_own_flag, "with=commands.cl IT=wrong", "with=co
                                                   : ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED));
     run(kernel, 64);
     IF_WRONG("not-resident", "indirect access flag SHARED");
+    IF_WRONG("not-resident", "work-item [0, 0, 0] of kernel number_row wrote");
 }
 
 CASE(memory_is_not_evicted_under_queued_work, "with=commands.cl IT=wrong AS=argument", "with=commands.cl IT=wrong", "with=commands.cl") {

@@ -52,8 +52,9 @@ impl Race {
     }
 
     fn describe(&self) -> Finding {
+        let work_item = |access: &AccessRange| access.work_item_among(&self.bytes).map(|it| it.1);
         let note = |(command, access): &(CommandInfo, AccessRange)| {
-            describe_side(command, access.access, source_of(access))
+            describe_side(command, access.access, work_item(access), source_of(access))
         };
         let place = match &self.memory {
             Some(memory) => format!("offset {}", self.bytes.start - memory.info.address.0),
@@ -66,15 +67,21 @@ impl Race {
             "make the second wait for an event of the first, or put both in one in-order queue";
         let notes = self.sides.iter().map(note).chain([remedy.into()]).collect();
         let (second, access) = &self.sides[1];
-        let finding =
-            Finding { source: source_of(access), notes, ..Finding::new(Kind::Race, message) };
+        let (source, work_item) = (source_of(access), work_item(access));
+        let finding = Finding { source, work_item, notes, ..Finding::new(Kind::Race, message) };
         with_allocation(self.memory.as_ref(), with_command(second, finding))
     }
 }
 
 /// One side of a race, as a note.
-pub fn describe_side(command: &CommandInfo, access: Access, source: Option<String>) -> String {
+pub fn describe_side(
+    command: &CommandInfo,
+    access: Access,
+    work_item: Option<[u64; 3]>,
+    source: Option<String>,
+) -> String {
     let verb = if access == Access::Write { "written" } else { "read" };
     let place = source.map(|it| format!(", at {it}")).unwrap_or_default();
-    format!("{verb} by {command}{place}")
+    let work_item = work_item.map(|it| format!("work-item {it:?} of ")).unwrap_or_default();
+    format!("{verb} by {work_item}{command}{place}")
 }

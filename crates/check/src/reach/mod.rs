@@ -215,7 +215,10 @@ impl Command {
         let key = (kind, self.info.kind.name(), &memory.made_at);
         self.shared.state.findings.report(key, || {
             let verb = if access == Access::Write { "wrote" } else { "read" };
+            let first = range.and_then(|it| it.work_item_among(&it.addresses));
+            let (address, work_item) = first.map_or((address, None), |(at, id)| (at, Some(id)));
             let (command, place) = (&self.info.kind, memory.locate(address));
+            let who = work_item.map(|it| format!("work-item {it:?} of ")).unwrap_or_default();
             let remedy = match mistake {
                 Mistake::OtherContext => {
                     "allocate it in the context of the queue that uses it".into()
@@ -228,10 +231,11 @@ impl Command {
                 Mistake::EvictedMeanwhile(_) => WAIT_FIRST.into(),
             };
             let finding = Finding {
+                work_item,
                 source: range.and_then(source_of),
                 stack: stack.map(Stack::describe).unwrap_or_default(),
                 notes: vec![remedy],
-                ..Finding::new(kind, format!("{command} {verb} memory {what}, {place}"))
+                ..Finding::new(kind, format!("{who}{command} {verb} memory {what}, {place}"))
             };
             with_allocation(Some(memory), with_command(&self.info, finding))
         });

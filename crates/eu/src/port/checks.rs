@@ -62,6 +62,7 @@ struct SiteChecks {
     target: Option<Arc<Target>>,
     /// What it has read, and what it has written, with plain accesses.
     bytes: [Option<Box<ByteSet>>; 2],
+    samples: Samples,
     /// For each allocation that it has synchronised through, a bit for each [`SyncAccess`].
     synchronised: FxHashMap<Address, u8>,
     /// A bit for each [`Mistake`].
@@ -101,15 +102,17 @@ impl TaskChecks {
         let Some(observer) = &plan.launch.observer else { return };
         let code = &plan.kernel.code;
         let mut ranges = self.sites.into_iter().zip(&code.sites).flat_map(|(site, &address)| {
+            let accessors = Some(Arc::new(Accessors::Samples(site.samples)));
             let sets =
                 site.bytes.into_iter().zip([zemock_exec::Access::Read, zemock_exec::Access::Write]);
             sets.filter_map(|(set, access)| Some((set?, access))).flat_map(move |(set, access)| {
-                let source = Some(code.source(address));
+                let (source, accessors) = (Some(code.source(address)), accessors.clone());
                 let range = move |(addresses, only)| AccessRange {
                     addresses,
                     only,
                     access,
                     source: source.clone(),
+                    accessors: accessors.clone(),
                 };
                 set.into_ranges().into_iter().map(range)
             })
@@ -196,6 +199,9 @@ impl Access<'_> {
                 let pointer = Address(region.start().0 + offset);
                 if site.target.as_ref().is_none_or(|target| target.start != region.start()) {
                     site.target = Some(task.launch.target(region, &**observer));
+                    let channel = u32::from(self.send.enable.first) + piece.channel as u32;
+                    let first = pointer.0..pointer.0 + size.min(piece.element as u64);
+                    site.samples.add(first, self.plan.work_item(self.thread, channel));
                 }
                 site.note(piece, pointer, size, &**observer);
                 (

@@ -143,7 +143,7 @@ impl Template {
     fn new() -> Option<Self> {
         let binary = Binary::build(&ocloc()?, "kernel void empty() {}", SIMD32);
         let module = binary.machine_code(&mut Device::default());
-        let mut kernel = module.program.kernel("empty", 0).unwrap().unwrap();
+        let mut kernel = module.program.kernel("empty", 0)?.expect("the kernel loads");
         let environment = &mut kernel.interface.environment;
         (environment.offset_to_skip_per_thread_data_load, environment.slm_size) = (0, 1024);
         assert_eq!(environment.simd_size, 32);

@@ -112,7 +112,7 @@ impl<T: Element> Buffer<T> {
 
     pub fn range(&self, elements: Range<u64>) -> AccessRange {
         let addresses = self.address_of(elements.start).0..self.address_of(elements.end).0;
-        AccessRange { addresses, only: None, access: self.access, source: None }
+        AccessRange { addresses, only: None, access: self.access, source: None, accessors: None }
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {

@@ -69,8 +69,8 @@ for_each_isa! {
                     results.write([registers.lane::<T>(value, source).read(); LANES]);
                     continue;
                 }
-                for lane in 0..LANES {
-                    let source = first + (lane & !within) + (indexes[lane] as usize & within);
+                for (lane, &index) in indexes.iter().enumerate() {
+                    let source = first + (lane & !within) + (index as usize & within);
                     let source = if is_there(source) { source } else { chunk * LANES + lane };
                     (*results)[lane] = registers.lane::<T>(value, source).read();
                 }

@@ -250,10 +250,11 @@ impl Machine<'_> {
         let mapping =
             variable.map(|(_, mapping)| mapping).or_else(|| self.allocation(address, access));
         if let Some(mapping) = mapping.filter(|mapping| mapping.holds(address, size)) {
-            if let (None, Some(recorder), Some(observer)) =
-                (variable, &mut self.recorder, &self.plan.launch.observer)
-            {
-                recorder.first_access(site, kind, mapping.start, Address(address), &**observer);
+            if let (None, Some(observer)) = (variable, &self.plan.launch.observer) {
+                let access = (address..address + size, self.work_item(lane));
+                if let Some(recorder) = &mut self.recorder {
+                    recorder.first_access(site, kind, mapping.start, access, &**observer);
+                }
             }
             self.context.mappings[site] = mapping;
             return Ok(mapping);

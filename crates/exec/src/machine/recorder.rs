@@ -6,15 +6,17 @@
 
 use std::collections::BTreeSet;
 use std::iter::repeat;
-use std::mem::replace;
+use std::mem::{replace, take};
 use std::ops::Range;
+use std::sync::Arc;
 
 use zemock_ir::Access;
 use zemock_ir::vcode::SiteKind;
 use zemock_shadow::ByteSet;
 
 use super::LaunchPlan;
-use crate::{AccessRange, Address, Observer, SyncAccess};
+use super::checks::linear::formula_of;
+use crate::{AccessRange, Accessors, Address, Observer, Samples, SyncAccess};
 
 /// So many finished runs are kept as they are.
 const MAX_RUNS: usize = 256;
@@ -41,12 +43,15 @@ struct SiteRecord {
     set: usize,
     /// A bit for each [`Mistake`].
     reported: u8,
+    /// Whether the bytes of other sites have been recorded as its own.
+    has_others: bool,
 }
 
 #[derive(Default)]
 pub struct Recorder {
     /// By site.
     sites: Vec<SiteRecord>,
+    samples: Vec<Samples>,
     finished: Vec<(usize, Range<u64>)>,
     /// Sites that do the same at one source line share a bitmap. Each comes with the first of them.
     sets: Vec<(usize, ByteSet)>,
@@ -61,22 +66,26 @@ impl Recorder {
     pub fn prepare(&mut self, plan: &LaunchPlan) {
         self.sites.clear();
         self.sites.resize(plan.layout.sites.len(), SiteRecord::default());
+        self.samples.clear();
+        self.samples.resize(self.sites.len(), Samples::default());
         self.finished.clear();
         self.barriers.clear();
         self.synchronised.clear();
         self.sets.clear();
     }
 
-    /// A site is about to use `address`, in the allocation at `start`. All accesses come this way
+    /// A work-item is about to use some bytes at a site, in the allocation at `start`. All accesses come this way
     /// before their first.
     pub fn first_access(
         &mut self,
         site: usize,
         kind: SiteKind,
         start: u64,
-        address: Address,
+        (bytes, work_item): (Range<u64>, [u64; 3]),
         observer: &dyn Observer,
     ) {
+        let address = Address(bytes.start);
+        self.samples[site].add(bytes, work_item);
         if let SiteKind::Synchronising { reads, writes } = kind
             && self.synchronised.insert((site, start))
         {
@@ -97,6 +106,12 @@ impl Recorder {
             let run = replace(&mut record.start, address)..replace(&mut record.end, end);
             self.finish_run(plan, site, run);
         }
+    }
+
+    /// The site is about to stand for some neighbouring ones too.
+    #[inline(always)]
+    pub fn include_others(&mut self, site: usize) {
+        self.sites[site].has_others = true;
     }
 
     /// For accesses that are not likely to continue one another.
@@ -157,19 +172,34 @@ impl Recorder {
 
     /// Gives the observer all the runs.
     pub fn deliver(&mut self, plan: &LaunchPlan, observer: &dyn Observer) {
+        // The formula of a site's addresses holds only for bytes that it has reached itself.
+        let sharers = |set| self.sites.iter().filter(|it| it.set == set).count();
+        let mut accessors = vec![None; self.sites.len()];
+        let mut accessors_of = |site: usize| {
+            let formula = || {
+                let (tables, own) = (plan.layout.checks.as_ref()?, self.sites[site]);
+                let is_alone = !own.has_others && (own.set == 0 || sharers(own.set) == 1);
+                let access = tables.sites[site].scalar.filter(|_| is_alone)?;
+                formula_of(&plan.function, tables, &plan.launch, access).map(Accessors::Formula)
+            };
+            let samples = || Accessors::Samples(take(&mut self.samples[site]));
+            accessors[site]
+                .get_or_insert_with(|| Arc::new(formula().unwrap_or_else(samples)))
+                .clone()
+        };
         let current = self.sites.iter().map(|record| record.start..record.end).enumerate();
         let runs = self.finished.drain(..).chain(current.filter(|(_, run)| !run.is_empty()));
         let runs = runs.map(|(site, addresses)| (site, (addresses, None)));
         let pages = self.sets.drain(..).flat_map(|(site, set)| repeat(site).zip(set.into_ranges()));
         observer.accessed(&mut runs.chain(pages).map(|(site, (addresses, only))| {
-            let site = plan.layout.sites[site];
+            let (accessors, site) = (Some(accessors_of(site)), plan.layout.sites[site]);
             let access =
                 if let SiteKind::Plain(access) = site.kind { access } else { Access::Read };
             if let (Access::Write, Some(checks)) = (access, &plan.checks) {
                 checks.finish_writing(addresses.clone());
             }
             let source = plan.function.source(site.line);
-            AccessRange { addresses, only, access, source }
+            AccessRange { addresses, only, access, source, accessors }
         }));
     }
 }

@@ -248,6 +248,9 @@ impl Sanitizer<'_, '_> {
             && extent <= settled.end - start;
         let (true, Some(recorder)) = (is_settled, &mut self.machine.recorder) else { return false };
         let (plan, has_gaps) = (self.plan, (lanes >> first).wrapping_add(1) & lanes >> first != 0);
+        if span.parts.len() > 1 {
+            recorder.include_others(site);
+        }
         if stride <= size && !has_gaps || stride == 0 {
             recorder.record(plan, site, start, extent);
         } else {

@@ -2,8 +2,9 @@
 //! short cuts: the access log, and the proofs that spare an allocation or later work-groups the checks.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use zemock_exec::{Argument, Fault};
+use zemock_exec::{Argument, Fault, Tiering};
 
 use crate::device::{self, Device, TIERINGS};
 use crate::log::Log;
@@ -15,6 +16,8 @@ const GROUPS: u64 = 40;
 const SUB_GROUP: u64 = 16;
 /// The limit of loops, and the elements of local memory.
 const N: u64 = 128;
+/// The size of each array.
+const BYTES: u64 = 1 << 17;
 
 /// The ids, the size of a group and a loop's counter.
 #[derive(Clone, Copy)]
@@ -120,24 +123,29 @@ fn model(statements: &[Statement], size: u64) -> Option<&'static str> {
     };
     let has_race =
         |all: &Vec<_>| (0..all.len()).any(|now| all[..now].iter().any(|it| races(it, &all[now])));
-    let is_unwritten = |(key, all): (&(Option<u64>, u64), &Vec<(usize, Item)>)| {
-        key.0.is_some() && !statements[all[0].0].is_store
-    };
+    let is_unwritten = |all: &Vec<(usize, Item)>| !statements[all[0].0].is_store;
     let race = elements.values().any(has_race).then_some("race");
-    race.or(elements.iter().any(is_unwritten).then_some("uninitialised"))
+    let mut local = elements.iter().filter(|(key, _)| key.0.is_some());
+    race.or(local.any(|(_, all)| is_unwritten(all)).then_some("uninitialised"))
+}
+
+/// Runs a kernel with an observer. Returns that, and where the first array starts.
+fn watch(module: &[u8], name: &str, size: u64, tiering: Tiering) -> (Arc<Log>, u64) {
+    let mut device = Device::default();
+    let program = device.load_one(module).expect("a module").with_tiering(tiering);
+    let arrays = [(); 2].map(|()| device.allocate(&vec![0xff; BYTES as usize]));
+    let mut arguments = arrays.each_ref().map(device::pointer).to_vec();
+    arguments.extend([N, size].map(|it| Argument::Bytes((it as u32).to_le_bytes()[..].into())));
+    let mut launch = device.launch([GROUPS as u32, 1, 1], [size as u32, 1, 1], arguments);
+    let log = Log::watch(&mut launch);
+    device::run(&program.kernel(name).expect("a kernel"), launch).expect("no fault");
+    (log, arrays[0].start().0)
 }
 
 /// The kinds of the mistakes that each tier finds in a kernel.
 fn findings(module: &[u8], name: &str, size: u64) -> [BTreeSet<&'static str>; TIERINGS.len()] {
     TIERINGS.map(|tiering| {
-        let mut device = Device::default();
-        let program = device.load_one(module).expect("a module").with_tiering(tiering);
-        let arrays = [(); 2].map(|()| device.allocate(&vec![0xff; 1 << 17]));
-        let mut arguments = arrays.each_ref().map(device::pointer).to_vec();
-        arguments.extend([N, size].map(|it| Argument::Bytes((it as u32).to_le_bytes()[..].into())));
-        let mut launch = device.launch([GROUPS as u32, 1, 1], [size as u32, 1, 1], arguments);
-        let log = Log::watch(&mut launch);
-        device::run(&program.kernel(name).expect("a kernel"), launch).expect("no fault");
+        let (log, _) = watch(module, name, size, tiering);
         let kind = |fault: &Fault| match fault {
             Fault::Race(_) => "race",
             Fault::Uninitialised { .. } => "uninitialised",
@@ -245,6 +253,62 @@ fn a_mistake_of_one_late_group_is_found() {
             findings(&module, &format!("k{number}"), 64).into_iter().zip(TIERINGS)
         {
             assert_eq!(String::from_iter(found), kind, "{tiering:?}: {body}");
+        }
+    }
+}
+
+/// Each case has a statement, whether it reaches an element in a work-item, and whether every element
+/// must have a name. `I` is the global id, which stays below 2,560.
+#[test]
+fn the_work_item_that_is_named_for_an_element_has_reached_it() {
+    type Reaches = fn(u64, u64) -> bool;
+    let cases: [(&str, Reaches, bool); 8] = [
+        ("a[I] = 1;", |id, at| at == id, true),
+        ("a[3000 - I] = 1;", |id, at| at == 3000 - id, true),
+        ("if (L % 3) a[L * 40 + G] = 1;", |id, at| at == id % 64 * 40 + id / 64, true),
+        (
+            "for (uint i = L; i < n; i += S) a[G * n + i] = 1;",
+            |id, at| at / N * 64 + at % 64 == id,
+            true,
+        ),
+        ("a[I * 7 % 2560] = 1;", |id, at| at == id * 7 % 2560, false),
+        ("b[I] = a[L];", |id, at| at == id % 64, false),
+        (
+            "if (I < 2000) b[I] = a[I] + a[I + 1] + a[I + 2];",
+            |id, at| id < 2000 && (id..id + 3).contains(&at),
+            false,
+        ),
+        (
+            "if (I < 900) a[4 * I] = 1; else if (I > 999) a[4 * I - 2000] = 2;",
+            |id, at| at == 4 * id && id < 900 || at + 2000 == 4 * id && id > 999,
+            false,
+        ),
+    ];
+    if !toolchain::present() {
+        return;
+    }
+    let source =
+        |(number, (body, ..)): (usize, (&str, _, _))| format!("K(k{number}, uint) {{ {body} }}\n");
+    let sources = String::from_iter(cases.into_iter().enumerate().map(source));
+    let head = format!("{HEAD}#define I get_global_id(0)\n");
+    let module = toolchain::compile(&(head + &sources), ".cl", &["-O0"]);
+    for (number, (body, reaches, is_complete)) in cases.into_iter().enumerate() {
+        for tiering in TIERINGS {
+            let (log, start) = watch(&module, &format!("k{number}"), 64, tiering);
+            let (ranges, mut named) = (log.accesses.lock(), 0);
+            for range in
+                ranges.iter().filter(|it| (start..start + BYTES).contains(&it.addresses.start))
+            {
+                for address in range.addresses.clone().step_by(4) {
+                    let (bytes, element) = (address..address + 4, (address - start) / 4);
+                    let id = range.work_item_among(&bytes).map(|(_, [id, ..])| id);
+                    let may_lack = !is_complete || range.overlap(&bytes).is_none();
+                    let is_right = id.map_or(may_lack, |id| reaches(id, element));
+                    assert!(is_right, "{tiering:?}: {id:?} for element {element} of {body}");
+                    named += usize::from(id.is_some());
+                }
+            }
+            assert!(named > 0, "{tiering:?}: {body}");
         }
     }
 }

@@ -328,5 +328,11 @@ fn pieces(bytes: u64) -> impl Iterator<Item = (u64, u64)> {
 
 fn touch(span: &Span, offset: u64, size: u64, access: Access) -> AccessRange {
     let start = span.address.0 + offset;
-    AccessRange { addresses: start..start + size, only: None, access, source: None }
+    AccessRange {
+        addresses: start..start + size,
+        only: None,
+        access,
+        source: None,
+        accessors: None,
+    }
 }

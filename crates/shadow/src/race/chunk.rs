@@ -249,10 +249,10 @@ impl RaceShadow {
 /// There is one for each lane, unless the pointer is null.
 #[inline(always)]
 unsafe fn load<W: Words>(records: *const Record, index: usize, is_active: W) -> Halves<W> {
-    // SAFETY: the caller's promise.
     let [low, high] = if records.is_null() {
         [W::splat(0); 2]
     } else {
+        // SAFETY: the caller's promise.
         unsafe { W::load(records.add(index).cast()) }
     };
     [low & is_active, high & is_active]

@@ -201,9 +201,13 @@ impl Conflict<'_> {
             let place = memory.locate(host.address);
             let message = format!("the host {verb} shared memory, {place}, {when}");
             let source = range.and_then(source_of);
-            let notes = vec![describe_side(command, access, source.clone()), remedy.into()];
+            let byte = host.address.0..host.address.0 + 1;
+            let work_item = range.and_then(|it| it.work_item_among(&byte)).map(|it| it.1);
+            let notes =
+                vec![describe_side(command, access, work_item, source.clone()), remedy.into()];
             let stack = host.stack.describe();
-            let finding = Finding { source, stack, notes, ..Finding::new(kind, message) };
+            let finding =
+                Finding { source, work_item, stack, notes, ..Finding::new(kind, message) };
             with_allocation(Some(&memory), with_command(command, finding))
         });
     }

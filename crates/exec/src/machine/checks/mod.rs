@@ -1,5 +1,6 @@
 //! What the sanitizer keeps for a launch that has an observer, and for each of its batches.
 
+pub(super) mod linear;
 mod ownership;
 mod survey;
 mod taints;
