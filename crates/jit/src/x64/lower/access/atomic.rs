@@ -2,13 +2,13 @@
 //! operation of the host, and local memory needs none.
 
 use zemock_ir::ops::Func;
-use zemock_ir::ops::Width::{W32, W64};
+use zemock_ir::ops::Width::{self, W32, W64};
 use zemock_ir::vcode::{Kind, SiteKind, SpaceHint, VInst, VReg};
 use zemock_ir::{AtomicOp, Op};
 
 use super::Access;
 use crate::code::IndexType;
-use crate::x64::buffer::Item;
+use crate::x64::buffer::{Item, Label};
 use crate::x64::lower::values::Value;
 use crate::x64::lower::{GENERAL, Lowering};
 use crate::x64::operands::operands;
@@ -36,6 +36,16 @@ impl Lowering<'_> {
         let mut access = self.begin_access(inst, addresses, SpaceHint::Any, Some(result));
         access.check.takes_private = false;
 
+        let is_small_index =
+            matches!(addresses.index_type, IndexType::Signed32 | IndexType::Unsigned32)
+                && Width::of_bytes(addresses.scale) >= Some(inst.width);
+        if site.is_local && atomic == AtomicOp::Update(Func::Add) && is_small_index && !self.is_cold
+        {
+            let otherwise = self.out.label();
+            self.add_locally(access, otherwise);
+            self.out.jump(access.done);
+            self.out.place(otherwise);
+        }
         self.spread_operands(access);
         let (host, lanes) = (self.host(access), self.out.copy(GENERAL, self.active));
         let is_one_address = addresses.index_type == IndexType::Lane && addresses.scale == 0;
@@ -79,6 +89,41 @@ impl Lowering<'_> {
         Some(result)
     }
 
+    /// Counting in local memory, with one check for all the lanes and no loop. Goes to `otherwise` unless
+    /// all are active, aligned and within the bounds.
+    fn add_locally(&mut self, access: Access, otherwise: Label) {
+        let (inst, width) = (access.inst, access.inst.width);
+        let size = width.bytes() as usize;
+        self.jump_unless_whole(otherwise);
+        let (base, (_, indexes), scale) = self.checked_indexes(access, width.bytes(), otherwise);
+        let excess =
+            self.out.update(base, |it| AND.with_constant().only(it).immediate(size as i32 - 1));
+        self.out.jump_by_zero(excess, Cond::NotEqual, otherwise);
+        self.out.store_vector(W32, operands!(indexes), indexes);
+        let addends = self.vector(inst.args[1]);
+        let common = addends.is_splat().then(|| self.out.first_lane(width, addends));
+        if common.is_none() {
+            self.out.store_vector(width, operands!(values), addends);
+        }
+        let has_results = self.has_results(inst);
+        for lane in 0..self.code.lanes {
+            let index = operands!(indexes).plus(lane * size_of::<u32>());
+            let place = base.at(0).indexed(self.out.compute(GENERAL, MOV.of(W32), index), scale);
+            if has_results {
+                let old = self.out.compute(GENERAL, MOV.of(width), place);
+                self.out.push(store(width).on(old, operands!(results).plus(lane * size)));
+            }
+            let own = operands!(values).plus(lane * size);
+            let addend = common.unwrap_or_else(|| self.out.compute(GENERAL, MOV.of(width), own));
+            self.out.push(ADD.reversed().of(width).on(addend, place));
+        }
+        self.take_results(access);
+    }
+
+    fn has_results(&self, inst: &VInst) -> bool {
+        matches!(self.code.sites[inst.site].kind, SiteKind::Synchronising { reads: true, .. })
+    }
+
     /// Replaces the value at a place atomically, by what `change` leaves in its register.
     fn update_memory(&mut self, access: Access, place: Reg, change: impl FnOnce(&mut Self, Reg)) {
         let (width, [again, done]) = (access.inst.width, self.labels());
@@ -110,7 +155,7 @@ impl Lowering<'_> {
         value: Reg,
     ) {
         let width = inst.width;
-        if let SiteKind::Synchronising { reads: true, .. } = self.code.sites[inst.site].kind {
+        if self.has_results(inst) {
             self.put_result(width, lane, value);
         }
         let operand = self.lane_of(operands!(values), width, lane);
