@@ -10,8 +10,12 @@ use std::time::Instant;
 
 const ROUNDS: usize = 31;
 /// Each is a shell script, which finds the repository in `$0`.
-const WORKLOADS: [(&str, &str); 4] = [
+const WORKLOADS: [(&str, &str); 5] = [
     ("`cc -O2` on 250 lines", r#"cc -O2 -c "$0/crates/cli/tests/command/paths.c" -o out"#),
+    (
+        "the same ten times",
+        r#"for i in 0 1 2 3 4 5 6 7 8 9; do cc -O2 -c "$0/crates/cli/tests/command/paths.c" -o out; done"#,
+    ),
     ("`c++` on the standard headers", "echo '#include <regex>' | c++ -x c++ -c - -o out"),
     (
         "a shell that tests and reads files",

@@ -92,11 +92,14 @@ impl Scheduler {
         if timeout == Timeout::POLL {
             return Err(Error::NOT_READY);
         }
-        let (start, allowed) = (Instant::now(), Duration::from_nanos(timeout.0));
+        // Most waits have no end, and are over too soon to spend time on the clock.
+        let start = (timeout != Timeout::FOREVER).then(Instant::now);
+        let elapsed = || start.map_or(Duration::ZERO, |start| start.elapsed());
+        let allowed = Duration::from_nanos(timeout.0);
         let observer = self.observer.as_ref().filter(|_| timeout == Timeout::FOREVER);
         let (mut has_slept, mut wait_observer) = (false, None);
         while !wait.is_over() {
-            let left = allowed.checked_sub(start.elapsed()).ok_or(Error::NOT_READY)?;
+            let left = allowed.checked_sub(elapsed()).ok_or(Error::NOT_READY)?;
             let may_help = left > LONG_WAIT;
             if left <= OVERSLEEP || may_help && self.workers.help() {
                 has_slept = false;
@@ -111,7 +114,7 @@ impl Scheduler {
                         .iter_mut()
                         .for_each(|it| it.still_blocked());
                 }
-                wait.sleep(allowed.saturating_sub(start.elapsed() + OVERSLEEP).min(LONGEST_SLEEP));
+                wait.sleep(allowed.saturating_sub(elapsed() + OVERSLEEP).min(LONGEST_SLEEP));
                 has_slept = true;
             }
         }
