@@ -5,11 +5,11 @@
 //! many, finished runs go into bitmaps, which grow only with the pages that are touched.
 
 use std::collections::BTreeSet;
-use std::iter::repeat;
 use std::mem::{replace, take};
 use std::ops::Range;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use zemock_ir::Access;
 use zemock_ir::vcode::SiteKind;
 use zemock_shadow::ByteSet;
@@ -172,27 +172,30 @@ impl Recorder {
 
     /// Gives the observer all the runs.
     pub fn deliver(&mut self, plan: &LaunchPlan, observer: &dyn Observer) {
-        // The formula of a site's addresses holds only for bytes that it has reached itself.
-        let sharers = |set| self.sites.iter().filter(|it| it.set == set).count();
-        let mut accessors = vec![None; self.sites.len()];
-        let mut accessors_of = |site: usize| {
-            let formula = || {
-                let (tables, own) = (plan.layout.checks.as_ref()?, self.sites[site]);
-                let is_alone = !own.has_others && (own.set == 0 || sharers(own.set) == 1);
-                let access = tables.sites[site].scalar.filter(|_| is_alone)?;
-                formula_of(&plan.function, tables, &plan.launch, access).map(Accessors::Formula)
-            };
-            let samples = || Accessors::Samples(take(&mut self.samples[site]));
-            accessors[site]
-                .get_or_insert_with(|| Arc::new(formula().unwrap_or_else(samples)))
-                .clone()
-        };
+        let (sets, finished) = (take(&mut self.sets), &mut self.finished);
         let current = self.sites.iter().map(|record| record.start..record.end).enumerate();
-        let runs = self.finished.drain(..).chain(current.filter(|(_, run)| !run.is_empty()));
-        let runs = runs.map(|(site, addresses)| (site, (addresses, None)));
-        let pages = self.sets.drain(..).flat_map(|(site, set)| repeat(site).zip(set.into_ranges()));
-        observer.accessed(&mut runs.chain(pages).map(|(site, (addresses, only))| {
-            let (accessors, site) = (Some(accessors_of(site)), plan.layout.sites[site]);
+        let runs = finished.drain(..).chain(current.filter(|(_, run)| !run.is_empty()));
+        let runs = runs.map(|(site, addresses)| (site, true, (addresses, None)));
+        let sites = &self.sites;
+        let pages = sets.into_iter().zip(1..).flat_map(|((first, set), number)| {
+            let sharers = Vec::from_iter((0..sites.len()).filter(|&it| sites[it].set == number));
+            set.into_ranges().into_iter().map(move |page| {
+                let only = only_site_at(plan, &sharers, page.0.start);
+                (only.unwrap_or(first), only.is_some(), page)
+            })
+        });
+        let mut known = FxHashMap::default();
+        observer.accessed(&mut runs.chain(pages).map(|(site, is_own, (addresses, only))| {
+            // The formula of a site's addresses holds only for bytes that it has reached itself.
+            let is_own = is_own && !sites[site].has_others;
+            let formula = || {
+                let tables = plan.layout.checks.as_ref().filter(|_| is_own)?;
+                formula_of(&plan.function, tables, &plan.launch, tables.sites[site].scalar?)
+            };
+            let samples = || Accessors::Samples(self.samples[site].clone());
+            let accessors = || Arc::new(formula().map_or_else(samples, Accessors::Formula));
+            let accessors = Some(known.entry((site, is_own)).or_insert_with(accessors).clone());
+            let site = plan.layout.sites[site];
             let access =
                 if let SiteKind::Plain(access) = site.kind { access } else { Access::Read };
             if let (Access::Write, Some(checks)) = (access, &plan.checks) {
@@ -202,4 +205,13 @@ impl Recorder {
             AccessRange { addresses, only, access, source, accessors }
         }));
     }
+}
+
+/// Of the sites that share a bitmap: the one that has reached an address, if their arguments tell.
+fn only_site_at(plan: &LaunchPlan, sharers: &[usize], address: u64) -> Option<usize> {
+    let homes = &plan.checks.as_ref()?.survey.homes;
+    let may_reach =
+        |site: &&usize| homes[**site].as_ref().is_none_or(|it| it.addresses.contains(&address));
+    let mut sites = sharers.iter().filter(may_reach);
+    sites.next().copied().filter(|_| sites.next().is_none())
 }

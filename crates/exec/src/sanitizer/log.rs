@@ -285,6 +285,9 @@ impl Sanitizer<'_, '_> {
         };
         let (Part { site, offset, size }, mut left) = (span.whole, 0);
         let Range { start, end } = self.batch.sites[site].settled;
+        if let Some(recorder) = self.machine.recorder.as_mut().filter(|_| span.parts.len() > 1) {
+            recorder.include_others(site);
+        }
         // SAFETY: the entry has an index for each lane, and the caller vouches for the values.
         unsafe {
             for (chunk, mask) in chunks(entry) {

@@ -237,6 +237,22 @@ fn a_mistake_of_one_late_group_is_found() {
             "local uint t[64]; uint i = 0; for (; i < (G == 38); i++); t[L >> i] = L; b[G * S + L] = n;",
             "race",
         ),
+        // Local addresses that arguments are added to, and global ones that local pointers are part of.
+        (
+            "local char t[512]; ulong start = (ulong)t + n + 15 & ~15ul; \
+             local uint *p = (local uint *)(start + (ulong)a - ((ulong)a >> 2 << 2)); p[L] = L; b[G * S + L] = p[63 - L];",
+            "race",
+        ),
+        (
+            "local uint t[128]; for (local uint *p = t + L; p < t + n; p += S) \
+             *(global uint *)((ulong)(a + G * 127) + (ulong)p - (ulong)t) = G;",
+            "race",
+        ),
+        (
+            "uint t[128]; for (uint *p = t + L; p < t + n; p += S) \
+             *(global uint *)((ulong)(a + G * 127) + (ulong)p + -(ulong)t) = *p = G;",
+            "race",
+        ),
         ("a[0] = 7; b[G * S + L] = n / S;", ""),
     ];
     if !toolchain::present() {
@@ -262,7 +278,14 @@ fn a_mistake_of_one_late_group_is_found() {
 #[test]
 fn the_work_item_that_is_named_for_an_element_has_reached_it() {
     type Reaches = fn(u64, u64) -> bool;
-    let cases: [(&str, Reaches, bool); 8] = [
+    let cases: [(&str, Reaches, bool); 11] = [
+        ("b[I] = b[2 * I + 9000] + a[2 * I];", |id, at| at == 2 * id, true),
+        ("a[L * 64 | G] = 1;", |id, at| at == id % 64 * 64 + id / 64, true),
+        (
+            "if (L % 8 < 4) { global uint *p = a + L / 8 * 6 + L % 8 + G * 48; b[I] = p[0] + p[1]; }",
+            |id, at| id % 8 < 4 && (0..2).any(|next| at == id / 8 * 6 + id % 8 + next),
+            false,
+        ),
         ("a[I] = 1;", |id, at| at == id, true),
         ("a[3000 - I] = 1;", |id, at| at == 3000 - id, true),
         ("if (L % 3) a[L * 40 + G] = 1;", |id, at| at == id % 64 * 40 + id / 64, true),

@@ -4,7 +4,7 @@
 //! address. Which of those is the pointer shows only in a launch, by lying in an allocation.
 
 use super::loops::Loops;
-use crate::address::Space;
+use super::provenance::Provenance;
 use crate::function::{Function, TooLarge, Value};
 use crate::op::{Input, Op};
 use crate::ops::{Func, Width};
@@ -15,8 +15,8 @@ pub struct Bases(u64);
 
 impl Bases {
     pub const NONE: Self = Self(0);
-    const LOCAL: Self = Self(1 << 63);
-    const PRIVATE: Self = Self(1 << 62);
+    const VARIABLE: u64 = 1 << 63;
+    const MAY_BE_LOCAL: u64 = 1 << 62;
     /// Arguments beyond so many are not followed.
     const MAX_ARGUMENTS: usize = 62;
 
@@ -26,11 +26,11 @@ impl Bases {
     }
 
     pub fn is_variable(self) -> bool {
-        self.0 & (Self::LOCAL.0 | Self::PRIVATE.0) != 0
+        self.0 & Self::VARIABLE != 0
     }
 
     pub fn may_be_local(self) -> bool {
-        self == Self::NONE || self.0 & Self::LOCAL.0 != 0
+        self == Self::NONE || self.0 & Self::MAY_BE_LOCAL != 0
     }
 }
 
@@ -52,16 +52,23 @@ impl<'a> Origins<'a> {
                     arguments.push(input);
                     Bases(1 << (arguments.len() - 1))
                 }
-                Op::Const(bits) if matches!(Space::of(bits), Some((Space::Local, _))) => {
-                    Bases::LOCAL
-                }
-                Op::Private { .. } => Bases::PRIVATE,
                 Op::Param => Bases(u64::MAX),
                 _ => Bases::NONE,
             });
         }
         let mut this = Self { f, bases, arguments };
         while this.propagate(loops)? {}
+        let provenance = Provenance::new(f, loops)?;
+        for (bases, value) in this.bases.iter_mut().zip((0..).map(Value)) {
+            let is_variable = provenance.is_local(value) || provenance.is_private(value);
+            let bits = [
+                (Bases::VARIABLE, is_variable),
+                (Bases::MAY_BE_LOCAL, provenance.may_be_local(value)),
+            ];
+            *bases = Bases(
+                bits.into_iter().filter(|it| it.1).fold(bases.arguments(), |all, it| all | it.0),
+            );
+        }
         Ok(this)
     }
 

@@ -114,6 +114,12 @@ impl Evaluator<'_> {
             (Func::Resize | Func::SignExtend, &[a]) => {
                 self.is_below(a, from.sign_bit()).then_some(a)
             }
+            // An optimiser writes a sum so, if its terms have no bit in common.
+            (Func::Or, &[a, b]) => [(a, b), (b, a)].into_iter().find_map(|(high, low)| {
+                let bits =
+                    high.factors.into_iter().fold(high.constant | 1 << 62, |all, it| all | it);
+                self.is_below(low, 1 << bits.trailing_zeros()).then(|| high.plus(low, 1))
+            }),
             (Func::And, &[a, mask]) => {
                 let limit = mask.as_constant()?.wrapping_add(1) as u64;
                 (limit.is_power_of_two() && self.is_below(a, limit)).then_some(a)
