@@ -42,7 +42,7 @@ pub struct Code {
     /// The addresses of the kernel's own code, and then of the functions that it may call.
     pub sections: Vec<Range<u32>>,
     pub lines: Arc<Lines>,
-    /// Whether it has an atomic or an uncached access, by which threads can hand over data.
+    /// Whether it has an atomic, an uncached access or a barrier of the launch, by which threads can hand over data.
     pub synchronises: bool,
     pub has_loops: bool,
     /// Where a thread starts. Past the first block, it finds its local ids in its registers.

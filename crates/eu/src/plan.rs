@@ -70,17 +70,18 @@ impl Plan {
     /// The error ends a sentence about a work-item.
     pub fn new(kernel: Arc<Loaded>, launch: Launch) -> Result<Self, String> {
         let interface = &kernel.interface;
-        let mut used_local_bytes = u64::from(interface.environment.slm_size);
-        let mut local_offsets = Vec::new();
+        // The code itself adds the size of its own variables, which come before the arguments.
+        let (mut argument_bytes, mut local_offsets) = (0u64, Vec::new());
         for (parameter, argument) in interface.parameters.iter().zip(&*launch.arguments) {
             if let ParameterKind::Local { alignment } = parameter.kind {
-                used_local_bytes = used_local_bytes.next_multiple_of(alignment.into());
+                argument_bytes = argument_bytes.next_multiple_of(alignment.into());
             }
-            local_offsets.push(used_local_bytes.to_le_bytes());
+            local_offsets.push(argument_bytes.to_le_bytes());
             if let &Argument::Local { size } = argument {
-                used_local_bytes += u64::from(size);
+                argument_bytes += u64::from(size);
             }
         }
+        let used_local_bytes = u64::from(interface.environment.slm_size) + argument_bytes;
         let group_items = launch.group_size.iter().product::<u32>();
         let group_threads = group_items.div_ceil(interface.environment.simd_size);
         if group_threads > MAX_GROUP_THREADS || used_local_bytes > MAX_LOCAL_BYTES {

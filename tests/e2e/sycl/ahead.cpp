@@ -34,3 +34,19 @@ CASE(a_finding_has_its_line, "build=fat ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak", "b
     CHECK(fread(text, 1, sizeof text - 1, fopen("messages", "r")));
     CHECK(strstr(text, "error[out-of-bounds]") && strstr(text, place));
 }
+
+CASE(a_barrier_of_the_launch_orders_its_groups, "build=stripped ZEMOCK_CHECK=1 ZEMOCK_SUPPRESS=leak") {
+    namespace experimental = sycl::ext::oneapi::experimental;
+    sycl::queue queue;
+    int *out = sycl::malloc_shared<int>(256, queue);
+    auto reverse = [=](sycl::nd_item<1> item) {
+        int i = item.get_global_id(0);
+        out[i] = i;
+        sycl::group_barrier(item.ext_oneapi_get_root_group());
+        int opposite = out[255 - i];
+        sycl::group_barrier(item.ext_oneapi_get_root_group());
+        out[i] = opposite;
+    };
+    queue.parallel_for(sycl::nd_range<1>(256, 64), experimental::properties{experimental::use_root_sync}, reverse).wait();
+    for (int i = 0; i < 256; i++) EQUAL(out[i], 255 - i);
+}

@@ -40,6 +40,7 @@ fn empty(kernel: &Kernel) -> Code {
         architecture: kernel.architecture,
         sections: sections.collect(),
         lines: kernel.lines.clone(),
+        synchronises: kernel.interface.uses(zebin::Buffer::Sync),
         ..Code::default()
     }
 }

@@ -19,7 +19,7 @@ use zemock_xe::isa::message::{MemoryMessage, Operation, Surface};
 use zemock_xe::zebin::Buffer;
 
 use crate::code::Send;
-use crate::plan::{Plan, ThreadId, buffer_address};
+use crate::plan::{Plan, ThreadId, buffer_address, is_near};
 use crate::registers::{Registers, each};
 use crate::transfer::{Keeper, Mapped, Transfer, address_mask};
 
@@ -171,12 +171,14 @@ impl Access<'_> {
         // A prefetch reaches nothing, and so never faults.
         let Some(data) = data.filter(|_| enabled != 0) else { return Ok(()) };
         let stride = send.component_stride(message);
-        let request = Request { message, enabled, addresses: send.addresses, data, stride };
+        let mut request = Request { message, enabled, addresses: send.addresses, data, stride };
         if let Operation::Atomic(operation) = message.operation {
             return self.atomic(operation, &request, registers);
         }
         let first = request.address(enabled.trailing_zeros() as usize, registers);
-        let is_poll = message.is_uncached && message.operation == Operation::Load;
+        // A barrier of the whole launch signals with plain accesses and fences.
+        request.message.is_uncached |= is_near(Buffer::Sync, first);
+        let is_poll = request.message.is_uncached && message.operation == Operation::Load;
         if is_poll {
             self.port.poll(send.site, first);
         }

@@ -72,3 +72,16 @@ __attribute__((intel_reqd_sub_group_size(16))) kernel void block_at_the_edge(glo
   intel_sub_group_2d_block_read_32b_2r16x1c(in, 64, 2, 64, (int2)(-2, 1), rows);
   out[get_local_id(0)] = rows[0], out[16 + get_local_id(0)] = rows[1];
 }
+
+// The compiler puts the kernel's own variable before the arguments.
+//! run own_and_given_local_memory size=4
+//!   buffer i32 0*4 => 444 333 222 111
+//!   local 16
+//!   local 1024
+kernel void own_and_given_local_memory(global int *out, local int *first, local int *second) {
+  local int own[512];
+  int i = get_local_id(0), far = 255 - i;
+  own[far] = 1 + i, first[i] = 10 + 10 * i, second[far] = 100 + 100 * i;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  out[i] = own[252 + i] + first[3 - i] + second[252 + i];
+}
