@@ -177,15 +177,17 @@ for_each_isa! {
                 context.first = start;
                 let count = (end - start) as usize;
                 // The interpreter reuses the registers of ids, but native code leaves them.
-                let (ids, first) = match code.body {
-                    Body::Interpreted(_) => (registers, None),
-                    Body::Native(_) => (Native::id_registers(registers), plan.grid.regular_start(start, count)),
+                let first = plan.grid.ids(start, 0);
+                let (ids, is_regular) = match code.body {
+                    Body::Interpreted(_) => (registers, false),
+                    Body::Native(_) => (Native::id_registers(registers), plan.grid.is_regular(&first, count)),
                 };
-                match &first {
-                    Some(first) if *regular == Some(count) => plan.grid.shift(&plan.layout, ids, first, count),
-                    _ => *everyone = plan.grid.fill(&plan.layout, ids, start, count),
+                if is_regular && *regular == Some(count) {
+                    plan.grid.shift(&plan.layout, ids, &first, count);
+                } else {
+                    *everyone = plan.grid.fill(&plan.layout, ids, start, count);
                 }
-                *regular = first.is_some().then_some(count);
+                *regular = is_regular.then_some(count);
                 fill_variables(context, plan, everyone);
             }
             let mut machine = Machine { registers, plan, context, recorder };

@@ -162,7 +162,7 @@ impl Grid {
 
     /// A lane's local ids and its group's.
     #[inline]
-    fn ids(&self, first_chunk: u64, lane: usize) -> [[u64; 3]; 2] {
+    pub fn ids(&self, first_chunk: u64, lane: usize) -> [[u64; 3]; 2] {
         let (chunk, lane) = (first_chunk + (lane / LANES) as u64, (lane % LANES) as u64);
         let (group, local) = if self.packing == Packing::Dense {
             let (group, item) = divide(chunk * WIDE + lane, self.size.iter().product());
@@ -188,12 +188,12 @@ impl Grid {
         std::array::from_fn(|d| self.global(d, local[d], group[d]))
     }
 
-    /// Whether the ids of `count` chunks from `first` are those of the launch's first chunks plus
-    /// constants, with all lanes as active as there. If so, returns the ids of its first lane.
+    /// Whether the ids of `count` chunks, from the lane that has `ids`, are those of the launch's first
+    /// chunks plus constants, with all lanes as active as there.
     #[inline(always)]
-    pub fn regular_start(&self, first: u64, count: usize) -> Option<[[u64; 3]; 2]> {
+    pub fn is_regular(&self, ids: &[[u64; 3]; 2], count: usize) -> bool {
         let [x, y, z] = self.size;
-        let ids @ [[i, j, k], [p, q, _]] = self.ids(first, 0);
+        let &[[i, j, k], [p, q, _]] = ids;
         let digits =
             [(i / WIDE, x.div_ceil(WIDE)), (j, y), (k, z), (p, self.count[0]), (q, self.count[1])];
         let mut rest = count as u64 - 1;
@@ -201,14 +201,13 @@ impl Grid {
         let moves_row_end = x % WIDE != 0 && i / WIDE + rest + 1 == digits[0].1;
         for (digit, radix) in digits {
             if rest < radix {
-                return (digit + rest < radix && !moves_row_end && self.packing == Packing::Rows)
-                    .then_some(ids);
+                return digit + rest < radix && !moves_row_end && self.packing == Packing::Rows;
             } else if digit != 0 {
-                return None;
+                return false;
             }
             rest = divide(rest, radix).0;
         }
-        (self.packing == Packing::Rows).then_some(ids)
+        self.packing == Packing::Rows
     }
 
     /// Changes the ids of `count` chunks from those of one regular start to those of another, which

@@ -1,12 +1,13 @@
 //! Accesses whose lanes are close together, which move whole vectors.
 
+use zemock_ir::Access::Read;
 use zemock_ir::chunk::LANES;
 use zemock_ir::ops::Width::{self, W32};
-use zemock_ir::vcode::VInst;
+use zemock_ir::vcode::{Site, SiteKind, VInst};
 
 use super::Access;
 use crate::abi::CACHE_LINE;
-use crate::code::IndexType;
+use crate::code::{IndexType, InstructionSet};
 use crate::x64::buffer::Label;
 use crate::x64::lower::values::Value;
 use crate::x64::lower::{GENERAL, Lowering};
@@ -16,6 +17,9 @@ use crate::x64::x86::*;
 
 /// Lanes up to this many elements apart are quicker to permute than to gather.
 const MAX_PITCH: u64 = 8;
+/// A kernel with no more sites than this prefetches, so many bytes ahead.
+const MAX_PREFETCHING_SITES: usize = 6;
+const PREFETCH_BYTES: usize = 1024;
 
 /// How the addresses of the lanes lie.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -113,7 +117,28 @@ impl Lowering<'_> {
         self.out.push(CMP.on(offset, bounds!(inst.site, chunk_limit)));
         self.out.jump_if(Cond::AboveOrEqual, otherwise);
         let place = self.host(access).at(0).indexed(offset, 1);
+        if access.result.is_some() && pattern == Pattern::Pitch(1) {
+            self.prefetch(inst, place);
+        }
         self.move_whole(inst, pattern, place, access.result);
+    }
+
+    /// Asks for the lines that a later chunk will load. AVX-512 leaves a short kernel so little to do
+    /// between two loads that the host's own prefetching does not get far enough ahead.
+    fn prefetch(&mut self, inst: &VInst, place: Mem) {
+        let is_global_load = |site: &Site| site.kind == SiteKind::Plain(Read) && !site.is_local;
+        let sites = &self.code.sites;
+        if self.out.isa == InstructionSet::Avx512
+            && !self.in_loop
+            && !self.is_cold
+            && is_global_load(&sites[inst.site])
+            && sites.len() <= MAX_PREFETCHING_SITES
+        {
+            let span = Pattern::Pitch(1).span(inst.width, self.code.lanes) as usize;
+            for line in (0..span).step_by(CACHE_LINE) {
+                self.out.push(PREFETCH.only(place.plus(PREFETCH_BYTES + line)));
+            }
+        }
     }
 
     /// For neighbours of which some lie outside the bounds. Mostly those are not active.
