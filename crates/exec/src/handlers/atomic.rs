@@ -31,7 +31,8 @@ fn atomic_host<T>(
     lane: usize,
     address: u64,
 ) -> ExecResult<*mut T> {
-    let access = if inst.op == Op::Atomic(AtomicOp::Load) { Access::Read } else { Access::Write };
+    let access =
+        if matches!(inst.op, Op::Atomic(AtomicOp::Load)) { Access::Read } else { Access::Write };
     let is_new = !machine.context.mappings[inst.site].holds(address, size_of::<T>() as u64);
     let host = machine.host(inst.site, lane, access, address, size_of::<T>() as u64)?.cast::<T>();
     if is_new {
@@ -144,20 +145,22 @@ unsafe fn add_later<T: HostAtomic + WrappingAdd, Last: Flag>(
         let (addresses, values) =
             (registers.chunk::<u64>(pointer, chunk), registers.chunk::<T>(value, chunk));
         let mapping = machine.context.mappings[inst.site];
-        let limit =
-            if mapping.is_thread_local() { 0 } else { mapping.limit(size_of::<T>() as u64) };
+        let limit = if mapping.per_lane == 0 { mapping.limit(size_of::<T>() as u64) } else { 0 };
+        let start = machine.host_in(mapping, chunk * LANES, mapping.start);
         for lane in bits(lanes.mask(chunk)) {
             // SAFETY: see `Handler`.
             let (address, value) = unsafe { ((*addresses)[lane % LANES], (*values)[lane % LANES]) };
             let offset = address.wrapping_sub(mapping.start);
-            let mut host = mapping.host.wrapping_add(offset as usize).cast::<T>();
+            let mut host = start.wrapping_add(offset as usize).cast::<T>();
+            let mut is_own = mapping.is_thread_local();
             if offset >= limit || !host.is_aligned() {
                 host = atomic_host::<T>(inst, machine, chunk * LANES + lane, address)?;
-                if Space::of(address).is_some() || machine.context.is_sink(host.cast()) {
-                    // SAFETY: the address has been checked, and only this thread reaches it.
-                    unsafe { host.write(host.read().plus(value)) };
-                    continue;
-                }
+                is_own = Space::of(address).is_some() || machine.context.is_sink(host.cast());
+            }
+            if is_own {
+                // SAFETY: the address has been checked, and only this thread reaches it.
+                unsafe { host.write(host.read().plus(value)) };
+                continue;
             }
             // SAFETY: the address has been checked, and the context flushes before it drops a
             // region.

@@ -246,10 +246,13 @@ impl Accessor {
             return [low, high];
         }
         let is_alike = kinds(old).equals(W::splat(kind as u32));
-        let high =
-            high | (self.unordered(items, old) & is_alike).shift_left(W::splat(OTHERS_SHIFT));
-        // No barrier can order what other groups have done, so there is no more to learn.
-        let mut is_kept = is_alike & others(old).equals(W::splat(Distance::Launch as u32));
+        let unordered = self.unordered(items, old) & is_alike;
+        let high = high | unordered.shift_left(W::splat(OTHERS_SHIFT));
+        // No barrier can order what other groups have done, so there is no more to learn. Nor is there in
+        // local memory, until the next barrier, once several sub-groups have come.
+        let furthest =
+            W::splat(if self.is_local { Distance::Group } else { Distance::Launch } as u32);
+        let mut is_kept = others(old).equals(furthest) & unordered.equals(furthest);
         // An atomic read has the fewest rivals.
         if kind == AccessKind::AtomicRead && !self.is_local {
             is_kept = is_kept | !is_alike & !old[0].equals(W::splat(0));
