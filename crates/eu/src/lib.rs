@@ -17,6 +17,7 @@ mod group;
 mod interpreter;
 mod kernel;
 mod lower;
+mod mapping;
 mod native;
 mod ops;
 mod output;

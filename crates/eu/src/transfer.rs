@@ -7,6 +7,7 @@ use zemock_exec::Isa;
 use zemock_xe::isa::message::{MemoryMessage, Operation, Shape, Surface};
 
 use crate::code::Send;
+use crate::mapping::Mapping;
 use crate::ops::Word;
 use crate::registers::{Enable, Registers, channels, each};
 use crate::vectorised::{Handler, Vectorised, those};
@@ -18,13 +19,6 @@ pub const PREFETCH_BYTES: usize = 1024;
 #[inline(always)]
 pub fn address_mask(surface: Surface) -> u64 {
     if surface == Surface::Local { (1 << 24) - 1 } else { u64::MAX }
-}
-
-/// Some addresses, and the host's bytes behind them.
-pub struct Mapped {
-    pub start: u64,
-    pub size: u64,
-    pub host: *mut u8,
 }
 
 /// A message and the mapping that it is expected to reach, with all that can be settled before it is
@@ -87,9 +81,9 @@ impl Transfer {
         send: &Send,
         message: MemoryMessage,
         data: usize,
-        mapping: Mapped,
+        mapping: Mapping,
     ) -> Option<Self> {
-        let limit = |bytes: usize| (mapping.size + 1).saturating_sub(bytes.max(1) as u64);
+        let limit = |bytes: usize| mapping.limit(bytes as u64);
         let size = usize::from(message.memory_bytes);
         let (components, stride, bytes) = match message.shape {
             Shape::Transposed(count) => (1, size * usize::from(count), size * usize::from(count)),

@@ -119,7 +119,6 @@ struct Compiler {
     function: Arc<Function>,
     loops: Loops,
     isa: Isa,
-    is_eager: bool,
     options: CompileOptions,
     /// None if the kernel is to stay on the interpreter.
     backend: Option<Backend>,
@@ -156,13 +155,12 @@ impl Tiers {
             Tiering::Reference => (Unroll::Never, LaneMode::Independent),
             _ => (Unroll::ConstantTrips, LaneMode::Rows),
         };
-        let (isa, is_eager) = (options.isa(), options.is_eager());
+        let isa = options.isa();
         // It would leave every operation on long vectors to the interpreter.
         let backend = options.backend().filter(|_| !function.has_vectors());
 
         let loops = passes::optimise(&mut function, unroll, options.dump.as_deref())?;
-        let compiler =
-            Compiler { function: Arc::new(function), loops, isa, is_eager, options, backend };
+        let compiler = Compiler { function: Arc::new(function), loops, isa, options, backend };
         Ok(Self {
             first: compiler.bytecode(mode, Purpose::Run)?,
             compiler,
@@ -223,7 +221,7 @@ impl Tiers {
             launch,
             layout,
             MAX_LANES,
-            if self.compiler.is_eager { 1 } else { MIN_WIDE_CHUNKS },
+            if self.compiler.options.is_eager() { 1 } else { MIN_WIDE_CHUNKS },
         );
         let is_ordered = |site: &Site| matches!(site.kind, SiteKind::Synchronising { .. });
         let is_streaming =
@@ -296,7 +294,7 @@ impl Compiler {
         let size = bytecode.insts.len();
         let work =
             grid.chunks.saturating_mul(code.cost).saturating_add(code.fuel_used.load(Relaxed));
-        self.is_eager
+        self.options.is_eager()
             || (!self.loops.all.is_empty() && size <= SMALL_KERNEL)
             || work > COMPILE_COST + COMPILE_COST_PER_INSTRUCTION * size as u64
     }

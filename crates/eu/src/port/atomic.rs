@@ -4,9 +4,9 @@ use zemock_exec::{Access as Direction, AccessKind, HostAtomic};
 use zemock_math::{Half, Real, real};
 use zemock_xe::isa::message::AtomicOperation;
 
-use super::mapping::{Mapping, Owner};
 use super::piece::Piece;
 use super::{Access, Request, Result};
+use crate::mapping::{Mapping, Owner};
 use crate::ops::Word;
 use crate::registers::{Registers, channels};
 

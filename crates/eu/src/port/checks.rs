@@ -16,8 +16,8 @@ use zemock_shadow::race::{self, Clocks, Conflict, RaceShadow, Releases, Teams};
 use zemock_xe::isa::MAX_CHANNELS;
 
 use super::Access;
-use super::mapping::{Mapping, Owner};
 use super::piece::Piece;
+use crate::mapping::{Mapping, Owner};
 use crate::plan::{Plan, ThreadId};
 
 const CHANNELS: u32 = MAX_CHANNELS as u32;

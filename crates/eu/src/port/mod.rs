@@ -1,19 +1,19 @@
 //! The data port: carries out a thread's messages to memory, with every access checked.
 //!
-//! An address leads to the host through a [`mapping::Mapping`]. A message whose channels are all within one is
-//! a [`Transfer`] of a few vector instructions, which its `send` keeps for the next time. Any other
-//! goes in pieces, as does every one of a launch that has an observer.
+//! An address leads to the host through a [`crate::mapping::Mapping`]. A message whose channels are
+//! all within one is a [`Transfer`] of a few vector instructions, which its `send` keeps for the next
+//! time. Any other goes in pieces, as does every one of a launch that has an observer.
 
 mod atomic;
 mod block;
 mod checks;
 mod elements;
-mod mapping;
+mod lookup;
 mod piece;
 
 use checks::TaskChecks;
 pub use checks::{GroupChecks, LaunchChecks};
-use mapping::Regions;
+use lookup::Regions;
 use zemock_exec::Fault;
 use zemock_xe::isa::message::{MemoryMessage, Operation, Surface};
 use zemock_xe::zebin::Buffer;
@@ -21,7 +21,7 @@ use zemock_xe::zebin::Buffer;
 use crate::code::Send;
 use crate::plan::{Plan, ThreadId, buffer_address, is_near};
 use crate::registers::{Registers, each};
-use crate::transfer::{Keeper, Mapped, Transfer, address_mask};
+use crate::transfer::{Keeper, Transfer, address_mask};
 
 /// The box keeps the path without a fault cheap.
 pub type Result<T = ()> = std::result::Result<T, Box<Fault>>;
@@ -185,23 +185,21 @@ impl Access<'_> {
         let mapping = self
             .mapping(message.surface, first, request.access())
             .filter(|_| self.port.checks.is_none());
-        let transfer = mapping.and_then(|it| {
-            let mapped = Mapped { start: it.start, size: it.size, host: it.host };
-            Some((Transfer::new(self.plan.kernel.isa, send, message, data, mapped)?, it.start))
-        });
+        let transfer =
+            mapping.and_then(|it| Transfer::new(self.plan.kernel.isa, send, message, data, it));
         // A load may replace its addresses, so they are sampled first.
         if transfer.is_some() && enabled as u16 == u16::MAX && self.plan.kernel.tier.is_awaited() {
             send.spacings
                 .add(message, &each::<_, 16>(|channel| request.address(channel, registers)));
         }
-        let Some((transfer, start)) = transfer.filter(|it| it.0.run(registers)) else {
+        let Some(transfer) = transfer.filter(|it| it.run(registers)) else {
             return self.in_pieces(&request, registers);
         };
         let keeper = match message.surface {
             Surface::Scratch(_) => return Ok(()),
             _ if is_poll || send.message.is_none() || send.ends_thread => return Ok(()),
             Surface::Local => Keeper::Group,
-            Surface::Flat if start == buffer_address(Buffer::Private) => Keeper::Thread,
+            Surface::Flat if transfer.start == buffer_address(Buffer::Private) => Keeper::Thread,
             _ => Keeper::Task,
         };
         self.port.transfers[send.site] = transfer.kept_by(keeper);

@@ -179,6 +179,11 @@ impl Sanitizer<'_, '_> {
                     _ => even_spacing::<W>(indexed, entry.lanes),
                 };
                 for span in &event.spans {
+                    if span.parts.len() > 1
+                        && let Some(recorder) = &mut self.machine.recorder
+                    {
+                        recorder.include_others(span.whole.site);
+                    }
                     if !even.is_some_and(
                         #[inline(always)]
                         |it| self.record_even::<W>(span, it, entry.lanes),
@@ -248,9 +253,6 @@ impl Sanitizer<'_, '_> {
             && extent <= settled.end - start;
         let (true, Some(recorder)) = (is_settled, &mut self.machine.recorder) else { return false };
         let (plan, has_gaps) = (self.plan, (lanes >> first).wrapping_add(1) & lanes >> first != 0);
-        if span.parts.len() > 1 {
-            recorder.include_others(site);
-        }
         if stride <= size && !has_gaps || stride == 0 {
             recorder.record(plan, site, start, extent);
         } else {
@@ -285,9 +287,6 @@ impl Sanitizer<'_, '_> {
         };
         let (Part { site, offset, size }, mut left) = (span.whole, 0);
         let Range { start, end } = self.batch.sites[site].settled;
-        if let Some(recorder) = self.machine.recorder.as_mut().filter(|_| span.parts.len() > 1) {
-            recorder.include_others(site);
-        }
         // SAFETY: the entry has an index for each lane, and the caller vouches for the values.
         unsafe {
             for (chunk, mask) in chunks(entry) {

@@ -190,7 +190,8 @@ struct Racing<'m> {
 
 impl<'m> Sanitizer<'_, 'm> {
     /// Checks the accesses of some chunks at a site, and calls `look_at_values` with each whose bytes
-    /// may not all be defined, or with all if it `always_looks`. `chunk_of` gives a chunk's mask, its addresses and its [`ChunkAccess::data`].
+    /// may not all be defined, or with all if it `always_looks`. `chunk_of` gives a chunk's mask,
+    /// its addresses and its [`ChunkAccess::data`].
     ///
     /// # Safety
     /// Each has an index for all its lanes, and any data likewise.

@@ -42,7 +42,7 @@ pub struct Origins<'a> {
 }
 
 impl<'a> Origins<'a> {
-    pub fn new(f: &'a Function, loops: &Loops) -> Result<Self, TooLarge> {
+    pub fn new(f: &'a Function, loops: &Loops, provenance: &Provenance) -> Result<Self, TooLarge> {
         let (mut bases, mut arguments) = (Vec::new(), Vec::new());
         for inst in &f.insts {
             bases.push(match inst.op {
@@ -58,16 +58,14 @@ impl<'a> Origins<'a> {
         }
         let mut this = Self { f, bases, arguments };
         while this.propagate(loops)? {}
-        let provenance = Provenance::new(f, loops)?;
         for (bases, value) in this.bases.iter_mut().zip((0..).map(Value)) {
-            let is_variable = provenance.is_local(value) || provenance.is_private(value);
-            let bits = [
-                (Bases::VARIABLE, is_variable),
-                (Bases::MAY_BE_LOCAL, provenance.may_be_local(value)),
-            ];
-            *bases = Bases(
-                bits.into_iter().filter(|it| it.1).fold(bases.arguments(), |all, it| all | it.0),
-            );
+            bases.0 = bases.arguments();
+            if provenance.is_local(value) || provenance.is_private(value) {
+                bases.0 |= Bases::VARIABLE;
+            }
+            if provenance.may_be_local(value) {
+                bases.0 |= Bases::MAY_BE_LOCAL;
+            }
         }
         Ok(this)
     }

@@ -74,6 +74,9 @@ pub fn build_for(
         polls,
         checks: None,
     };
+    let checks = (purpose == Purpose::Check)
+        .then(|| TableBuilder::new(f, loops, &shapes.provenance))
+        .transpose()?;
     let mut builder = Builder {
         f,
         loops,
@@ -82,7 +85,7 @@ pub fn build_for(
         read_aheads: read_aheads(f, loops),
         slots: slots::Allocation::new(f, loops)?,
         code,
-        checks: (purpose == Purpose::Check).then(|| TableBuilder::new(f, loops)).transpose()?,
+        checks,
         constants: FxHashMap::default(),
         registers: vec![ValueRegisters::default(); f.value_count()],
         broadcast_ids: Vec::new(),

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use crate::address::Access;
 use crate::align::Align;
 use crate::analysis::{
-    Bases, Counter, Loops, Origins, RaceHints, find_counters, groups_use_local_memory_alike,
+    Bases, Counter, Loops, Origins, Provenance, RaceHints, find_counters,
+    groups_use_local_memory_alike,
 };
 use crate::function::{Function, Line, TooLarge, Value};
 use crate::op::{GroupScope, Input, Op, Scope, Semantics};
@@ -136,8 +137,8 @@ pub(super) struct TableBuilder<'a> {
 }
 
 impl<'a> TableBuilder<'a> {
-    pub fn new(f: &'a Function, loops: &Loops) -> Result<Self, TooLarge> {
-        let origins = Origins::new(f, loops)?;
+    pub fn new(f: &'a Function, loops: &Loops, provenance: &Provenance) -> Result<Self, TooLarge> {
+        let origins = Origins::new(f, loops, provenance)?;
         let hints = RaceHints::new(f, loops, &origins)?;
         let (arguments, counters) = (origins.arguments().to_vec(), find_counters(f, loops));
         let groups_are_alike = groups_use_local_memory_alike(f, loops, &origins)?;

@@ -2,8 +2,8 @@
 //!
 //! A batch has a clock, which each barrier and each release advances. A barrier moves its team's
 //! horizon up to the present. Sub-groups meet so often, and at such different times, that each runs
-//! ahead of the clock on its own until the next tick. A release publishes the time up to which a work-item, and those whom
-//! barriers have ordered before it, are done.
+//! ahead of the clock on its own until the next tick. A release publishes the time up to which a
+//! work-item, and those whom barriers have ordered before it, are done.
 //!
 //! An access is taken to follow another if that has been released, and its own work-item has
 //! acquired, both in a scope that has the two. They need not have met on the same atomic. That
